@@ -1,0 +1,72 @@
+"""What the compiler side tells the extension. The extension reads the tuples by position."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+# Keys in the metadata of a uintp dtype that stands for a pointer, texture or surface.
+HANDLE_KEY = "cuda_ext"  # "pointer", "texture" or "surface"
+POINTEE_KEY = "pointee"  # for a pointer: its Pointee as a plain tuple, whose dtypes have no metadata
+
+ParamKind = Literal[
+    "integer",  # integers, bool and enums: `dtype` gives the range
+    "float",  # `dtype` is float16, float32 or float64
+    "bfloat16",
+    "complex",  # `dtype` is complex64 or complex128
+    "pointer",  # described by `pointee`
+    "slice",  # a Rust slice of `pointee`: the address, then the count
+    "struct",  # by value, vector types included: `dtype` is structured
+    "texture",
+    "surface",
+    "bits",  # an integer of `size` bytes and unknown sign
+    "word",  # a plain .u64: an integer of either sign, or what `void *` takes
+    "opaque",  # only the size is known
+]
+
+
+class Target(NamedTuple):
+    """The device that a program is built for."""
+
+    compute_capability: tuple[int, int]
+    runs_machine_code: bool  # false on the CPU device, which takes PTX alone
+    driver_version: int  # 13000 for CUDA 13.0
+
+
+class Pointee(NamedTuple):
+    """What a `T *` accepts."""
+
+    ctype: str  # T as the source spells it
+    dtype: np.dtype[Any] | None  # None: anything (void, an incomplete type)
+    const: bool
+    alignment: int
+    # Other dtypes that are accepted in whole Ts: float32 for float4 or float[3], complex64 for float2.
+    lanes: tuple[np.dtype[Any], ...]
+    any_byte: bool  # char: every 1-byte dtype
+
+
+class ParamSpec(NamedTuple):
+    name: str
+    ctype: str
+    size: int
+    kind: ParamKind
+    dtype: np.dtype[Any] | None
+    pointee: Pointee | None
+
+
+class KernelSpec(NamedTuple):
+    name: str  # as in the source: "scale<float>"
+    entry: str  # as in the image
+    params: tuple[ParamSpec, ...] | None  # None: the image cannot be read, so the driver is asked
+
+
+class VariableSpec(NamedTuple):
+    name: str  # as in the source: "phys::G"
+    entry: str  # as in the image
+    space: Literal["constant", "global", "managed"]
+    ctype: str  # "" if unknown
+    dtype: np.dtype[Any] | None  # None: the image has no types
+    shape: tuple[int, ...]
+    const: bool
+    unused: bool  # a write should warn: the module came as PTX and no code refers to it
