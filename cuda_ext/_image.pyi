@@ -1,0 +1,36 @@
+"""Readers of device code. None needs a driver; all raise ValueError for bad input."""
+
+from typing_extensions import Buffer
+
+from cuda_ext._schema import Description, Entry, ImageKind, Signature
+
+def kind(data: Buffer, /) -> ImageKind:
+    """What the bytes start like. Never raises; C++ source is "unknown", and so is UTF-16."""
+
+def describe(data: Buffer, arch: int = 0, machine_code: bool = True, /) -> Description:
+    """Validate and read PTX, a cubin or a fatbin.
+
+    PTX is ASCII outside comments and strings, with no BOM, and may end in NULs. Of a fatbin, the
+    entry that `choose` picks is read, and it is an error if there is none.
+    """
+
+def entries(data: Buffer, /) -> list[Entry]:
+    """Validate and list a fatbin, an object or a static library."""
+
+def extract(data: Buffer, index: int, /) -> bytes | None:
+    """An entry, decompressed; PTX has no final NUL. None if libzstd or liblz4 is missing."""
+
+def choose(data: Buffer, arch: int, machine_code: bool, unit: int = 0, /) -> int | None:
+    """The entry that the driver would load on sm_`arch`: its best cubin, else the newest PTX.
+
+    An `arch` of 0 stands for any device. Without `machine_code`, only PTX is considered.
+    """
+
+def parse_signature(text: str, /) -> Signature:
+    """Read a parameter list or a whole prototype. A name it does not know is "incomplete"."""
+
+def demangle(name: str, /) -> str:
+    """The whole demangled name, or `name` itself."""
+
+def source_name(name: str, /) -> str:
+    """The name as the source spells it, without result and parameters."""
