@@ -1,0 +1,165 @@
+"""Dtypes: from what users call them, and to the formats of the buffer protocol."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib
+from typing import Any
+
+import numpy as np
+
+DType = np.dtype[Any]
+Array = np.ndarray[Any, DType]
+
+_BFLOAT16_STAND_IN = np.dtype([("bfloat16", "<u2")])
+
+CTYPES_RECORDS = (ctypes.Structure, ctypes.Union)
+CTYPES_VALUES = (*CTYPES_RECORDS, ctypes.Array, ctypes._SimpleCData, ctypes._Pointer)
+
+# At standard sizes ("="), so that no reader adds padding of its own.
+_FORMATS = {
+    "b1": "=?", "i1": "=b", "i2": "=h", "i4": "=i", "i8": "=q", "u1": "=B", "u2": "=H", "u4": "=I",
+    "u8": "=Q", "f2": "=e", "f4": "=f", "f8": "=d", "f16": "^g", "c8": "=Zf", "c16": "=Zd",
+    "c32": "^Zg",
+}  # fmt: skip
+
+
+def _ml_dtype(name: str) -> DType | None:
+    try:
+        scalar = getattr(importlib.import_module("ml_dtypes"), name, None)
+    except ImportError:
+        return None
+    return np.dtype(scalar) if isinstance(scalar, type) and issubclass(scalar, np.generic) else None
+
+
+@functools.cache
+def bfloat16_dtype() -> DType:
+    """The dtype of ml_dtypes where that is installed, else a stand-in that holds the bits."""
+    dtype = _ml_dtype("bfloat16")
+    return _BFLOAT16_STAND_IN if dtype is None else dtype
+
+
+def is_bfloat16(dtype: DType) -> bool:
+    if dtype.names is None:
+        return bool(dtype.type.__name__ == "bfloat16")
+    return dtype == _BFLOAT16_STAND_IN
+
+
+def is_struct(dtype: DType) -> bool:
+    return dtype.names is not None and not is_bfloat16(dtype)
+
+
+def is_opaque(dtype: DType) -> bool:
+    return dtype.type is np.void and dtype.names is None
+
+
+def fields_of(dtype: DType) -> list[tuple[str, DType, int]]:
+    """The name, dtype and offset of each field."""
+    fields = dtype.fields or {}
+    return [(name, fields[name][0], fields[name][1]) for name in dtype.names or ()]
+
+
+def lane_of(dtype: DType) -> DType | None:
+    """The scalar type of float4 and its kin; None for any other dtype."""
+    names = dtype.names
+    if not names or names != ("x", "y", "z", "w")[: len(names)]:
+        return None
+    lane = dtype[0]
+    uniform = all(dtype[name] == lane for name in names)
+    return lane if uniform and (lane.kind in "iuf" or is_bfloat16(lane)) else None
+
+
+def describe(dtype: DType) -> str:
+    if is_struct(dtype):
+        return f"a struct of ({', '.join(dtype.names or ())})"
+    if is_opaque(dtype):
+        return f"{dtype.itemsize} opaque bytes"
+    return "bfloat16" if is_bfloat16(dtype) else str(dtype.newbyteorder("="))
+
+
+def from_ctype(ctype: Any) -> DType:
+    """Unlike np.dtype, this knows base classes and pointers. Unions and bit-fields are opaque."""
+    size = ctypes.sizeof(ctype)
+    if issubclass(ctype, ctypes.Array):
+        element = from_ctype(ctype._type_)
+        return np.dtype((element.base, (ctype._length_, *element.shape)))
+    if issubclass(ctype, CTYPES_RECORDS):
+        members = [
+            (vars(base)[field[0]].offset, *field)
+            for base in reversed(ctype.__mro__)
+            for field in vars(base).get("_fields_", ())
+        ]
+        if issubclass(ctype, ctypes.Union) or any(len(member) > 3 for member in members):
+            return np.dtype((np.void, size))
+        return np.dtype(
+            {
+                "offsets": [member[0] for member in members],
+                "names": [member[1] for member in members],
+                "formats": [from_ctype(member[2]) for member in members],
+                "itemsize": size,
+            }
+        )
+    if not issubclass(ctype, ctypes._SimpleCData):
+        return np.dtype(np.uintp)
+    special = {"P": "P", "z": "P", "Z": "P", "c": "i1", "u": "U1"}
+    dtype: DType = np.dtype(special.get(ctype._type_, ctype))
+    return dtype
+
+
+def _lookup(obj: Any) -> DType:
+    if isinstance(obj, type) and issubclass(obj, CTYPES_VALUES):
+        return from_ctype(obj)
+    if isinstance(obj, str) and obj == "bfloat16":
+        return bfloat16_dtype()
+    try:
+        dtype: DType = np.dtype(obj)
+    except TypeError:
+        if isinstance(obj, str):
+            extra = _ml_dtype(obj)
+            if extra is not None:
+                return extra
+        elif "dtype" in type(obj).__name__.lower():  # another library's, such as torch.float32
+            return _lookup(str(getattr(obj, "name", obj)).rpartition(".")[2])
+        raise
+    return dtype
+
+
+def as_dtype(obj: object) -> DType:
+    """The dtype, in native byte order, of a buffer that is asked to hold `obj`."""
+    dtype = _lookup(obj)
+    if dtype.hasobject:
+        raise TypeError(f"GPU memory cannot hold Python objects (dtype {dtype}); use numbers")
+    if dtype.itemsize == 0:
+        raise TypeError(f"dtype {dtype} has no size; give one that has, such as 'float32' or 'S8'")
+    native = dtype.newbyteorder("=")
+    return dtype if native == dtype else native
+
+
+def buffer_format(dtype: DType) -> str:
+    """The PEP 3118 format of a native dtype. NumPy's own leaves out a struct's tail padding."""
+    if dtype.subdtype is not None:
+        base, shape = dtype.subdtype
+        return f"({','.join(map(str, shape))}){buffer_format(base)}"
+    if is_struct(dtype):
+        parts, end = [], 0
+        for name, field, offset in fields_of(dtype):
+            if offset < end or not name or ":" in name or "\0" in name:
+                raise ValueError(f"no buffer format can describe the field {name!r} of {dtype}")
+            parts.append(f"{_padding(offset - end)}{buffer_format(field)}:{name}:")
+            end = offset + field.itemsize
+        return f"=T{{{''.join(parts)}{_padding(dtype.itemsize - end)}}}"
+    if is_opaque(dtype):
+        return f"={dtype.itemsize}x"
+    if dtype.kind == "S":
+        return f"={dtype.itemsize}s"
+    if dtype.kind == "U":
+        return f"={dtype.itemsize // 4}w"
+    code = _FORMATS.get(f"{dtype.kind}{dtype.itemsize}")
+    if code is None or dtype.isbuiltin == 2 or not dtype.isnative:
+        raise ValueError(f"no buffer format can describe {describe(dtype)}")
+    return code
+
+
+def _padding(size: int) -> str:
+    return f"{size}x" if size else ""

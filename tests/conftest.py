@@ -1,0 +1,106 @@
+"""Markers and fixtures for the whole suite. It runs on the device that CUDA_EXT_DRIVER picks."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import textwrap
+import warnings
+from pathlib import Path
+
+import pytest
+
+import cuda_ext as cx
+
+try:
+    from hypothesis import HealthCheck, settings
+except ImportError:  # the tests that need it skip themselves
+    pass
+else:
+    settings.register_profile(
+        "suite", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
+    )
+    settings.load_profile("suite")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a real GPU")
+    config.addinivalue_line("markers", "cpu_device: needs the CPU device")
+    cache = tempfile.TemporaryDirectory(prefix="cuda_ext-tests-")
+    config.add_cleanup(cache.cleanup)
+    os.environ["CUDA_EXT_CACHE_DIR"] = cache.name
+    # New interpreters import the same copy of the package, wherever they start.
+    paths = [str(Path(cx.__file__).parents[1]), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+
+
+def driver():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", cx.NoGpuWarning)
+        return cx.driver()
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and driver() != "cuda":
+        pytest.skip("needs a GPU")
+    if item.get_closest_marker("cpu_device") and driver() != "cpu":
+        pytest.skip("needs CUDA_EXT_DRIVER=cpu")
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs a script in a new interpreter, on this suite's device, with `np` and `cx` imported.
+
+    Returns the finished process. `env` adds variables, or with None removes them. With `check`,
+    the script must exit with 0.
+    """
+
+    def run(code, *args, env=None, check=False, timeout=120, prelude=True):
+        script = tmp_path / "script.py"
+        imports = "import numpy as np, cuda_ext as cx\n" if prelude else ""
+        script.write_text(imports + textwrap.dedent(code), encoding="utf-8")
+        variables = {**os.environ, **(env or {})}
+        if "CUDA_EXT_DRIVER" not in (env or {}) and hasattr(cx, "driver"):
+            variables["CUDA_EXT_DRIVER"] = driver()
+        done = subprocess.run(
+            [sys.executable, script, *map(str, args)],
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+            cwd=tmp_path,
+            env={name: str(value) for name, value in variables.items() if value is not None},
+            check=False,
+        )
+        assert not check or done.returncode == 0, done.stdout + done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def nvcc(tmp_path_factory):
+    """Builds a source with nvcc, once for the session, and returns the output's path.
+
+    The target is the current device, unless `arch` ("sm_80") or a flag names one.
+    """
+    program = shutil.which("nvcc")
+    if program is None:
+        pytest.skip("needs nvcc")
+    built = {}
+    # A sanitizer's runtime is for the interpreter alone.
+    env = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+
+    def build(source, name, *flags, arch=None):
+        if not any(str(flag).startswith(("-arch", "-gencode")) for flag in flags):
+            arch = arch or "sm_{}{}".format(*cx.current_device().compute_capability)
+            flags = (f"-arch={arch}", *flags)
+        key = (source, name, flags)
+        if key not in built:
+            folder = tmp_path_factory.mktemp("nvcc")
+            (folder / "in.cu").write_text(source, encoding="utf-8")
+            subprocess.run([program, *flags, "in.cu", "-o", name], check=True, cwd=folder, env=env)
+            built[key] = folder / name
+        return built[key]
+
+    return build
