@@ -1,14 +1,46 @@
-"""Builds the C parts; everything else is in pyproject.toml."""
+"""Builds the C parts. The project's metadata is in pyproject.toml.
+
+CUDA_EXT_SANITIZE=address,undefined (or thread) with `setup.py build` makes an instrumented copy
+of the package in build/address-undefined (or build/thread). CUDA_EXT_BUILD_JOBS caps the
+number of compilers.
+"""
 
 from __future__ import annotations
 
+import hashlib
+import json
 import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from setuptools import Extension, setup
+from setuptools import Extension, find_namespace_packages, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError
 
-FLAGS = ["-std=c11", "-O2", "-Wall", "-Wextra", "-fvisibility=hidden", "-pthread"]
+FLAGS = ["-std=c11", "-O2", "-Wall", "-Wextra", "-fvisibility=hidden", "-pthread", "-D_GNU_SOURCE"]
+SANITIZE = os.environ.get("CUDA_EXT_SANITIZE", "")
+SANITIZER_FLAGS = [
+    f"-fsanitize={SANITIZE}",
+    "-fno-sanitize-recover=all",
+    "-fno-omit-frame-pointer",
+    "-fno-wrapv",
+    "-UNDEBUG",
+    "-O1",
+    "-g1",
+]
+
+# The wheel that has each header, for a machine with no toolkit.
+HEADER_WHEELS = {
+    "cuda.h": "nvidia-cuda-runtime==13.0.*",
+    "nvrtc.h": "nvidia-cuda-nvrtc==13.0.*",
+    "nvJitLink.h": "nvidia-nvjitlink==13.0.*",
+}
 
 
 def files(*patterns: str) -> list[str]:
@@ -16,13 +48,9 @@ def files(*patterns: str) -> list[str]:
 
 
 def extension(name: str, *patterns: str, flags: tuple[str, ...] = ()) -> Extension:
-    cuda = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include")
     return Extension(
         f"cuda_ext.{name}",
         sources=files(*patterns),
-        depends=files("**/*.h"),
-        include_dirs=["csrc", np.get_include(), str(cuda)],
-        define_macros=[("_GNU_SOURCE", "1")],
         extra_compile_args=[*FLAGS, *flags],
         libraries=["dl", "m", "pthread"],
     )
@@ -36,4 +64,112 @@ EXTENSIONS = [
     extension("_cpu_driver", "cpu/**/*.c", "image/*.c", flags=("-O3", "-ffp-contract=off")),
 ]
 
-setup(ext_modules=[each for each in EXTENSIONS if each.sources])
+
+def cuda_headers() -> Path | None:
+    """The include folder of a toolkit, or else of NVIDIA's wheels, for CUDA 12 or later."""
+    nvcc = shutil.which("nvcc")
+    roots: list[str | Path | None] = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH")]
+    roots += [nvcc and Path(nvcc).resolve().parents[1], "/usr/local/cuda"]
+    roots += [Path(entry, "nvidia", "cu13") for entry in sys.path]
+    for root in map(Path, filter(None, roots)):
+        for folder in (root / "include", *root.glob("targets/*/include")):
+            if all((folder / header).is_file() for header in HEADER_WHEELS):
+                text = (folder / "cuda.h").read_text(errors="replace")
+                version = re.search(r"#define CUDA_VERSION (\d+)", text)
+                if version and int(version[1]) >= 12000:
+                    return folder
+    return None
+
+
+def is_stale(target: Path, inputs: list[str]) -> bool:
+    try:
+        return max(os.stat(each).st_mtime_ns for each in inputs) >= target.stat().st_mtime_ns
+    except FileNotFoundError:
+        return True
+
+
+def compile_if_stale(target: Path, command: list[str]) -> None:
+    rule = target.with_suffix(".d")
+    if rule.exists():
+        inputs = shlex.split(rule.read_text().replace("\\\n", " ").partition(": ")[2])
+        if inputs and not is_stale(target, inputs):
+            return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.unlink(missing_ok=True)
+    try:
+        subprocess.run([*command, "-MD", "-MF", str(rule), "-o", str(target)], check=True)
+    except FileNotFoundError:
+        raise CompileError(f"there is no {command[0]}; install a C compiler or set CC") from None
+    except subprocess.CalledProcessError:
+        raise CompileError(f"could not compile {command[-1]}") from None
+
+
+class BuildObjects(build_ext):
+    """Compiles in parallel, and only the files whose source, headers or flags have changed."""
+
+    def finalize_options(self) -> None:
+        super().finalize_options()
+        if SANITIZE and self.inplace:
+            raise CompileError("a sanitizer build has its own folder: run `setup.py build`")
+
+    def run(self) -> None:
+        self.for_development = bool(self.inplace)  # which the base class clears while it builds
+        super().run()
+
+    def commands_for(self, ext: Extension, headers: Path) -> dict[Path, list[str]]:
+        command = [*self.compiler.compiler_so, *ext.extra_compile_args, "-Icsrc"]
+        for folder in (*self.compiler.include_dirs, np.get_include()):
+            command += ["-isystem", str(folder)]
+        command += ["-isystem" if headers != Path("/usr/include") else "-I", str(headers)]
+        command += SANITIZER_FLAGS if SANITIZE else ["-g" if self.for_development else "-g0"]
+        objects = Path("build/objects", hashlib.sha256(repr(command).encode()).hexdigest()[:12])
+        return {
+            objects / Path(source).with_suffix(".o"): [*command, "-c", source]
+            for source in ext.sources
+        }
+
+    def build_extensions(self) -> None:
+        headers = cuda_headers()
+        if headers is None:
+            wheels = shlex.join(HEADER_WHEELS.values())
+            raise CompileError(f"no CUDA 12 or 13 headers: set CUDA_HOME or `pip install {wheels}`")
+        plans = [self.commands_for(ext, headers) for ext in self.extensions]
+        commands = {target: command for plan in plans for target, command in plan.items()}
+        if self.force:
+            for target in commands:
+                target.unlink(missing_ok=True)
+        jobs = int(os.environ.get("CUDA_EXT_BUILD_JOBS", "0")) or len(os.sched_getaffinity(0))
+        with ThreadPoolExecutor(jobs) as pool:
+            list(pool.map(compile_if_stale, commands, commands.values()))
+        for ext, plan in zip(self.extensions, plans, strict=True):
+            self.link(ext, list(map(str, plan)))
+        if self.for_development:  # for clang-tidy and editors
+            entries = [
+                {"directory": os.getcwd(), "file": command[-1], "arguments": command}
+                for command in commands.values()
+            ]
+            Path("build/compile_commands.json").write_text(json.dumps(entries, indent=1))
+
+    def link(self, ext: Extension, objects: list[str]) -> None:
+        # The interpreter's own library folder means nothing on the machines that get the wheel.
+        linker = [word for word in self.compiler.linker_so if not word.startswith("-Wl,-rpath")]
+        flags = [f"-fsanitize={SANITIZE}"] if SANITIZE else [] if self.for_development else ["-s"]
+        target = Path(self.get_ext_fullpath(ext.name))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        libraries = [f"-l{name}" for name in ext.libraries]
+        command = [*linker, *objects, *flags, *ext.extra_link_args, *libraries, "-o", str(target)]
+        if subprocess.run(command, check=False).returncode:
+            raise CompileError(f"could not link {ext.name}")
+
+
+setup(
+    packages=[
+        *find_namespace_packages(include=["cuda_ext", "cuda_ext.*"]),
+        *(f"cuda_ext.{name}" for name in find_namespace_packages(include=["kernels", "kernels.*"])),
+    ],
+    package_dir={"cuda_ext.kernels": "kernels"},
+    ext_modules=[each for each in EXTENSIONS if each.sources],
+    cmdclass={"build_ext": BuildObjects},
+    setup_requires=[] if cuda_headers() else list(HEADER_WHEELS.values()),
+    options={"build": {"build_lib": f"build/{SANITIZE.replace(',', '-')}"}} if SANITIZE else {},
+)

@@ -56,7 +56,7 @@ def is_opaque(dtype: DType) -> bool:
 
 def fields_of(dtype: DType) -> list[tuple[str, DType, int]]:
     """The name, dtype and offset of each field."""
-    fields = dtype.fields or {}
+    fields: Any = dtype.fields
     return [(name, fields[name][0], fields[name][1]) for name in dtype.names or ()]
 
 
