@@ -1,0 +1,11 @@
+#!/bin/sh
+# Rebuilds the checked-in PTX: one module for each family, so that the driver compiles only those in
+# use. With clang (14 or later), since nvcc 13 cannot target sm_52.
+set -eu
+cd "$(dirname "$0")"
+for family in copy fill transpose; do
+    "${CLANG:-clang}" -x cuda -std=c++17 -O2 -S --cuda-device-only --cuda-gpu-arch=sm_52 \
+        --cuda-path=/nonexistent -nocudainc -nocudalib -ffreestanding -fno-verbose-asm \
+        -Xclang -target-feature -Xclang +ptx60 -Wall -Wextra -Wno-unused-function \
+        -DFAMILY=$family views.cu -o $family.ptx
+done
