@@ -69,7 +69,8 @@ static int lease_new(Transfer *transfer, Lease *lease)
     Chunk *chunk;
     int index = 0;
     while (lease->count < lease->wanted &&
-           lease->count + lease->in_flight_count < MAX_CHUNKS_IN_FLIGHT &&
+           (lease->count + lease->in_flight_count < lease->wanted ||
+            lease->count + lease->in_flight_count < MAX_CHUNKS_IN_FLIGHT) &&
            (chunk = lease_next(NULL, &index))) {
         void *memory;
         CUresult code = cu.cuMemHostAlloc(&memory, CHUNK_BYTES, 0);

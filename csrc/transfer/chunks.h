@@ -5,7 +5,7 @@
 
 #include "transfer/transfer.h"
 
-enum { CHUNK_BYTES = 4 << 20, CHUNK_EVENTS = 8 };
+enum { CHUNK_BYTES = 4 << 20, CHUNK_EVENTS = 16 };
 
 typedef struct {
     char *memory;

@@ -4,13 +4,17 @@
 
 #include <string.h>
 
+#include "transfer/uncached_copy.h"
+
 #define SPECIALISED static inline __attribute__((always_inline))
 
 enum {
     CACHE_LINE = 64,
     SHORT_AXIS = 8,   /* too short to be the innermost loop */
-    TILE_ACROSS = 16, /* cells, where each lies in another cache line */
-    TILE_ALONG = 256, /* cells, where they share cache lines */
+    TILE_ACROSS = 8,  /* cells in as many cache lines, which may all compete for one set */
+    TILE_ALONG = 256, /* cells that share cache lines */
+    LONG_RUN = 2048,  /* bytes worth writing past the cache */
+    SCRATCH_BYTES = 16 << 10,
 };
 
 typedef struct {
@@ -130,22 +134,33 @@ static Plane turned(Plane plane)
     return (Plane){plane.target, plane.source, plane.outer, plane.inner};
 }
 
+static bool is_dense(const CopyAxis *axis)
+{
+    return stride_length(axis->target) <= CACHE_LINE && stride_length(axis->source) <= CACHE_LINE;
+}
+
 static void copy_plane(Plane plane, size_t cell, size_t swap)
 {
     if (plane.outer.extent > 1 &&
         stride_length(plane.outer.target) < stride_length(plane.inner.target))
         plane = turned(plane);
-    bool transposes = plane.outer.source != 0 &&
-                      stride_length(plane.outer.source) < stride_length(plane.inner.source);
     if (cell >= CACHE_LINE || plane.outer.extent == 1) {
         copy_tile(&plane, cell, swap);
-    } else if (plane.inner.extent < SHORT_AXIS && plane.outer.extent > plane.inner.extent) {
+    } else if (plane.inner.extent < SHORT_AXIS && plane.outer.extent > plane.inner.extent &&
+               is_dense(&plane.outer)) {
         plane = turned(plane);
         copy_tiles(&plane, TILE_ALONG, SHORT_AXIS, cell, swap);
+    } else if (stride_length(plane.outer.source) < stride_length(plane.inner.source)) {
+        copy_tiles(&plane, is_dense(&plane.inner) ? TILE_ALONG : TILE_ACROSS, TILE_ALONG, cell,
+                   swap);
     } else {
-        ptrdiff_t width = plane.outer.extent < SHORT_AXIS ? TILE_ALONG : TILE_ACROSS;
-        copy_tiles(&plane, transposes ? width : plane.inner.extent, TILE_ALONG, cell, swap);
+        copy_tile(&plane, cell, swap);
     }
+}
+
+static bool has_uncached_runs(const HostArray *array)
+{
+    return array->uncached && array->swap == 0 && array->shape.cell >= LONG_RUN;
 }
 
 /* Copies the first `ndim` axes of the array, with `count` steps along the last of them. */
@@ -201,7 +216,7 @@ static size_t copy_next_box(const HostArray *array, char *packed, size_t begin, 
         ptrdiff_t index = (ptrdiff_t)rest / axis->target;
         rest -= (size_t)(index * axis->target);
         host += index * axis->source;
-        if (rest == 0 && limit >= (size_t)axis->target) {
+        if (rest == 0 && limit >= (size_t)axis->target && !has_uncached_runs(array)) {
             ndim = i + 1;
             count = smaller(axis->extent - index, (ptrdiff_t)limit / axis->target);
             break;
@@ -213,7 +228,10 @@ static size_t copy_next_box(const HostArray *array, char *packed, size_t begin, 
     }
     size_t nbytes = shape->cell - rest < limit ? shape->cell - rest : limit;
     host += rest;
-    copy_run(gathers ? packed : host, gathers ? host : packed, nbytes, array->swap);
+    if (has_uncached_runs(array))
+        uncached_copy(gathers ? packed : host, gathers ? host : packed, nbytes);
+    else
+        copy_run(gathers ? packed : host, gathers ? host : packed, nbytes, array->swap);
     return nbytes;
 }
 
@@ -233,6 +251,7 @@ void host_array_init(HostArray *array, const Layout *layout, size_t swap)
     }
     array->nbytes = nbytes;
     array->swap = swap > 1 ? swap : 0;
+    array->uncached = false;
     Layout packed = {0, layout->itemsize, nbytes ? layout->ndim : 0, layout->shape, strides};
     copy_shape_init(&array->shape, &packed, layout);
 }
@@ -254,14 +273,33 @@ size_t host_array_grain(const HostArray *array)
     return (size_t)(smaller(axis->extent, 2 * (ptrdiff_t)CACHE_LINE / stride) * axis->target);
 }
 
+/* Short cells cannot be written past the cache one by one. */
+static void gather_through_scratch(char *part, const HostArray *source, size_t begin, size_t end)
+{
+    _Alignas(CACHE_LINE) char scratch[SCRATCH_BYTES];
+    size_t limit = sizeof scratch - (source->swap ? sizeof scratch % source->swap : 0);
+    for (size_t at = begin, nbytes; at < end; at += nbytes) {
+        nbytes = end - at < limit ? end - at : limit;
+        copy_part(source, scratch, at, at + nbytes, true);
+        uncached_copy(part + (at - begin), scratch, nbytes);
+    }
+}
+
 void host_gather_part(void *part, const HostArray *source, size_t begin, size_t end)
 {
-    copy_part(source, part, begin, end, true);
+    if (source->uncached && !has_uncached_runs(source) && host_array_grain(source) <= SCRATCH_BYTES)
+        gather_through_scratch(part, source, begin, end);
+    else
+        copy_part(source, part, begin, end, true);
+    if (source->uncached)
+        uncached_copy_finish();
 }
 
 void host_scatter_part(const HostArray *target, const void *part, size_t begin, size_t end)
 {
     copy_part(target, (char *)part, begin, end, false);
+    if (target->uncached)
+        uncached_copy_finish();
 }
 
 void host_gather(void *packed, const Layout *source, size_t swap)

@@ -14,6 +14,7 @@ typedef struct {
     CopyShape shape; /* the target is the packed side, at address 0 */
     size_t nbytes;
     size_t swap;
+    bool uncached; /* whether to keep what is written out of the cache; false at first */
 } HostArray;
 
 void host_array_init(HostArray *array, const Layout *layout, size_t swap);

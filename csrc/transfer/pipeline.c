@@ -15,15 +15,27 @@
 #define MADV_POPULATE_WRITE 23 /* Linux 5.14; older kernels refuse it */
 #endif
 
-enum { MAX_RING_CHUNKS = 16, MAX_SLOTS = MAX_RING_CHUNKS * CHUNK_EVENTS, HUGE_PAGE = 2 << 20 };
+enum { MAX_RING_CHUNKS = 8, MAX_SLOTS = MAX_RING_CHUNKS * CHUNK_EVENTS, HUGE_PAGE = 2 << 20 };
 
-static const size_t RING_BYTES = 16 << 20;
-static const size_t MAX_STEP_BYTES = 2 << 20;
-static const size_t MIN_STEP_BYTES = 128 << 10;
-static const size_t STEPS_WANTED = 8;
-static const size_t MAX_PIECE_BYTES = 128 << 10;
+/* DMA runs at half speed on lines that a core still holds in its own cache. So uploads fill the ring
+ * with uncached stores, and downloads take a ring larger than those caches together. */
+static const size_t UPLOAD_RING_BYTES = 16 << 20;
+static const size_t DOWNLOAD_RING_BYTES = 32 << 20;
+static const size_t RING_BYTES_PER_THREAD = 4 << 20;
+/* Uncached stores into the target pay when threads are few and it is too large to stay cached. */
+static const int UNCACHED_DOWNLOAD_THREADS = 4;
+static const size_t UNCACHED_DOWNLOAD_BYTES = 4 << 20;
+static const size_t UNCACHED_UPLOAD_BYTES = 1 << 20;
+
+static const size_t MAX_STEP_BYTES = CHUNK_BYTES;
+static const size_t MIN_STEP_BYTES = 256 << 10;
+static const size_t STEPS_WANTED = 16;
+static const size_t MAX_PIECE_BYTES = 256 << 10;
 static const size_t PIECES_WANTED = 4; /* to a step */
+/* A sleeping thread takes some 100 microseconds to arrive. Strides make each byte more work. */
+static const size_t THREADED_BYTES = 2 << 20;
 static const size_t BYTES_PER_THREAD = 512 << 10;
+static const size_t STRIDED_WORK = 2;
 static const size_t MAX_THREADS = 12;
 static const size_t POPULATE_AHEAD_BYTES = 48 << 20;
 
@@ -223,21 +235,36 @@ static size_t cut_into_steps(Pipeline *pipeline)
     return step;
 }
 
-static int count_helpers(const Pipeline *pipeline)
+int pipeline_count_threads(const HostArray *host)
 {
-    const HostArray *host = &pipeline->transfer->host;
-    size_t threads = smaller(host->nbytes / BYTES_PER_THREAD, MAX_THREADS);
-    threads = smaller(threads, pipeline->piece_count);
-    return threads > 1 ? (int)smaller(threads, (size_t)cpu_budget()) - 1 : 0;
+    size_t work = host_array_is_plain(host) ? host->nbytes : host->nbytes * STRIDED_WORK;
+    if (work < THREADED_BYTES)
+        return 1;
+    return (int)smaller(smaller(work / BYTES_PER_THREAD, MAX_THREADS), (size_t)cpu_budget());
 }
 
-int pipeline_run(Transfer *transfer)
+static bool writes_uncached(const Transfer *transfer, int threads)
+{
+    if (transfer->uploads)
+        return transfer->host.nbytes >= UNCACHED_UPLOAD_BYTES;
+    return threads <= UNCACHED_DOWNLOAD_THREADS && transfer->host.nbytes >= UNCACHED_DOWNLOAD_BYTES;
+}
+
+static size_t count_ring_chunks(const Transfer *transfer, int threads)
+{
+    bool small_ring = transfer->uploads && host_array_grain(&transfer->host) <= MAX_PIECE_BYTES;
+    size_t ring = smaller(small_ring ? UPLOAD_RING_BYTES : DOWNLOAD_RING_BYTES,
+                          (size_t)(threads + 1) * RING_BYTES_PER_THREAD);
+    return smaller(ring / CHUNK_BYTES, MAX_RING_CHUNKS);
+}
+
+int pipeline_run(Transfer *transfer, int threads)
 {
     Pipeline pipeline = {.transfer = transfer};
     size_t slot_bytes = cut_into_steps(&pipeline);
     size_t slots_per_chunk = smaller(CHUNK_BYTES / slot_bytes, CHUNK_EVENTS);
     size_t wanted = smaller(divide_up(pipeline.step_count, slots_per_chunk),
-                            smaller(RING_BYTES / CHUNK_BYTES, MAX_RING_CHUNKS));
+                            count_ring_chunks(transfer, threads));
     Chunk *chunks[MAX_RING_CHUNKS];
     int chunk_count = chunks_lease(transfer, chunks, (int)wanted);
     if (chunk_count <= 0)
@@ -252,7 +279,8 @@ int pipeline_run(Transfer *transfer)
     pipeline.open_pieces = open_steps(&pipeline) * pipeline.pieces_per_step;
     pipeline.work.advance = help_pipeline;
     pipeline.work.argument = &pipeline;
-    pipeline.work.wanted = count_helpers(&pipeline);
+    pipeline.work.wanted = (int)smaller((size_t)threads, pipeline.piece_count) - 1;
+    transfer->host.uncached = writes_uncached(transfer, threads);
     if (pipeline.work.wanted > 0)
         pipeline.new_page_count = count_new_pages(transfer);
 

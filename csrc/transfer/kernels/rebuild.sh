@@ -9,3 +9,4 @@ for family in copy fill transpose; do
         -Xclang -target-feature -Xclang +ptx60 -Wall -Wextra -Wno-unused-function \
         -DFAMILY=$family views.cu -o $family.ptx
 done
+touch ../device_copy.c # which embeds them
