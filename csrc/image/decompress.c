@@ -1,0 +1,93 @@
+/* Unpacks a fatbin's entries with the system's libzstd and liblz4, which are opened on need. */
+#include <dlfcn.h>
+#include <limits.h>
+#include <pthread.h>
+
+#include "image/bytes.h"
+
+enum { MAX_DECOMPRESSED_BYTES = 1 << 30, LZ4_BEST_RATIO = 255 };
+#define ZSTD_SIZE_UNKNOWN ULLONG_MAX
+
+static size_t (*zstd_decompress)(void *, size_t, const void *, size_t);
+static unsigned long long (*zstd_content_size)(const void *, size_t);
+static int (*lz4_decompress)(const char *, char *, int, int);
+
+static void open_zstd(void)
+{
+    void *library = dlopen("libzstd.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        return;
+    *(void **)&zstd_decompress = dlsym(library, "ZSTD_decompress");
+    *(void **)&zstd_content_size = dlsym(library, "ZSTD_getFrameContentSize");
+}
+
+static void open_lz4(void)
+{
+    void *library = dlopen("liblz4.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (library)
+        *(void **)&lz4_decompress = dlsym(library, "LZ4_decompress_safe");
+}
+
+bool image_can_extract(const struct image_entry *entry)
+{
+    static pthread_once_t zstd_once = PTHREAD_ONCE_INIT, lz4_once = PTHREAD_ONCE_INIT;
+    if (entry->compression == IMAGE_ZSTD) {
+        pthread_once(&zstd_once, open_zstd);
+        return zstd_decompress && zstd_content_size;
+    }
+    if (entry->compression == IMAGE_LZ4) {
+        pthread_once(&lz4_once, open_lz4);
+        return lz4_decompress != NULL;
+    }
+    return true;
+}
+
+static bool size_is_plausible(const struct image_entry *entry)
+{
+    if (entry->compression == IMAGE_LZ4)
+        return entry->stored.size <= INT_MAX && entry->size / LZ4_BEST_RATIO <= entry->stored.size;
+    unsigned long long size = zstd_content_size(entry->stored.data, entry->stored.size);
+    return size == entry->size || size == ZSTD_SIZE_UNKNOWN;
+}
+
+static bool decompress_into(const struct image_entry *entry, uint8_t *data)
+{
+    if (entry->compression == IMAGE_LZ4)
+        return lz4_decompress((const char *)entry->stored.data, (char *)data,
+                              (int)entry->stored.size, (int)entry->size) == (int)entry->size;
+    return zstd_decompress(data, entry->size, entry->stored.data, entry->stored.size) ==
+           entry->size;
+}
+
+static int decompress(struct image *image, const struct image_entry *entry,
+                      struct image_bytes *result)
+{
+    if (!image_can_extract(entry))
+        return image_fail(&image->arena, "the fatbin is compressed, and %s is not installed",
+                          entry->compression == IMAGE_LZ4 ? "liblz4" : "libzstd");
+    if (entry->kind != IMAGE_PTX && entry->kind != IMAGE_CUBIN)
+        return image_fail(&image->arena, "only PTX and cubins can be taken out of a compressed "
+                                         "fatbin: give the whole fatbin to the linker");
+    if (entry->size > MAX_DECOMPRESSED_BYTES)
+        return image_fail(&image->arena, "an entry of the fatbin expands to more than 1 GiB");
+    if (size_is_plausible(entry)) {
+        image_budget_for(&image->arena, entry->size);
+        uint8_t *data = image_allocate(&image->arena, entry->size + 1, 1);
+        if (!data)
+            return -1;
+        *result = (struct image_bytes){data, entry->size};
+        if (decompress_into(entry, data))
+            return 0;
+    }
+    return image_fail(&image->arena, "the fatbin is damaged: an entry does not decompress");
+}
+
+int image_extract(struct image *image, const struct image_entry *entry, struct image_bytes *result)
+{
+    *result = entry->stored;
+    if (entry->compression != IMAGE_UNCOMPRESSED && decompress(image, entry, result) < 0)
+        return -1;
+    if (entry->kind == IMAGE_PTX)
+        result->size = strnlen((const char *)result->data, result->size);
+    return 0;
+}

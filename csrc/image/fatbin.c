@@ -1,0 +1,169 @@
+/* Lists the entries of fatbins, and picks one as the driver does. */
+#include <inttypes.h>
+
+#include "image/elf_file.h"
+#include "image/readers.h"
+
+struct fatbin_header {
+    uint32_t magic;
+    uint16_t version, header_size;
+    uint64_t payload_size;
+};
+
+struct entry_header {
+    uint16_t kind, version;
+    uint32_t header_size;
+    uint64_t padded_size;
+    uint32_t compressed_size, options_offset;
+    uint16_t minor_version, major_version;
+    uint32_t arch, name_offset, name_size;
+    uint64_t flags, obfuscation_key, decompressed_size;
+};
+_Static_assert(sizeof(struct entry_header) == 64, "the header is read as it lies in the file");
+
+enum { ENTRY_PTX = 1, ENTRY_CUBIN = 2, ENTRY_LTOIR = 8 };
+enum {
+    FLAG_LZ4 = 0x2000,
+    FLAG_ZSTD = 0x8000,
+    FLAG_ARCH_SPECIFIC = 0x100000,
+    FLAG_FAMILY_SPECIFIC = 0x200000,
+};
+
+bool image_is_fatbin(struct image_bytes bytes)
+{
+    return bytes_start_with(bytes, "\x50\xed\x55\xba");
+}
+
+static int damaged(struct image *image, const char *why)
+{
+    return image_fail(&image->arena, "the fatbin is damaged: %s", why);
+}
+
+/* Whichever entry the driver takes, it must find the end of it inside the fatbin. */
+static int check_uncompressed(struct image *image, const struct image_entry *entry)
+{
+    struct elf_file elf;
+    if (entry->kind == IMAGE_CUBIN)
+        return image_elf_open(&elf, &image->arena, entry->stored);
+    if (entry->kind == IMAGE_PTX && !memchr(entry->stored.data, 0, entry->stored.size))
+        return damaged(image, "its PTX has no end");
+    return 0;
+}
+
+static int add_entry(struct image *image, const struct entry_header *header,
+                     struct image_bytes payload, size_t unit)
+{
+    struct image_entry *entry = IMAGE_APPEND(&image->arena, image->entries);
+    if (!entry)
+        return -1;
+    *entry = (struct image_entry){
+        .arch.number = header->arch, .stored = payload, .size = payload.size, .unit = unit};
+    entry->kind = header->kind == ENTRY_PTX     ? IMAGE_PTX
+                  : header->kind == ENTRY_CUBIN ? IMAGE_CUBIN
+                  : header->kind == ENTRY_LTOIR ? IMAGE_LTOIR
+                                                : IMAGE_UNKNOWN;
+    if (header->flags & (FLAG_ARCH_SPECIFIC | FLAG_FAMILY_SPECIFIC))
+        entry->arch.suffix = header->flags & FLAG_ARCH_SPECIFIC ? 'a' : 'f';
+    if (!(header->flags & (FLAG_LZ4 | FLAG_ZSTD)))
+        return check_uncompressed(image, entry);
+    if (header->compressed_size > payload.size)
+        return damaged(image, "compressed data runs past the end of its entry");
+    entry->compression = header->flags & FLAG_ZSTD ? IMAGE_ZSTD : IMAGE_LZ4;
+    entry->stored.size = header->compressed_size;
+    entry->size = header->decompressed_size;
+    return 0;
+}
+
+/* An entry's header may be followed by a name, and by the place and size of its options. */
+static bool header_holds_its_text(const struct entry_header *header, struct image_bytes rest)
+{
+    struct image_bytes whole = bytes_slice(rest, 0, header->header_size);
+    if (header->name_size && !bytes_hold(whole, header->name_offset, header->name_size))
+        return false;
+    if (!header->options_offset)
+        return true;
+    if (!bytes_hold(whole, header->options_offset, 8))
+        return false;
+    const uint8_t *options = whole.data + header->options_offset;
+    return bytes_hold(whole, little_endian(options, 4), little_endian(options + 4, 4));
+}
+
+static int read_entries(struct image *image, struct image_bytes rest)
+{
+    size_t count = image->entries.count;
+    size_t unit = count ? image->entries.items[count - 1].unit + 1 : 0;
+    while (rest.size) {
+        struct entry_header header;
+        if (rest.size < sizeof header)
+            return damaged(image, "an entry's header is cut short");
+        memcpy(&header, rest.data, sizeof header);
+        if (header.header_size < sizeof header ||
+            !bytes_hold(rest, header.header_size, header.padded_size))
+            return damaged(image, "an entry runs past its end");
+        if (!header_holds_its_text(&header, rest))
+            return damaged(image, "an entry's name or options lie outside its header");
+        if (add_entry(image, &header, bytes_slice(rest, header.header_size, header.padded_size),
+                      unit) < 0)
+            return -1;
+        size_t size = header.header_size + header.padded_size;
+        rest = bytes_slice(rest, size, rest.size - size);
+    }
+    return 0;
+}
+
+int image_read_fatbins(struct image *image, struct image_bytes rest)
+{
+    while (image_is_fatbin(rest)) {
+        struct fatbin_header header;
+        if (rest.size < sizeof header)
+            return image_fail(&image->arena, "the fatbin is truncated: it has only %zu bytes",
+                              rest.size);
+        memcpy(&header, rest.data, sizeof header);
+        if (header.version != 1 || header.header_size < sizeof header)
+            return damaged(image, "its header is not that of version 1");
+        if (!bytes_hold(rest, header.header_size, header.payload_size))
+            return image_fail(&image->arena,
+                              "the fatbin is truncated: it has %zu bytes, but its header promises "
+                              "%u and then %" PRIu64 " more",
+                              rest.size, header.header_size, header.payload_size);
+        if (read_entries(image, bytes_slice(rest, header.header_size, header.payload_size)) < 0)
+            return -1;
+        size_t size = header.header_size + header.payload_size;
+        while (size < rest.size && !rest.data[size])
+            size++;
+        rest = bytes_slice(rest, size, rest.size - size);
+    }
+    return 0;
+}
+
+static bool runs_on(const struct image_entry *entry, struct image_target target)
+{
+    if (entry->kind != IMAGE_PTX && !(entry->kind == IMAGE_CUBIN && target.runs_machine_code))
+        return false;
+    if (!target.arch || entry->arch.number == target.arch)
+        return true;
+    if (entry->arch.number > target.arch || entry->arch.suffix == 'a')
+        return false;
+    return entry->arch.number / 10 == target.arch / 10 ||
+           (entry->kind == IMAGE_PTX && !entry->arch.suffix);
+}
+
+static uint64_t preference(const struct image_entry *entry)
+{
+    unsigned specificity = entry->arch.suffix == 'a' ? 2 : entry->arch.suffix == 'f';
+    return (uint64_t)(entry->kind == IMAGE_CUBIN) << 40 | (uint64_t)entry->arch.number << 2 |
+           specificity;
+}
+
+const struct image_entry *image_choose(const struct image *image, struct image_target target,
+                                       size_t unit)
+{
+    const struct image_entry *best = NULL;
+    for (size_t i = 0; i < image->entries.count; i++) {
+        const struct image_entry *entry = &image->entries.items[i];
+        if (entry->unit == unit && runs_on(entry, target) &&
+            (!best || preference(entry) > preference(best)))
+            best = entry;
+    }
+    return best;
+}
