@@ -1,0 +1,325 @@
+#include "cpu/driver/allocation.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    ALIGNMENT = 256,
+    MAP_FROM = 128 << 10,
+    MAPPED_GAP = 64 << 10, /* a multiple of every page size */
+    LARGEST_SMALL_GAP = 4096,
+    POISON = 0xCD,
+    POISONED_EDGE = 4096,
+    QUARANTINE_COUNT = 1024,
+    QUARANTINE_RESIDENT = 4 << 20,
+};
+
+static const uint64_t QUARANTINE_ADDRESSES = UINT64_C(16) << 30;
+
+static RangeSet known;
+static MemoryTally tallies[MEMORY_KINDS];
+static int users;
+
+static struct {
+    Allocation *oldest, *newest;
+    Allocation *first_unscrubbed;
+    uint64_t count, resident, addresses;
+} quarantine;
+
+static const char *const KIND_NAMES[MEMORY_KINDS] = {
+    [MEMORY_DEVICE] = "device memory",
+    [MEMORY_POOLED] = "pooled memory",
+    [MEMORY_PINNED] = "pinned memory",
+    [MEMORY_MANAGED] = "managed memory",
+    [MEMORY_IMPORTED] = "imported memory",
+    [MEMORY_VARIABLE] = "variable memory",
+    [MEMORY_MANAGED_VARIABLE] = "managed variable memory",
+    [MEMORY_ARRAY] = "array memory",
+    [MEMORY_HEAP] = "heap memory",
+};
+
+const char *memory_kind_name(MemoryKind kind)
+{
+    return KIND_NAMES[kind];
+}
+
+MemoryTally memory_tally(MemoryKind kind)
+{
+    return tallies[kind];
+}
+
+static void *bytes_of(const Allocation *allocation)
+{
+    return (void *)(uintptr_t)allocation->range.base;
+}
+
+static bool takes_device_memory(MemoryKind kind)
+{
+    return kind == MEMORY_DEVICE || kind == MEMORY_POOLED || kind == MEMORY_VARIABLE ||
+           kind == MEMORY_ARRAY;
+}
+
+static void release_backing(Allocation *allocation)
+{
+    if (allocation->mapped)
+        munmap(bytes_of(allocation), allocation->reserved);
+    else
+        free(bytes_of(allocation));
+    free(allocation);
+}
+
+/* Gives the pages back but keeps the addresses. */
+static void scrub(Allocation *allocation)
+{
+    if (allocation->mapped)
+        (void)mmap(bytes_of(allocation), allocation->reserved, PROT_NONE,
+                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+    else
+        memset(bytes_of(allocation), POISON, allocation->range.size);
+}
+
+static uint64_t *quarantine_total(const Allocation *allocation)
+{
+    return allocation->mapped ? &quarantine.addresses : &quarantine.resident;
+}
+
+static void trim_quarantine(uint64_t count)
+{
+    if (users)
+        return;
+    for (Allocation *each = quarantine.first_unscrubbed; each; each = each->next_freed)
+        scrub(each);
+    quarantine.first_unscrubbed = NULL;
+    while (quarantine.count > count || quarantine.resident > QUARANTINE_RESIDENT ||
+           quarantine.addresses > QUARANTINE_ADDRESSES) {
+        Allocation *oldest = quarantine.oldest;
+        quarantine.oldest = oldest->next_freed;
+        quarantine.count--;
+        *quarantine_total(oldest) -= oldest->reserved;
+        range_set_remove(&known, &oldest->range);
+        release_backing(oldest);
+    }
+}
+
+static size_t round_up(size_t size, size_t unit)
+{
+    return (size + unit - 1) / unit * unit;
+}
+
+static int acquire_backing(Allocation *allocation, size_t alignment)
+{
+    size_t size = allocation->range.size;
+    void *bytes;
+    /* Only whole pages can be shared with another process. */
+    bool shareable = allocation->kind == MEMORY_DEVICE || allocation->kind == MEMORY_IMPORTED;
+    allocation->mapped = (shareable || size >= MAP_FROM) && alignment <= (size_t)getpagesize();
+    if (allocation->mapped) {
+        allocation->reserved = round_up(size, MAPPED_GAP) + MAPPED_GAP;
+        bytes = mmap(NULL, allocation->reserved, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        if (bytes == MAP_FAILED)
+            return -1;
+    } else {
+        size_t gap = ALIGNMENT + (size < LARGEST_SMALL_GAP ? size : LARGEST_SMALL_GAP);
+        allocation->reserved = round_up(size + gap, ALIGNMENT);
+        if (posix_memalign(&bytes, alignment > ALIGNMENT ? alignment : ALIGNMENT,
+                           allocation->reserved) != 0)
+            return -1;
+    }
+    allocation->range.base = (uintptr_t)bytes;
+    return 0;
+}
+
+/* A GPU does not promise zeros, so code that counts on them should fail here. */
+static void fill_fresh(const Allocation *allocation)
+{
+    char *bytes = bytes_of(allocation);
+    size_t size = allocation->range.size;
+    if (allocation->kind == MEMORY_VARIABLE || allocation->kind == MEMORY_MANAGED_VARIABLE) {
+        if (!allocation->mapped)
+            memset(bytes, 0, size);
+    } else if (size < MAP_FROM) {
+        memset(bytes, POISON, size);
+    } else {
+        memset(bytes, POISON, POISONED_EDGE);
+        memset(bytes + size - POISONED_EDGE, POISON, POISONED_EDGE);
+    }
+}
+
+static uint64_t room_for(MemoryKind kind, const Device *device)
+{
+    if (takes_device_memory(kind))
+        return device->capacity - device->used;
+    if (kind == MEMORY_HEAP || kind == MEMORY_IMPORTED)
+        return INT64_MAX;
+    return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
+}
+
+static Allocation *try_allocate(const Allocation *wanted, size_t alignment)
+{
+    Allocation *allocation = malloc(sizeof *allocation);
+    if (!allocation)
+        return NULL;
+    *allocation = *wanted;
+    if (acquire_backing(allocation, alignment) < 0) {
+        free(allocation);
+        return NULL;
+    }
+    if (range_set_add(&known, &allocation->range) < 0) {
+        release_backing(allocation);
+        return NULL;
+    }
+    return allocation;
+}
+
+Allocation *allocation_new(MemoryKind kind, Context *context, size_t size, size_t alignment)
+{
+    static uint64_t last_id;
+    uint64_t room = room_for(kind, context->device);
+    if (size > room) {
+        call_fail(CUDA_ERROR_OUT_OF_MEMORY, "%zu bytes do not fit in %" PRIu64, size, room);
+        return NULL;
+    }
+    Allocation wanted = {
+        .range.size = size, .id = ++last_id, .kind = kind, .context = context, .shared_file = -1};
+    Allocation *allocation = try_allocate(&wanted, alignment);
+    if (!allocation) {
+        trim_quarantine(0);
+        allocation = try_allocate(&wanted, alignment);
+    }
+    if (!allocation) {
+        call_fail_host_memory();
+        return NULL;
+    }
+    fill_fresh(allocation);
+    if (takes_device_memory(kind))
+        context->device->used += size;
+    tallies[kind].count++;
+    tallies[kind].bytes += size;
+    return allocation;
+}
+
+static void move_to_quarantine(Allocation *allocation)
+{
+    if (takes_device_memory(allocation->kind))
+        allocation->context->device->used -= allocation->range.size;
+    tallies[allocation->kind].count--;
+    tallies[allocation->kind].bytes -= allocation->range.size;
+    if (allocation->shared_file >= 0)
+        close(allocation->shared_file);
+    allocation->freed = true;
+    allocation->name = NULL;
+
+    *(quarantine.oldest ? &quarantine.newest->next_freed : &quarantine.oldest) = allocation;
+    quarantine.newest = allocation;
+    if (!quarantine.first_unscrubbed)
+        quarantine.first_unscrubbed = allocation;
+    quarantine.count++;
+    *quarantine_total(allocation) += allocation->reserved;
+}
+
+void allocation_free(Allocation *allocation)
+{
+    move_to_quarantine(allocation);
+    trim_quarantine(QUARANTINE_COUNT);
+}
+
+void allocations_free_all(const Context *context)
+{
+    for (AddressRange *range = range_set_at_or_above(&known, 0); range;
+         range = range_set_at_or_above(&known, range->base + 1)) {
+        Allocation *allocation = (Allocation *)range;
+        /* Variables go with their module. */
+        if (allocation->context == context && !allocation->freed &&
+            allocation->kind != MEMORY_POOLED && allocation->kind != MEMORY_VARIABLE &&
+            allocation->kind != MEMORY_MANAGED_VARIABLE)
+            move_to_quarantine(allocation);
+    }
+    trim_quarantine(QUARANTINE_COUNT);
+}
+
+Allocation *allocation_at(uint64_t address)
+{
+    Allocation *below = (Allocation *)range_set_at_or_below(&known, address);
+    return below && address - below->range.base < below->reserved ? below : NULL;
+}
+
+Allocation *allocation_nearest(uint64_t address)
+{
+    return (Allocation *)range_set_nearest(&known, address);
+}
+
+Allocation *allocation_starting_at(uint64_t address)
+{
+    Allocation *allocation = allocation_at(address);
+    if (allocation && allocation->range.base == address && !allocation->freed &&
+        !allocation->free_queued)
+        return allocation;
+    call_fail(CUDA_ERROR_INVALID_VALUE, "no live allocation starts at 0x%" PRIx64, address);
+    return NULL;
+}
+
+CUresult allocation_check_range(uint64_t address, uint64_t size, Allocation **found)
+{
+    Allocation *allocation = allocation_at(address);
+    *found = allocation;
+    if (!allocation || allocation->kind == MEMORY_ARRAY || allocation->kind == MEMORY_HEAP)
+        return call_fail(CUDA_ERROR_INVALID_VALUE, "0x%" PRIx64 " is in no allocation", address);
+    if (allocation->freed)
+        return call_fail(CUDA_ERROR_INVALID_VALUE, "0x%" PRIx64 " has been freed", address);
+    uint64_t offset = address - allocation->range.base;
+    if (offset > allocation->range.size || size > allocation->range.size - offset)
+        return call_fail(CUDA_ERROR_INVALID_VALUE,
+                         "%" PRIu64 " bytes at offset %" PRIu64
+                         " do not fit in an allocation of %" PRIu64,
+                         size, offset, allocation->range.size);
+    return CUDA_SUCCESS;
+}
+
+CUresult allocation_check_usable(uint64_t address, uint64_t id, const char *user)
+{
+    const Allocation *allocation = allocation_at(address);
+    if (!allocation || allocation->id != id || allocation->freed)
+        return call_fail(CUDA_ERROR_ILLEGAL_ADDRESS,
+                         "the memory at 0x%" PRIx64 " was freed before a queued %s ran", address,
+                         user);
+    if (allocation->premature)
+        return call_fail(CUDA_ERROR_ILLEGAL_ADDRESS,
+                         "a %s used 0x%" PRIx64 " without waiting for the stream that allocates it",
+                         user, address);
+    return CUDA_SUCCESS;
+}
+
+bool allocation_is_on_host(const Allocation *allocation)
+{
+    return allocation->kind == MEMORY_PINNED || allocation->kind == MEMORY_MANAGED ||
+           allocation->kind == MEMORY_MANAGED_VARIABLE;
+}
+
+bool allocation_is_visible(const Allocation *allocation, const Context *context)
+{
+    if (allocation->kind == MEMORY_ARRAY)
+        return false;
+    return allocation_is_on_host(allocation) || allocation->context->device == context->device;
+}
+
+void memory_use_begin(void)
+{
+    users++;
+    driver_unlock();
+}
+
+void memory_use_end(void)
+{
+    driver_lock();
+    users--;
+    trim_quarantine(QUARANTINE_COUNT);
+}
+
+bool memory_is_in_use(void)
+{
+    return users > 0;
+}

@@ -1,0 +1,215 @@
+#include "cpu/driver/array.h"
+
+#include <stdlib.h>
+
+#include "cpu/driver/pool.h"
+
+/* A texture or surface object. It does not keep its array alive. */
+typedef struct {
+    Resource resource;
+    uint64_t array;
+    Sampler sampler;
+} ArrayView;
+
+static const struct {
+    CUarray_format format;
+    ChannelKind kind;
+    uint32_t bytes;
+} FORMATS[] = {
+    {CU_AD_FORMAT_UNSIGNED_INT8, CHANNEL_UNSIGNED, 1},
+    {CU_AD_FORMAT_UNSIGNED_INT16, CHANNEL_UNSIGNED, 2},
+    {CU_AD_FORMAT_UNSIGNED_INT32, CHANNEL_UNSIGNED, 4},
+    {CU_AD_FORMAT_SIGNED_INT8, CHANNEL_SIGNED, 1},
+    {CU_AD_FORMAT_SIGNED_INT16, CHANNEL_SIGNED, 2},
+    {CU_AD_FORMAT_SIGNED_INT32, CHANNEL_SIGNED, 4},
+    {CU_AD_FORMAT_HALF, CHANNEL_FLOAT, 2},
+    {CU_AD_FORMAT_FLOAT, CHANNEL_FLOAT, 4},
+};
+
+static bool extent_is_allowed(const CUDA_ARRAY3D_DESCRIPTOR *shape)
+{
+    if (!shape->Width)
+        return false;
+    if (shape->Depth)
+        return shape->Height && shape->Width <= MAX_ARRAY_3D && shape->Height <= MAX_ARRAY_3D &&
+               shape->Depth <= MAX_ARRAY_3D;
+    if (!shape->Height && (shape->Flags & CUDA_ARRAY3D_SURFACE_LDST))
+        return shape->Width <= MAX_SURFACE_1D;
+    return shape->Width <= MAX_ARRAY_WIDTH && shape->Height <= MAX_ARRAY_HEIGHT;
+}
+
+static CUresult describe_grid(const CUDA_ARRAY3D_DESCRIPTOR *shape, TexelGrid *grid)
+{
+    if (shape->Flags & ~(unsigned)(CUDA_ARRAY3D_SURFACE_LDST | CUDA_ARRAY3D_TEXTURE_GATHER))
+        return call_fail(CUDA_ERROR_NOT_SUPPORTED,
+                         "the CPU device has no layered, cubemap or sparse arrays");
+    if (shape->NumChannels != 1 && shape->NumChannels != 2 && shape->NumChannels != 4)
+        return call_fail(CUDA_ERROR_INVALID_VALUE, "an array has 1, 2 or 4 channels");
+    if (!extent_is_allowed(shape))
+        return call_fail(CUDA_ERROR_INVALID_VALUE,
+                         "an array cannot have width %zu, height %zu and depth %zu", shape->Width,
+                         shape->Height, shape->Depth);
+    *grid = (TexelGrid){.dimensions = 1 + (shape->Height > 0) + (shape->Depth > 0),
+                        .extent = {(uint32_t)shape->Width, shape->Height ? shape->Height : 1,
+                                   shape->Depth ? shape->Depth : 1},
+                        .channels = shape->NumChannels};
+    for (size_t i = 0; i < sizeof FORMATS / sizeof *FORMATS; i++) {
+        if (FORMATS[i].format == shape->Format) {
+            grid->kind = FORMATS[i].kind;
+            grid->channel_bytes = FORMATS[i].bytes;
+            return CUDA_SUCCESS;
+        }
+    }
+    return call_fail(CUDA_ERROR_NOT_SUPPORTED, "the CPU device has no array format 0x%x",
+                     shape->Format);
+}
+
+static void destroy_array(Resource *resource)
+{
+    Array *array = (Array *)resource;
+    if (array->memory)
+        allocation_free(array->memory);
+    free(array);
+}
+
+CUresult cpu_cuArray3DCreate(CUarray *handle, const CUDA_ARRAY3D_DESCRIPTOR *shape)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    if (call.refusal)
+        return call.refusal;
+    if (!handle || !shape)
+        return call_fail_null();
+    TexelGrid grid = {0};
+    CUresult result = describe_grid(shape, &grid);
+    if (result)
+        return result;
+    size_t size = texel_bytes(&grid) * grid.extent[0] * grid.extent[1] * grid.extent[2];
+    pools_make_room(call.context->device, size);
+    Array *array = resource_new(sizeof *array, HANDLE_ARRAY, call.context, destroy_array);
+    if (!array)
+        return call_fail_host_memory();
+    array->memory = allocation_new(MEMORY_ARRAY, call.context, size, 0);
+    if (!array->memory) {
+        resource_close(&array->resource);
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    array->grid = grid;
+    array->grid.data = (unsigned char *)(uintptr_t)array->memory->range.base;
+    array->writable = shape->Flags & CUDA_ARRAY3D_SURFACE_LDST;
+    *handle = resource_pointer(array);
+    return CUDA_SUCCESS;
+}
+
+CUresult cpu_cuArrayDestroy(CUarray handle)
+{
+    RELEASING_CALL(NEEDS_CONTEXT);
+    return resource_destroy(&call, (uintptr_t)handle, HANDLE_ARRAY);
+}
+
+static CUresult find_array(const Call *call, const CUDA_RESOURCE_DESC *resource, Array **array)
+{
+    if (call->refusal)
+        return call->refusal;
+    if (!resource)
+        return call_fail_null();
+    if (resource->resType != CU_RESOURCE_TYPE_ARRAY)
+        return call_fail(CUDA_ERROR_NOT_SUPPORTED, "the CPU device samples only CUDA arrays");
+    *array = resource_find_in(call->context, (uintptr_t)resource->res.array.hArray, HANDLE_ARRAY);
+    return *array ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+static CUresult create_view(const Array *array, HandleKind kind, const Sampler *sampler,
+                            unsigned long long *handle)
+{
+    if (!handle)
+        return call_fail_null();
+    ArrayView *view = resource_new(sizeof *view, kind, array->resource.context, resource_free);
+    if (!view)
+        return call_fail_host_memory();
+    view->array = array->resource.handle;
+    view->sampler = *sampler;
+    *handle = view->resource.handle;
+    return CUDA_SUCCESS;
+}
+
+static CUresult describe_sampler(const CUDA_TEXTURE_DESC *texture, Sampler *sampler)
+{
+    static const AddressMode MODES[] = {[CU_TR_ADDRESS_MODE_WRAP] = ADDRESS_WRAP,
+                                        [CU_TR_ADDRESS_MODE_CLAMP] = ADDRESS_CLAMP,
+                                        [CU_TR_ADDRESS_MODE_MIRROR] = ADDRESS_MIRROR,
+                                        [CU_TR_ADDRESS_MODE_BORDER] = ADDRESS_BORDER};
+    if (texture->flags & CU_TRSF_SRGB)
+        return call_fail(CUDA_ERROR_NOT_SUPPORTED, "the CPU device has no sRGB textures");
+    const TexelGrid *grid = &sampler->grid;
+    sampler->linear = texture->filterMode == CU_TR_FILTER_MODE_LINEAR;
+    sampler->normalised = texture->flags & CU_TRSF_NORMALIZED_COORDINATES;
+    sampler->gives_integers =
+        grid->kind != CHANNEL_FLOAT &&
+        (grid->channel_bytes == 4 || (texture->flags & CU_TRSF_READ_AS_INTEGER));
+    if (texture->filterMode > CU_TR_FILTER_MODE_LINEAR ||
+        (sampler->linear && sampler->gives_integers))
+        return call_fail(CUDA_ERROR_INVALID_VALUE, "this filter does not suit these texels");
+    for (int axis = 0; axis < 3; axis++) {
+        if (texture->addressMode[axis] > CU_TR_ADDRESS_MODE_BORDER)
+            return call_fail(CUDA_ERROR_INVALID_VALUE, "not an address mode");
+        AddressMode mode = MODES[texture->addressMode[axis]];
+        /* Wrapping and mirroring need normalised coordinates. */
+        sampler->address[axis] =
+            sampler->normalised || mode == ADDRESS_BORDER ? mode : ADDRESS_CLAMP;
+    }
+    for (int channel = 0; channel < 4; channel++)
+        sampler->border[channel] = texture->borderColor[channel];
+    return CUDA_SUCCESS;
+}
+
+CUresult cpu_cuTexObjectCreate(CUtexObject *handle, const CUDA_RESOURCE_DESC *resource,
+                               const CUDA_TEXTURE_DESC *texture,
+                               const CUDA_RESOURCE_VIEW_DESC *view)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    Array *array = NULL;
+    CUresult result = find_array(&call, resource, &array);
+    if (!array)
+        return result;
+    if (!texture)
+        return call_fail_null();
+    if (view)
+        return call_fail(CUDA_ERROR_NOT_SUPPORTED, "the CPU device has no resource views");
+    Sampler sampler = {.grid = array->grid};
+    result = describe_sampler(texture, &sampler);
+    return result ? result : create_view(array, HANDLE_TEXTURE, &sampler, handle);
+}
+
+CUresult cpu_cuSurfObjectCreate(CUsurfObject *handle, const CUDA_RESOURCE_DESC *resource)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    Array *array = NULL;
+    CUresult result = find_array(&call, resource, &array);
+    if (!array)
+        return result;
+    if (!array->writable)
+        return call_fail(CUDA_ERROR_INVALID_VALUE, "the array was not made for surfaces");
+    return create_view(array, HANDLE_SURFACE, &(Sampler){.grid = array->grid}, handle);
+}
+
+CUresult cpu_cuTexObjectDestroy(CUtexObject handle)
+{
+    RELEASING_CALL(NEEDS_CONTEXT);
+    return resource_destroy(&call, handle, HANDLE_TEXTURE);
+}
+
+CUresult cpu_cuSurfObjectDestroy(CUsurfObject handle)
+{
+    RELEASING_CALL(NEEDS_CONTEXT);
+    return resource_destroy(&call, handle, HANDLE_SURFACE);
+}
+
+int array_view_find(const Context *context, uint64_t handle, bool surface, Sampler *sampler)
+{
+    const ArrayView *view =
+        resource_find_in(context, handle, surface ? HANDLE_SURFACE : HANDLE_TEXTURE);
+    if (!view || !resource_find_in(context, view->array, HANDLE_ARRAY))
+        return -1;
+    *sampler = view->sampler;
+    return 0;
+}

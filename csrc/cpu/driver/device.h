@@ -1,0 +1,41 @@
+/* The devices presented: sm_80, with the limits of an A100. */
+#ifndef CX_CPU_DRIVER_DEVICE_H
+#define CX_CPU_DRIVER_DEVICE_H
+
+#include "cpu/driver/call.h"
+
+enum {
+    MAX_DEVICES = 8,
+    DEVICE_ARCHITECTURE = 80,
+    DEVICE_WARP = 32,
+    MAX_BLOCK_THREADS = 1024,
+    MAX_BLOCK_Z = 64,
+    MAX_GRID_X = INT32_MAX,
+    MAX_GRID_YZ = 65535,
+    MAX_PARAMETER_BYTES = 32764,
+    MAX_CONSTANT_BYTES = 65536,
+    MAX_STACK_BYTES = 512 * 1024,
+    DEFAULT_SHARED_BYTES = 48 * 1024,
+    OPT_IN_SHARED_BYTES = 163 * 1024,
+    RESERVED_SHARED_BYTES = 1024,
+    MULTIPROCESSOR_SHARED_BYTES = 164 * 1024,
+    MULTIPROCESSOR_THREADS = 2048,
+    MULTIPROCESSOR_BLOCKS = 32,
+    MULTIPROCESSOR_REGISTERS = 65536,
+    MAX_ARRAY_WIDTH = 131072,
+    MAX_ARRAY_HEIGHT = 65536,
+    MAX_ARRAY_3D = 16384,
+    MAX_SURFACE_1D = 32768,
+};
+
+typedef struct {
+    int ordinal;
+    uint64_t capacity;
+    uint64_t used;
+    Context *primary; /* NULL until first retained */
+} Device;
+
+/* On failure, sets the reason that goes with CUDA_ERROR_INVALID_DEVICE. */
+Device *device_find(int ordinal);
+
+#endif

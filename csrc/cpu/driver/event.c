@@ -1,0 +1,164 @@
+#include <stdlib.h>
+
+#include "cpu/driver/stream.h"
+
+/* Notes the time at which it runs. */
+typedef struct {
+    Command command;
+    struct timespec time;
+} Stamp;
+
+typedef struct {
+    Resource resource;
+    bool timed;
+    Stamp *stamp; /* of the latest record; NULL before the first */
+    QueuePoint point;
+} Event;
+
+static CUresult run_stamp(Command *command)
+{
+    clock_gettime(CLOCK_MONOTONIC, &((Stamp *)command)->time);
+    return CUDA_SUCCESS;
+}
+
+static void forget_record(Event *event)
+{
+    if (!event->stamp)
+        return;
+    command_release(&event->stamp->command);
+    queue_release(event->point.queue);
+}
+
+static void destroy_event(Resource *resource)
+{
+    forget_record((Event *)resource);
+    free(resource);
+}
+
+static CUresult find_event(const Call *call, CUevent handle, Event **event)
+{
+    if (call->refusal)
+        return call->refusal;
+    *event = resource_find_in(call->context, (uintptr_t)handle, HANDLE_EVENT);
+    return *event ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+CUresult cpu_cuEventCreate(CUevent *handle, unsigned flags)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    if (call.refusal)
+        return call.refusal;
+    if (!handle)
+        return call_fail_null();
+    if (flags & ~(unsigned)(CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING))
+        return call_fail(CUDA_ERROR_INVALID_VALUE, "unknown flags 0x%x", flags);
+    Event *event = resource_new(sizeof *event, HANDLE_EVENT, call.context, destroy_event);
+    if (!event)
+        return call_fail_host_memory();
+    event->timed = !(flags & CU_EVENT_DISABLE_TIMING);
+    *handle = resource_pointer(event);
+    return CUDA_SUCCESS;
+}
+
+CUresult cpu_cuEventDestroy(CUevent handle)
+{
+    RELEASING_CALL(NEEDS_HEALTH);
+    return resource_destroy(&call, (uintptr_t)handle, HANDLE_EVENT);
+}
+
+CUresult cpu_cuEventRecord(CUevent handle, CUstream stream)
+{
+    static const CommandType STAMP = {.run = run_stamp};
+    DRIVER_CALL(NEEDS_HEALTH);
+    Queue *queue;
+    CUresult result = stream_find(&call, stream, &queue);
+    if (result)
+        return result;
+    Event *event = resource_find_in(queue->context, (uintptr_t)handle, HANDLE_EVENT);
+    if (!event)
+        return CUDA_ERROR_INVALID_HANDLE;
+    Stamp *stamp = command_new(&STAMP, sizeof *stamp);
+    if (!stamp)
+        return call_fail_host_memory();
+    result = queue_push(queue, &stamp->command);
+    if (result) {
+        command_release(&stamp->command);
+        return result;
+    }
+    forget_record(event);
+    queue_retain(queue);
+    event->stamp = stamp;
+    event->point = (QueuePoint){queue, queue->pushed};
+    queue_throttle();
+    return CUDA_SUCCESS;
+}
+
+CUresult cpu_cuEventQuery(CUevent handle)
+{
+    DRIVER_CALL(NEEDS_HEALTH);
+    Event *event;
+    CUresult result = find_event(&call, handle, &event);
+    return result || !event->stamp ? result : queue_query(event->point);
+}
+
+CUresult cpu_cuEventSynchronize(CUevent handle)
+{
+    DRIVER_CALL(NEEDS_HEALTH);
+    Event *event;
+    CUresult result = find_event(&call, handle, &event);
+    return result || !event->stamp ? result : stream_synchronize_to(event->point);
+}
+
+CUresult cpu_cuStreamWaitEvent(CUstream stream, CUevent handle, unsigned flags)
+{
+    DRIVER_CALL(NEEDS_HEALTH);
+    Queue *queue;
+    Event *event;
+    CUresult result = stream_find(&call, stream, &queue);
+    if (!result)
+        result = find_event(&call, handle, &event);
+    if (!result && flags)
+        result = call_fail(CUDA_ERROR_INVALID_VALUE, "the flags must be 0 outside a capture");
+    if (result || !event->stamp)
+        return result;
+    result = queue_push_wait(queue, event->point);
+    queue_throttle();
+    return result;
+}
+
+static CUresult read_time(const Call *call, CUevent handle, struct timespec *time)
+{
+    Event *event;
+    CUresult result = find_event(call, handle, &event);
+    if (result)
+        return result;
+    if (!event->timed || !event->stamp)
+        return call_fail(CUDA_ERROR_INVALID_HANDLE, "the event has not recorded a time");
+    Stamp *stamp = event->stamp;
+    stamp->command.references++;
+    result = queue_query(event->point);
+    *time = stamp->time;
+    command_release(&stamp->command);
+    return result;
+}
+
+CUresult cpu_cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end)
+{
+    DRIVER_CALL(NEEDS_HEALTH);
+    Event *first;
+    CUresult result = find_event(&call, start, &first);
+    if (result)
+        return result;
+    if (!resource_find_in(first->resource.context, (uintptr_t)end, HANDLE_EVENT))
+        return CUDA_ERROR_INVALID_HANDLE;
+    if (!milliseconds)
+        return call_fail_null();
+    struct timespec from = {0}, to = {0};
+    result = read_time(&call, start, &from);
+    if (!result)
+        result = read_time(&call, end, &to);
+    if (!result)
+        *milliseconds = (float)((double)(to.tv_sec - from.tv_sec) * 1e3 +
+                                (double)(to.tv_nsec - from.tv_nsec) / 1e6);
+    return result;
+}

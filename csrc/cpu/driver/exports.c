@@ -1,0 +1,67 @@
+/* The three symbols through which a driver is opened. */
+#include <string.h>
+
+#include "cpu/driver/call.h"
+#include "cpu/driver/queue.h"
+
+typedef void (*AnyFunction)(void);
+
+static void interrupt(void)
+{
+    if (driver_status.forked)
+        return;
+    driver_lock();
+    queue_interrupt();
+    driver_unlock();
+}
+
+/* clang-format off */
+static const struct {
+    const char *name;
+    int version;
+    AnyFunction function;
+} ENTRIES[] = {
+#define CX_ROW(name, version) {#name, version, (AnyFunction)cpu_##name},
+    CX_ENTRY_POINTS(CX_ROW)
+#undef CX_ROW
+#define CX_ROW(name, version, type) {#name, version, (AnyFunction)cpu_##name},
+    CX_OPTIONAL_ENTRY_POINTS(CX_ROW)
+#undef CX_ROW
+    {"cxCpuLastError", 12000, (AnyFunction)call_last_error},
+    {"cxCpuInterrupt", 12000, interrupt},
+};
+/* clang-format on */
+
+CX_EXPORT CUresult cuGetProcAddress_v2(const char *symbol, void **pfn, int cudaVersion,
+                                       cuuint64_t flags,
+                                       CUdriverProcAddressQueryResult *symbolStatus)
+{
+    if (!symbol || !pfn)
+        return CUDA_ERROR_INVALID_VALUE;
+    *pfn = NULL;
+    if (cudaVersion > driver_status.version || flags > CU_GET_PROC_ADDRESS_LEGACY_STREAM)
+        return CUDA_ERROR_INVALID_VALUE;
+    CUdriverProcAddressQueryResult status = CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
+    for (size_t i = 0; i < sizeof ENTRIES / sizeof *ENTRIES; i++) {
+        if (strcmp(ENTRIES[i].name, symbol) != 0)
+            continue;
+        status = CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT;
+        if (cudaVersion >= ENTRIES[i].version) {
+            status = CU_GET_PROC_ADDRESS_SUCCESS;
+            memcpy((void *)pfn, (const void *)&ENTRIES[i].function, sizeof *pfn);
+        }
+    }
+    if (symbolStatus)
+        *symbolStatus = status;
+    return CUDA_SUCCESS;
+}
+
+CX_EXPORT CUresult cuInit(unsigned int Flags)
+{
+    return cpu_cuInit(Flags);
+}
+
+CX_EXPORT CUresult cuGetErrorString(CUresult error, const char **pStr)
+{
+    return cpu_cuGetErrorString(error, pStr);
+}

@@ -1,0 +1,240 @@
+#include "cpu/driver/launch.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "cpu/driver/allocation.h"
+#include "cpu/driver/host.h"
+#include "cpu/driver/module.h"
+#include "cpu/driver/stream.h"
+
+typedef struct {
+    Command command;
+    LaunchRequest request;
+    size_t parameter_bytes;
+    _Alignas(16) unsigned char parameters[];
+} Launch;
+
+static CUresult run_launch(Command *command)
+{
+    const Launch *self = (const Launch *)command;
+    const LaunchRequest *request = &self->request;
+    const Function *function = resource_find(request->function, HANDLE_FUNCTION);
+    if (!function)
+        return call_fail(CUDA_ERROR_LAUNCH_FAILED,
+                         "a module was unloaded before its queued kernel ran");
+    Module *module = function->module;
+    ExecLaunch launch = {.kernel = function->kernel,
+                         .dynamic_shared = request->dynamic_shared,
+                         .parameters = self->parameters,
+                         .cooperative = request->cooperative,
+                         .stack_size = module->resource.context->stack_size,
+                         .interrupt = &queue_stop_kernel};
+    memcpy(launch.grid, request->grid, sizeof launch.grid);
+    memcpy(launch.block, request->block, sizeof launch.block);
+    ExecError error = {0};
+    module->references++;
+    host_begin_grid();
+    memory_use_begin();
+    int status = exec_run(&launch, &error);
+    memory_use_end();
+    module_drop_reference(module);
+    /* Whoever interrupted it knows. */
+    return status == 0 || error.status == EXEC_INTERRUPTED ? CUDA_SUCCESS : host_translate(&error);
+}
+
+static bool is_within(const uint32_t size[3], uint32_t x, uint32_t y, uint32_t z)
+{
+    return size[0] && size[1] && size[2] && size[0] <= x && size[1] <= y && size[2] <= z;
+}
+
+static CUresult check_block(const ExecKernel *kernel, const uint32_t block[3])
+{
+    if (!is_within(block, MAX_BLOCK_THREADS, MAX_BLOCK_THREADS, MAX_BLOCK_Z) ||
+        block[0] * block[1] * block[2] > kernel->max_threads)
+        return call_fail(
+            CUDA_ERROR_INVALID_VALUE,
+            "a block of (%u, %u, %u) is empty or past the limits (%u threads, %d in z)", block[0],
+            block[1], block[2], kernel->max_threads, MAX_BLOCK_Z);
+    const uint32_t *required = kernel->required_block;
+    if (required[0] && memcmp(required, block, sizeof kernel->required_block) != 0)
+        return call_fail(CUDA_ERROR_INVALID_VALUE, "the kernel requires a block of (%u, %u, %u)",
+                         required[0], required[1], required[2]);
+    return CUDA_SUCCESS;
+}
+
+static CUresult check_launch(const Function *function, const LaunchRequest *request)
+{
+    const ExecKernel *kernel = function->kernel;
+    const uint32_t *grid = request->grid, *block = request->block;
+    if (kernel->unsupported)
+        return call_fail(CUDA_ERROR_NOT_SUPPORTED, "%s", kernel->unsupported);
+    if (!is_within(grid, MAX_GRID_X, MAX_GRID_YZ, MAX_GRID_YZ))
+        return call_fail(CUDA_ERROR_INVALID_VALUE,
+                         "a grid of (%u, %u, %u) is empty or past the limits", grid[0], grid[1],
+                         grid[2]);
+    CUresult result = check_block(kernel, block);
+    if (result)
+        return result;
+    if (request->dynamic_shared > function->max_dynamic_shared)
+        return call_fail(CUDA_ERROR_INVALID_VALUE,
+                         "%u bytes of dynamic shared memory is more than the %u opted into",
+                         request->dynamic_shared, function->max_dynamic_shared);
+    if (kernel->local_bytes > MAX_STACK_BYTES)
+        return call_fail(CUDA_ERROR_INVALID_VALUE, "%u bytes of local memory is more than %d",
+                         kernel->local_bytes, MAX_STACK_BYTES);
+    if (!request->cooperative)
+        return CUDA_SUCCESS;
+    uint64_t blocks = (uint64_t)grid[0] * grid[1] * grid[2];
+    int resident = EXEC_MULTIPROCESSORS *
+                   function_blocks_per_multiprocessor(function, block[0] * block[1] * block[2],
+                                                      request->dynamic_shared);
+    if (blocks > (uint64_t)resident)
+        return call_fail(CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE,
+                         "%" PRIu64 " blocks were asked for and %d fit at once", blocks, resident);
+    return CUDA_SUCCESS;
+}
+
+static CUresult copy_packed_arguments(Launch *launch, void *const *extra)
+{
+    const void *buffer = NULL;
+    const size_t *size = NULL;
+    for (; extra[0] != CU_LAUNCH_PARAM_END; extra += 2) {
+        if (extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER)
+            buffer = extra[1];
+        else if (extra[0] == CU_LAUNCH_PARAM_BUFFER_SIZE)
+            size = extra[1];
+        else
+            return call_fail(CUDA_ERROR_INVALID_VALUE, "an unknown key in the launch's extras");
+    }
+    if (!size || (*size && !buffer))
+        return call_fail_null();
+    if (*size != launch->parameter_bytes)
+        return call_fail(*size > launch->parameter_bytes ? CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES
+                                                         : CUDA_ERROR_INVALID_VALUE,
+                         "the kernel takes %zu bytes of arguments, not %zu",
+                         launch->parameter_bytes, *size);
+    if (*size)
+        memcpy(launch->parameters, buffer, *size);
+    return CUDA_SUCCESS;
+}
+
+static CUresult copy_arguments(Launch *launch, const ExecKernel *kernel,
+                               const LaunchRequest *request)
+{
+    if (request->arguments && request->extra)
+        return call_fail(CUDA_ERROR_INVALID_VALUE, "the arguments were given in two ways");
+    if (request->extra)
+        return copy_packed_arguments(launch, request->extra);
+    for (size_t i = 0; i < kernel->parameter_count; i++) {
+        if (!request->arguments || !request->arguments[i])
+            return call_fail_null();
+        memcpy(launch->parameters + kernel->parameters[i].offset, request->arguments[i],
+               kernel->parameters[i].size);
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult launch_command_new(const Call *call, const LaunchRequest *request, Command **command)
+{
+    static const CommandType LAUNCH = {.run = run_launch, .is_kernel = true};
+    Function *function;
+    CUresult result = function_find(call, request->function, &function);
+    if (!result)
+        result = check_launch(function, request);
+    if (result)
+        return result;
+    const ExecKernel *kernel = function->kernel;
+    Launch *launch = command_new(&LAUNCH, sizeof *launch + kernel->parameter_bytes);
+    if (!launch)
+        return call_fail_host_memory();
+    launch->command.slow = true;
+    launch->command.held_bytes = launch->parameter_bytes = kernel->parameter_bytes;
+    launch->request = *request;
+    launch->request.arguments = launch->request.extra = NULL;
+    result = copy_arguments(launch, kernel, request);
+    if (!result)
+        result = context_prepare_services(function->resource.context, kernel->uses_heap,
+                                          kernel->uses_printf);
+    if (result)
+        command_release(&launch->command);
+    else
+        *command = &launch->command;
+    return result;
+}
+
+CUresult launch_apply_attribute(LaunchRequest *request, CUlaunchAttributeID attribute,
+                                const CUlaunchAttributeValue *value)
+{
+    switch (attribute) {
+    case CU_LAUNCH_ATTRIBUTE_COOPERATIVE:
+        request->cooperative = value->cooperative;
+        return CUDA_SUCCESS;
+    case CU_LAUNCH_ATTRIBUTE_IGNORE:
+    case CU_LAUNCH_ATTRIBUTE_PRIORITY:
+        return CUDA_SUCCESS;
+    case CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION:
+        return call_fail(CUDA_ERROR_NOT_SUPPORTED, "clusters need sm_90; the CPU device is sm_80");
+    default:
+        return call_fail(CUDA_ERROR_NOT_SUPPORTED, "the CPU device has no launch attribute %d",
+                         attribute);
+    }
+}
+
+CUresult launch_command_with(const Call *call, const Command *original,
+                             CUlaunchAttributeID attribute, const CUlaunchAttributeValue *value,
+                             Command **command)
+{
+    const Launch *launch = (const Launch *)original;
+    size_t size = launch->parameter_bytes;
+    void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, (void *)launch->parameters,
+                     CU_LAUNCH_PARAM_BUFFER_SIZE, &size, CU_LAUNCH_PARAM_END};
+    LaunchRequest request = launch->request;
+    request.extra = extra;
+    CUresult result = launch_apply_attribute(&request, attribute, value);
+    return result ? result : launch_command_new(call, &request, command);
+}
+
+static CUresult submit_launch(const Call *call, const LaunchRequest *request, CUstream stream)
+{
+    Queue *queue;
+    Command *command = NULL;
+    CUresult result = stream_for_work(call, stream, &queue);
+    if (!result)
+        result = launch_command_new(call, request, &command);
+    return result ? result : queue_submit(queue, command);
+}
+
+CUresult cpu_cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                            unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,
+                            CUstream stream, void **arguments, void **extra)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    LaunchRequest request = {.function = function,
+                             .grid = {grid_x, grid_y, grid_z},
+                             .block = {block_x, block_y, block_z},
+                             .dynamic_shared = shared,
+                             .arguments = arguments,
+                             .extra = extra};
+    return submit_launch(&call, &request, stream);
+}
+
+CUresult cpu_cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **arguments,
+                              void **extra)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    if (call.refusal)
+        return call.refusal;
+    if (!config || (config->numAttrs && !config->attrs))
+        return call_fail_null();
+    LaunchRequest request = {.function = function,
+                             .grid = {config->gridDimX, config->gridDimY, config->gridDimZ},
+                             .block = {config->blockDimX, config->blockDimY, config->blockDimZ},
+                             .dynamic_shared = config->sharedMemBytes,
+                             .arguments = arguments,
+                             .extra = extra};
+    CUresult result = CUDA_SUCCESS;
+    for (unsigned i = 0; i < config->numAttrs && !result; i++)
+        result = launch_apply_attribute(&request, config->attrs[i].id, &config->attrs[i].value);
+    return result ? result : submit_launch(&call, &request, config->hStream);
+}

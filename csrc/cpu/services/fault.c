@@ -1,0 +1,14 @@
+#include "cpu/services/fault.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+int service_fault(ExecError *error, ExecStatus status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error->message, sizeof error->message, format, arguments);
+    va_end(arguments);
+    error->status = status;
+    return -1;
+}
