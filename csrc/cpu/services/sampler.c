@@ -1,12 +1,14 @@
+/* The rounding follows what an H100 was seen to do, which the CUDA guide gives only in outline. */
 #include "cpu/services/sampler.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
 #include "cpu/services/fault.h"
 
-/* Filter weights have 8 fractional bits. */
-enum { WEIGHT_ONE = 256, OUTSIDE = -1 };
+/* Filter weights have 8 fractional bits, and normalised coordinates 21. */
+enum { WEIGHT_ONE = 1 << 8, NORMALISED_ONE = 1 << 21, OUTSIDE = -1 };
 
 /* The two texels that a coordinate lies between, and the weight of the second. */
 typedef struct {
@@ -58,7 +60,7 @@ static uint32_t read_channel(const Sampler *sampler, const int64_t at[3], uint32
     }
     if (sampler->gives_integers)
         return (uint32_t)value;
-    return bits_of(fmaxf((float)value / (float)(range - 1), -1));
+    return bits_of((float)value / (float)(range - 1));
 }
 
 static int64_t apply_address_mode(AddressMode mode, int64_t index, int64_t extent)
@@ -78,9 +80,12 @@ static Span locate(const Sampler *sampler, int axis, float position, bool betwee
 {
     AddressMode mode = sampler->address[axis];
     int64_t extent = sampler->grid.extent[axis];
-    double x = isnan(position) ? 0 : fmin(fmax(position, -0x1p30), 0x1p30);
+    double x = isnan(position) || fabsf(position) < FLT_MIN ? 0 : position;
+    x = fmin(fmax(x, -0x1p30), 0x1p30);
     if (sampler->normalised)
-        x *= (double)extent;
+        x = floor(x * NORMALISED_ONE) / NORMALISED_ONE * (double)extent;
+    if (mode == ADDRESS_CLAMP)
+        x = fmin(fmax(x, 0.5), (double)extent - 0.5);
     double fixed = between ? floor((x - 0.5) * WEIGHT_ONE + 0.5) : floor(x) * WEIGHT_ONE;
     double first = floor(fixed / WEIGHT_ONE);
     return (Span){{apply_address_mode(mode, (int64_t)first, extent),
@@ -88,22 +93,37 @@ static Span locate(const Sampler *sampler, int axis, float position, bool betwee
                   (int)(fixed - first * WEIGHT_ONE)};
 }
 
+/* One side's part of a weight. The two parts add up to the whole. */
+static int share(int whole, const Span *span, int side, bool tie_goes_up)
+{
+    int second = (whole * span->weight + WEIGHT_ONE / 2 - !tie_goes_up) / WEIGHT_ONE;
+    return side ? second : whole - second;
+}
+
+/* Halves are filtered to half precision, and integers to 16 bits. */
+static double round_filtered(const TexelGrid *grid, double value)
+{
+    if (grid->channel_bytes == 4 || !isfinite(value))
+        return value;
+    double steps = grid->kind == CHANNEL_SIGNED ? INT16_MAX : UINT16_MAX;
+    if (grid->kind == CHANNEL_FLOAT)
+        steps = ldexp(1, 10 - ilogb(fmax(fabs(value), 0x1p-14)));
+    return round(value * steps) / steps;
+}
+
 static uint32_t blend(const Sampler *sampler, const Span spans[3], uint32_t channel)
 {
     double sum = 0;
     for (int corner = 0; corner < 8; corner++) {
-        int64_t at[3];
-        double weight = 1;
-        for (int axis = 0; axis < 3; axis++) {
-            int side = (corner >> axis) & 1;
-            at[axis] = spans[axis].index[side];
-            weight *=
-                (side ? spans[axis].weight : WEIGHT_ONE - spans[axis].weight) / (double)WEIGHT_ONE;
-        }
-        if (weight > 0)
-            sum += weight * float_of(read_channel(sampler, at, channel));
+        int x = corner & 1, y = (corner >> 1) & 1, z = corner >> 2;
+        int weight = share(WEIGHT_ONE, &spans[2], z, true);
+        weight = share(weight, &spans[0], x, true);
+        weight = share(weight, &spans[1], y, x);
+        int64_t at[3] = {spans[0].index[x], spans[1].index[y], spans[2].index[z]};
+        if (weight)
+            sum += weight * (double)float_of(read_channel(sampler, at, channel));
     }
-    return bits_of((float)sum);
+    return bits_of((float)round_filtered(&sampler->grid, sum / WEIGHT_ONE));
 }
 
 static void gather(const Sampler *sampler, const Span spans[3], uint32_t channel, uint32_t texel[4])
@@ -115,32 +135,41 @@ static void gather(const Sampler *sampler, const Span spans[3], uint32_t channel
     }
 }
 
-int sampler_fetch(const Sampler *sampler, const ExecTextureFetch *fetch, uint32_t texel[4],
-                  ExecError *error)
+static int check_fetch(const Sampler *sampler, const ExecTextureFetch *fetch, ExecError *error)
 {
-    /* A GPU would hand over the bits as they are. */
+    /* A GPU would hand over the bits as they are in the first case, and zeros in the second. */
     if ((fetch->type == EXEC_TEXEL_F32) == sampler->gives_integers)
         return service_fault(error, EXEC_ILLEGAL_INSTRUCTION,
                              "a texture that gives %s was read as %s",
                              sampler->gives_integers ? "integers" : "floats",
                              sampler->gives_integers ? "floats" : "integers");
-    bool between = !fetch->integer && (sampler->linear || fetch->gather >= 0);
+    if (fetch->integer)
+        return service_fault(error, EXEC_ILLEGAL_INSTRUCTION,
+                             "tex1Dfetch cannot read this texture; use tex1D, tex2D or tex3D");
+    return 0;
+}
+
+int sampler_fetch(const Sampler *sampler, const ExecTextureFetch *fetch, uint32_t texel[4],
+                  ExecError *error)
+{
+    if (check_fetch(sampler, fetch, error) < 0)
+        return -1;
+    const TexelGrid *grid = &sampler->grid;
+    bool between = sampler->linear || fetch->gather >= 0;
     Span spans[3] = {0};
-    for (int axis = 0; axis < fetch->dimensions && axis < sampler->grid.dimensions; axis++) {
-        if (fetch->integer)
-            spans[axis].index[0] =
-                apply_address_mode(ADDRESS_BORDER, fetch->index[axis], sampler->grid.extent[axis]);
-        else
-            spans[axis] = locate(sampler, axis, fetch->position[axis], between);
-    }
+    /* A 1-D texture is a 2-D one of a single row, so the second address mode matters too. */
+    for (int axis = 0; axis < (grid->dimensions == 3 ? 3 : 2); axis++)
+        spans[axis] = locate(sampler, axis, fetch->position[axis], between);
     memset(texel, 0, 4 * sizeof *texel);
-    if (fetch->gather >= 0) {
-        gather(sampler, spans, (uint32_t)fetch->gather, texel);
-        return 0;
-    }
     int64_t nearest[3] = {spans[0].index[0], spans[1].index[0], spans[2].index[0]};
-    for (uint32_t channel = 0; channel < sampler->grid.channels; channel++)
-        texel[channel] =
-            between ? blend(sampler, spans, channel) : read_channel(sampler, nearest, channel);
+    if (fetch->gather >= 0)
+        gather(sampler, spans, (uint32_t)fetch->gather, texel);
+    else
+        for (uint32_t channel = 0; channel < grid->channels; channel++)
+            texel[channel] =
+                between ? blend(sampler, spans, channel) : read_channel(sampler, nearest, channel);
+    /* The most negative integer scales to a little below -1. */
+    for (int i = 0; i < 4 && grid->kind == CHANNEL_SIGNED && !sampler->gives_integers; i++)
+        texel[i] = bits_of(fmaxf(float_of(texel[i]), -1));
     return 0;
 }
