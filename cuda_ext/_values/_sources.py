@@ -40,8 +40,8 @@ def host_array(obj: Any) -> Array | None:
     if getattr(obj, "requires_grad", False):
         obj = obj.detach()
     if str(getattr(obj, "dtype", "")) == "torch.bfloat16":  # which PyTorch cannot hand to NumPy
-        bits: Array = np.asarray(obj.view(sys.modules["torch"].int16))
-        return bits.view(bfloat16_dtype())
+        bits = obj.view(sys.modules["torch"].int16)
+        return np.asarray(np.asarray(bits).view(bfloat16_dtype()))
     if any(hasattr(obj, name) for name in _ARRAY_PROTOCOLS):
         return np.asanyarray(obj)
     if hasattr(obj, "__dlpack__"):
