@@ -133,7 +133,7 @@ def _plain(array: Array, place: Place) -> Array:
 
 
 def _may_be_records(value: Any) -> bool:
-    records = (tuple, list, Mapping, np.void, ctypes.Structure)
+    records = (tuple, list, Mapping, np.void, np.ndarray, ctypes.Structure)
     return type(value) is tuple and all(isinstance(item, records) for item in value)
 
 
