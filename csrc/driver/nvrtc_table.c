@@ -1,0 +1,53 @@
+#include "driver/nvrtc_table.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+NvrtcTable nvrtc;
+
+static const struct {
+    const char *name;
+    size_t offset;
+} REQUIRED[] = {
+    {"nvrtcGetErrorString", offsetof(NvrtcTable, error_string)},
+    {"nvrtcVersion", offsetof(NvrtcTable, version)},
+    {"nvrtcGetNumSupportedArchs", offsetof(NvrtcTable, count_architectures)},
+    {"nvrtcGetSupportedArchs", offsetof(NvrtcTable, list_architectures)},
+    {"nvrtcCreateProgram", offsetof(NvrtcTable, create)},
+    {"nvrtcDestroyProgram", offsetof(NvrtcTable, destroy)},
+    {"nvrtcAddNameExpression", offsetof(NvrtcTable, add_name_expression)},
+    {"nvrtcCompileProgram", offsetof(NvrtcTable, compile)},
+    {"nvrtcGetLoweredName", offsetof(NvrtcTable, lowered_name)},
+    {"nvrtcGetProgramLogSize", offsetof(NvrtcTable, log.size)},
+    {"nvrtcGetProgramLog", offsetof(NvrtcTable, log.read)},
+    {"nvrtcGetPTXSize", offsetof(NvrtcTable, ptx.size)},
+    {"nvrtcGetPTX", offsetof(NvrtcTable, ptx.read)},
+    {"nvrtcGetCUBINSize", offsetof(NvrtcTable, cubin.size)},
+    {"nvrtcGetCUBIN", offsetof(NvrtcTable, cubin.read)},
+    {"nvrtcGetLTOIRSize", offsetof(NvrtcTable, ltoir.size)},
+    {"nvrtcGetLTOIR", offsetof(NvrtcTable, ltoir.read)},
+};
+
+int nvrtc_open(const char *library, char *reason, size_t reason_size)
+{
+    void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
+    if (!handle) {
+        snprintf(reason, reason_size, "%s", dlerror());
+        return -1;
+    }
+    NvrtcTable table = {0};
+    for (size_t i = 0; i < sizeof REQUIRED / sizeof *REQUIRED; i++) {
+        void *address = dlsym(handle, REQUIRED[i].name);
+        if (!address) {
+            snprintf(reason, reason_size, "%s lacks %s", library, REQUIRED[i].name);
+            dlclose(handle);
+            return -1;
+        }
+        memcpy((char *)&table + REQUIRED[i].offset, &address, sizeof address);
+    }
+    void *optional = dlsym(handle, "nvrtcSetFlowCallback");
+    memcpy(&table.set_flow_callback, &optional, sizeof optional);
+    nvrtc = table;
+    return 0;
+}

@@ -1,0 +1,32 @@
+/* The extension `cuda_ext._compiler`, documented in _compiler.pyi. */
+#include "python/compiler/compiler.h"
+
+static int set_up(PyObject *module)
+{
+    /* This runs ahead of NVRTC's own exit handlers, which one from `atexit` may not. */
+    static bool registered;
+    if (!registered)
+        registered = Py_AtExit(compile_jobs_shut_down) == 0;
+    return add_job_type(module);
+}
+
+static PyMethodDef FUNCTIONS[] = {
+    {"open_nvrtc", open_nvrtc, METH_O, NULL},
+    {"jit_link", jit_link, METH_VARARGS, NULL},
+    {"file_stamps", file_stamps, METH_O, NULL},
+    {0},
+};
+
+static PyModuleDef_Slot SLOTS[] = {{Py_mod_exec, set_up}, {0}};
+
+static PyModuleDef DEFINITION = {
+    .m_base = PyModuleDef_HEAD_INIT,
+    .m_name = "cuda_ext._compiler",
+    .m_methods = FUNCTIONS,
+    .m_slots = SLOTS,
+};
+
+PyMODINIT_FUNC PyInit__compiler(void)
+{
+    return PyModuleDef_Init(&DEFINITION);
+}

@@ -1,0 +1,160 @@
+"""Recognises and validates images that were built elsewhere."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from cuda_ext import _image
+from cuda_ext._build import merging, text
+from cuda_ext._build.unit import Unit, image_unit
+from cuda_ext._core import ImageError, NotSupportedError
+from cuda_ext._schema import Description, ImageKind
+from cuda_ext._specs import Target
+
+NOUNS: dict[ImageKind, str] = {
+    "cubin": "a cubin",
+    "fatbin": "a fatbin",
+    "object": "an object file",
+    "archive": "a static library",
+    "ltoir": "LTO-IR",
+}
+_CUDA_AHEAD_OF_PTX = 4  # CUDA 12 brought PTX 8, and CUDA 13 PTX 9
+
+
+def device_arch(target: Target) -> int:
+    major, minor = target.compute_capability
+    return 10 * major + minor
+
+
+def as_bytes(image: Any) -> bytes | None:
+    """A copy that nothing can change between validating and loading; None if not bytes-like."""
+    if isinstance(image, str):
+        return image.encode("utf-8", "replace")
+    if type(image) is bytes:
+        return image
+    try:
+        with memoryview(image) as view:
+            return view.tobytes()
+    except TypeError:
+        return None
+
+
+def recognise(data: bytes) -> tuple[ImageKind, bytes]:
+    """The kind of the data, with PTX in the form that the driver takes: ASCII and Unix lines."""
+    kind = _image.kind(data)
+    if kind not in ("ptx", "unknown"):
+        return kind, data
+    decoded = text.decode(data)
+    if decoded is None:
+        return kind, data
+    plain = decoded.replace("\xa0", " ").encode("ascii", "replace")
+    return ("ptx", plain) if _image.kind(plain) == "ptx" else ("unknown", data)
+
+
+def describe(target: Target, name: str, data: bytes) -> Description:
+    try:
+        return _image.describe(data, device_arch(target), target.runs_machine_code)
+    except ValueError as error:
+        raise ImageError(f"{name} cannot be loaded: {error}") from None
+
+
+def knows_version(target: Target, ptx: Description) -> bool:
+    """Whether the driver is of the major version that the PTX needs; it checks the minor itself."""
+    return ptx["ptx_version"] // 10 + _CUDA_AHEAD_OF_PTX <= target.driver_version // 1000
+
+
+def runs_ptx(target: Target, ptx: Description) -> bool:
+    if ptx["arch_suffix"]:
+        return runs_cubin(target, ptx)
+    return ptx["arch"] <= device_arch(target)
+
+
+def runs_cubin(target: Target, cubin: Description) -> bool:
+    built, device = cubin["arch"], device_arch(target)
+    compatible = built == device if cubin["arch_suffix"] == "a" else built // 10 == device // 10
+    return target.runs_machine_code and compatible and built <= device
+
+
+def _only_on_a_gpu(name: str, what: str) -> NotSupportedError:
+    return NotSupportedError(
+        f"{name} is {what}, which the CPU device cannot run: it takes PTX (from `nvcc -ptx`) and "
+        "CUDA C++ source"
+    )
+
+
+def _describe_fatbin(target: Target, name: str, data: bytes) -> Description | None:
+    """None if it holds only LTO-IR."""
+    entries = _image.entries(data)
+    chosen = _image.choose(data, device_arch(target), target.runs_machine_code)
+    if chosen is None and not target.runs_machine_code:
+        chosen = _image.choose(data, 0, False)  # the CPU device goes by instructions, not targets
+        if chosen is None:
+            raise _only_on_a_gpu(name, "a fatbin with no PTX, only a cubin or LTO-IR")
+        return _image.describe(data, 0, False)
+    if chosen is None and any(entry["kind"] == "ltoir" for entry in entries):
+        return None
+    description = describe(target, name, data)
+    untyped = any(kernel["origin"] == "none" for kernel in description["kernels"])
+    if untyped and description["kind"] == "cubin" and _image.choose(data, 0, False) is not None:
+        # PTX at least tells integers from floating point.
+        merging.adopt_types(description, [_image.describe(data, 0, False)])
+    return description
+
+
+def read_unit(target: Target, name: str, data: bytes) -> Unit:
+    """Validates an image of any kind that can be loaded or linked on the device."""
+    kind, data = recognise(data)
+    description = None
+    if kind == "unknown":
+        raise _not_an_image(name, data)
+    try:
+        if kind in ("ptx", "cubin"):
+            description = describe(target, name, data)
+        elif kind == "fatbin":
+            description = _describe_fatbin(target, name, data)
+        elif kind != "ltoir":
+            _image.entries(data)
+    except ValueError as error:
+        raise ImageError(f"{name} cannot be loaded: {error}") from None
+    if kind not in ("ptx", "fatbin") and not target.runs_machine_code:
+        raise _only_on_a_gpu(name, NOUNS[kind])
+    if description and not knows_version(target, description):
+        version = "{}.{}".format(*divmod(description["ptx_version"], 10))
+        raise ImageError(
+            f"{name} is PTX {version}, which is newer than this driver (CUDA "
+            f"{target.driver_version // 1000}): build it with an older toolkit, or update the driver"
+        )
+    if description and kind == "cubin" and not runs_cubin(target, description):
+        raise ImageError(
+            f"{name} is a cubin for sm_{description['arch']}{description['arch_suffix']}, but the "
+            f"device is sm_{device_arch(target)}: build it with -arch=sm_{device_arch(target)}"
+        )
+    return image_unit(name, kind, data, description)
+
+
+def _not_an_image(name: str, data: bytes) -> ImageError:
+    decoded = text.decode(data[: 1 << 16]) or ""
+    advice = ""
+    if not data:
+        advice = ": it is empty"
+    elif "__global__" in decoded or "__device__" in decoded or "__constant__" in decoded:
+        advice = ": it looks like CUDA C++, which compile() takes"
+    elif decoded and len(decoded) < 4096 and "\n" not in decoded:
+        advice = f": if {decoded!r} is a path, use Module.from_file"
+    return ImageError(f"{name} is not PTX, a cubin or a fatbin{advice}")
+
+
+def code_for(target: Target, unit: Unit) -> bytes:
+    """What the driver is given. The CPU device gets a fatbin's PTX."""
+    if unit.kind != "fatbin" or target.runs_machine_code or not unit.description:
+        return unit.data
+    try:
+        ptx = _image.extract(unit.data, unit.description["entry"] or 0)
+    except ValueError as error:
+        raise ImageError(f"{unit.name} cannot be loaded: {error}") from None
+    if ptx is None:
+        raise NotSupportedError(
+            f"the PTX in {unit.name} is compressed: install libzstd and liblz4, or build it with "
+            "`nvcc --no-compress`"
+        )
+    return ptx

@@ -1,0 +1,87 @@
+"""Links with nvJitLink. It can crash on bad input, so each link has a process of its own."""
+
+from __future__ import annotations
+
+import hashlib
+import marshal
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Sequence
+
+from cuda_ext import _compiler, _image
+from cuda_ext._build import cache, images, prototypes, text
+from cuda_ext._build.dependencies import Dependencies, stamp
+from cuda_ext._build.link_options import LTO
+from cuda_ext._build.nvrtc import compile_error
+from cuda_ext._build.toolchain import find_library
+from cuda_ext._build.unit import Unit
+from cuda_ext._core import NotSupportedError
+from cuda_ext._specs import Target
+
+# nvJitLinkInputType
+_INPUT_TYPES = {"cubin": 1, "ptx": 2, "ltoir": 3, "fatbin": 4, "object": 5, "archive": 6}
+_WORKER = os.path.join(os.path.dirname(__file__), "jitlink_worker.py")
+
+
+def _run(library: str, units: Sequence[Unit], options: Sequence[str]) -> tuple[bytes, str]:
+    inputs = tuple(
+        (_INPUT_TYPES[unit.kind], text.encode(unit.name), unit.data + b"\0" * (unit.kind == "ptx"))
+        for unit in units
+    )
+    request = (os.fsencode(library), tuple(map(text.encode, options)), inputs, "-ptx" in options)
+    try:
+        done = subprocess.run(
+            [sys.executable, "-I", "-S", _WORKER, _compiler.__file__],
+            input=marshal.dumps(request),
+            capture_output=True,
+            check=False,
+        )
+    except OSError as error:
+        raise NotSupportedError(f"nvJitLink needs a Python process of its own: {error}") from None
+    log = text.log_text(done.stderr)
+    if done.returncode or not done.stdout:
+        raise compile_error(
+            "", f"{log}\nerror: nvJitLink crashed (status {done.returncode})".strip()
+        )
+    code, image, errors, notes = marshal.loads(done.stdout)
+    log = "\n".join(filter(None, (text.log_text(errors), log, text.log_text(notes))))
+    # It reports success after some errors, and writes some of them only to stderr.
+    if code or not image or re.search(r"^(\w+ )?(error|fatal)\b", log, re.MULTILINE):
+        raise compile_error("", log or f"error: nvJitLink failed with code {code}")
+    return image, log
+
+
+def _has_ltoir(unit: Unit) -> bool:
+    if unit.kind in ("fatbin", "object", "archive"):
+        entries = _image.entries(unit.data)
+        with_ltoir = {entry["unit"] for entry in entries if entry["kind"] == "ltoir"}
+        return all(entry["unit"] in with_ltoir for entry in entries)
+    return unit.kind == "ltoir"
+
+
+def _check_calls_within_lto(library: str, units: Sequence[Unit], arch: str) -> None:
+    optimised = [unit for unit in units if _has_ltoir(unit)]
+    if len(optimised) > 1 or any(unit.kind == "archive" for unit in optimised):
+        ptx, _ = _run(library, optimised, [arch, LTO, "-ptx"])
+        if complaints := prototypes.mismatches_after_lto(ptx):
+            raise compile_error("", "\n".join(complaints))
+
+
+def link(target: Target, units: Sequence[Unit], options: Sequence[str]) -> tuple[bytes, str]:
+    """The cubin and the log. A CompileError carries only the log."""
+    specific = any(unit.description and unit.description["arch_suffix"] == "a" for unit in units)
+    arch = f"-arch=sm_{images.device_arch(target)}{'a' * specific}"
+    contents = [(unit.name, hashlib.sha256(unit.data).digest()) for unit in units]
+    key = cache.make_key("link", target.driver_version // 1000, arch, list(options), contents)
+    if parts := cache.load(key, 2):
+        return parts[0], text.log_text(parts[1])
+    library = find_library("nvJitLink", target.driver_version)
+    made_from = Dependencies()
+    made_from.stamps[library] = stamp(library)
+    image, log = _run(library, units, [arch, *options])
+    if LTO in options:
+        _check_calls_within_lto(library, units, arch)
+    cache.store(key, [image, text.encode(log)], made_from)
+    return image, log

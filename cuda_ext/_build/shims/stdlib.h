@@ -1,0 +1,3 @@
+// malloc, free and abs are built in.
+#pragma once
+#include <stddef.h>

@@ -1,0 +1,220 @@
+"""Learns a source's types from the DWARF of a throw-away debug build.
+
+DWARF has no alignments, and leaves out the layout of a struct that the code never looks into. A
+probe supplies both: a kernel, added to that build alone, that uses a box holding the type.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+
+from cuda_ext import _compiler, _image
+from cuda_ext._build import cache, merging, nvrtc
+from cuda_ext._build.dependencies import Dependencies
+from cuda_ext._build.dtypes import TypeGraph
+from cuda_ext._build.toolchain import Toolchain, open_toolchain
+from cuda_ext._build.unit import Recipe, to_json
+from cuda_ext._schema import Description
+
+# These steer only the back end, and some of them fail with -G or drop its types.
+_BACK_END_OPTION = re.compile(
+    r"--?(Xptxas|ptxas-options|dopt|Ofc|Ofast-compile|maxrregcount|lineinfo|generate-line-info|G|"
+    r"device-debug|split-compile|time|fdevice-time-trace|opt-info|optimization-info|"
+    r"(create-|use-)?pch[\w-]*)(=.*)?"
+)
+_BOX = """
+#line 1 "<probes>"
+template <class __cx_T, class = void> struct __cx_box { char __cx_align[1]; };
+template <bool> struct __cx_if {};
+template <> struct __cx_if<true> { typedef void __cx_void; };
+template <class __cx_T, bool = __is_abstract(__cx_T)> struct __cx_concrete : __cx_if<true> {};
+template <class __cx_T> struct __cx_concrete<__cx_T, true> {};
+template <class __cx_T, decltype(sizeof 0)> struct __cx_sized : __cx_concrete<__cx_T> {};
+template <class __cx_T>
+struct __cx_box<__cx_T, typename __cx_sized<__cx_T, sizeof(__cx_T)>::__cx_void> {
+    char __cx_align[alignof(__cx_T)];
+    __cx_T __cx_value;
+};
+template <class __cx_T> __device__ __cx_T *__cx_address(const volatile __cx_T &);
+template <class __cx_T> struct __cx_pointee;
+template <class __cx_T> struct __cx_pointee<__cx_T *> { typedef __cx_T __cx_type; };
+template <int __cx_n, class __cx_T, class... __cx_Ts>
+struct __cx_nth : __cx_nth<__cx_n - 1, __cx_Ts...> {};
+template <class __cx_T, class... __cx_Ts>
+struct __cx_nth<0, __cx_T, __cx_Ts...> { typedef __cx_T __cx_type; };
+template <int __cx_n, class... __cx_Ts>
+__device__ typename __cx_nth<__cx_n, __cx_Ts...>::__cx_type &__cx_param(void (*)(__cx_Ts...));
+"""
+_PROBE_PREFIX = "__cx_probe_"
+_DEFINED_STRUCT = re.compile(
+    r"(>\s*|\benum\s+)?\b(?:struct|class|union)\s+(?:\w+\s*\([^{};]*\)\s*)?(\w+)\s*(?:final\s*)?"
+    r"(?:\{|:(?!:))|\btypedef\s+struct\b[^{};]*\{[^{}]*\}\s*(\w+)\s*;"
+)
+_POINTED_TO = re.compile(r"\b(\w+)\s*(?:const\s*)?[*&]")
+_MAX_GUESSES = 64
+_MAX_SINGLE_PROBES = 16
+
+# Two ways to write a type. DWARF's name for it may lack its namespace, so the first goes through
+# the kernel or variable that uses it, which fails only for overloads and private members.
+_Spellings = tuple[str, str]
+
+
+def _probes(names: Sequence[str]) -> str:
+    kernels = (
+        f'extern "C" __global__ void {_PROBE_PREFIX}{number}(__cx_box< {name} > *__cx_p) '
+        "{ __cx_p->__cx_align[0] = 0; }\n"
+        for number, name in enumerate(names)
+    )
+    return _BOX + "".join(kernels) if names else ""
+
+
+def _guessed_probes(code: str) -> str:
+    """Probes for the structs that seem to be pointed to, which saves most sources a second pass.
+
+    A guess may not name anything at file scope. Qualified lookup then falls back on the namespace
+    here, where the name is an incomplete type.
+    """
+    found = _DEFINED_STRUCT.findall(code)
+    defined = {name or alias for prefix, name, alias in found if not prefix}
+    names = (
+        sorted(defined.intersection(_POINTED_TO.findall(code)))[:_MAX_GUESSES] if defined else []
+    )
+    if not names:
+        return ""
+    stand_ins = "".join(f"struct {name}; " for name in names)
+    return f"namespace __cx_absent {{ {stand_ins}}}\nusing namespace __cx_absent;\n" + _probes(
+        [f"::{name}" for name in names]
+    )
+
+
+def _start(toolchain: Toolchain, recipe: Recipe, probes: str) -> _compiler.Job:
+    options = [each for each in recipe["options"] if not _BACK_END_OPTION.fullmatch(each)]
+    if {"-G", "--device-debug"}.isdisjoint(recipe["options"]):
+        options.append("-U__CUDACC_DEBUG__")  # or the two builds could see different structs
+    options += [f"-arch=compute_{recipe['arch']}", "-G", "-w"]
+    return nvrtc.start(toolchain, recipe, options, probes)
+
+
+class _Build:
+    """A finished debug build: its description, or why there is none."""
+
+    def __init__(self, job: _compiler.Job) -> None:
+        self.description: Description | None = None
+        self.probed: dict[int, int] = {}  # from the number of a probe to its type
+        output = nvrtc.finish(job)
+        self.problem = output.error and (output.log or output.error)
+        if self.problem:
+            return
+        try:
+            description = _image.describe(output.ptx)
+        except ValueError as error:
+            self.problem = str(error)
+            return
+        self.problem = description["dwarf_error"]
+        if not self.problem:
+            self.description = description
+            self._read_probes(description)
+
+    def _read_probes(self, description: Description) -> None:
+        graph = TypeGraph(description["types"])
+        for kernel in description["kernels"]:
+            if not kernel["entry"].startswith(_PROBE_PREFIX):
+                continue
+            pointer = kernel["params"][0]["type"]
+            if pointer is None:
+                continue
+            members = graph.resolve(graph.target(pointer))["members"]
+            box = {member["name"]: member["type"] for member in members}
+            if "__cx_value" in box:
+                value = box["__cx_value"]
+                graph.resolve(value)["align"] = graph.resolve(box["__cx_align"])["count"]
+                self.probed[int(kernel["entry"].removeprefix(_PROBE_PREFIX))] = value
+
+
+class TypePass:
+    """Starts when it is made, so that it runs beside the real compile."""
+
+    def __init__(self, toolchain: Toolchain, recipe: Recipe) -> None:
+        self._toolchain, self._recipe = toolchain, recipe
+        self._code = "\n".join([recipe["source"], *recipe["headers"].values()])
+        self._guesses = _guessed_probes(self._code)
+        self._job = _start(toolchain, recipe, self._guesses)
+
+    def _run(self, probes: str) -> _Build:
+        return _Build(_start(self._toolchain, self._recipe, probes))
+
+    def _pointees(self, debug: Description) -> dict[_Spellings, bool]:
+        """The structs that are pointed to, and whether each needs a probe."""
+        graph = TypeGraph(debug["types"])
+        roots = [(each["type"], f"::{each['name']}") for each in debug["variables"]]
+        for kernel in debug["kernels"]:
+            if not kernel["entry"].startswith(_PROBE_PREFIX):
+                for position, param in enumerate(kernel["params"]):
+                    roots.append((param["type"], f"__cx_param<{position}>(&::{kernel['name']})"))
+        sets_alignment = bool(re.search(r"align|pack", self._code, re.IGNORECASE))
+        pointees = {}
+        typed_roots = ((index, value) for index, value in roots if index is not None)
+        for index, value in graph.pointed_to(typed_roots).items():
+            node = graph.resolve(index)
+            unsure = sets_alignment and not node["align"] and not graph.is_builtin(index)
+            spellings = (
+                f"__cx_pointee<decltype(__cx_address({value}))>::__cx_type",
+                graph.name(index).removeprefix("const ").replace("(anonymous namespace)::", ""),
+            )
+            pointees[spellings] = unsure or not node["size"]
+        return pointees
+
+    def _complete(self, build: _Build) -> _Build:
+        """Builds again with more probes, if the guesses left a struct that is pointed to unknown."""
+        pointees = self._pointees(build.description) if build.description else {}
+        if not any(pointees.values()):
+            return build
+        for spellings in zip(*pointees, strict=True):
+            attempt = self._run(_probes(spellings))
+            if attempt.description:
+                return attempt
+        # A private or local type cannot be named, and must not spoil it for the others.
+        working: list[str] = []
+        for spellings in sorted(pointees, key=lambda each: not pointees[each])[:_MAX_SINGLE_PROBES]:
+            for spelling in spellings:
+                attempt = self._run(_probes([*working, spelling]))
+                if attempt.description:
+                    build = attempt
+                    working.append(spelling)
+                    break
+        return build
+
+    def apply_to(self, description: Description) -> str:
+        """Gives the real build's description its types. Returns a warning, or ""."""
+        build = _Build(self._job)
+        if not build.description and self._guesses:
+            build = self._run("")
+        build = self._complete(build)
+        if build.description:
+            differing = merging.adopt_types(description, [build.description])
+            if not differing:
+                return ""
+            build.problem = f"it differs from the real build in {', '.join(differing)}"
+        return (
+            f"types are missing from {self._recipe['name']}, so fewer mistakes can be caught; give "
+            f"signature= and dtype= instead. The debug build that finds them failed: {build.problem}"
+        )
+
+
+def probe_type(driver_version: int, recipe_json: bytes, name: str) -> tuple[TypeGraph, int] | None:
+    """A type that the compiled code does not use, or None if the source has no such type."""
+    key = cache.make_key("probe", driver_version // 1000, recipe_json, name)
+    parts = cache.load(key, 1)
+    if parts is None:
+        toolchain = open_toolchain(driver_version)
+        build = _Build(_start(toolchain, json.loads(recipe_json), _probes([name])))
+        if not build.description or not build.probed:
+            return None
+        parts = [to_json([build.description["types"], build.probed[0]])]
+        made_from = Dependencies()
+        made_from.stamps.update(toolchain.stamps)
+        cache.store(key, parts, made_from)
+    types, index = json.loads(parts[0])
+    return TypeGraph(types), index
