@@ -1,5 +1,5 @@
-/* The lock guards `leased`; whoever set that owns the rest of the chunk, and calls the driver with
- * the lock released. */
+/* The lock guards `leased`, `context` and `forgotten`. Whoever leased a chunk owns the rest, and
+ * calls the driver with the lock released. */
 #include "transfer/chunks.h"
 
 #include <pthread.h>
@@ -32,8 +32,18 @@ static Chunk *lease_next(CUcontext context, int *index)
 void chunks_return(Chunk **leased, int count)
 {
     pthread_mutex_lock(&lock);
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
+        if (leased[i]->forgotten)
+            *leased[i] = (Chunk){0};
         leased[i]->leased = false;
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+static void set_context(Chunk *chunk, CUcontext context)
+{
+    pthread_mutex_lock(&lock);
+    chunk->context = context;
     pthread_mutex_unlock(&lock);
 }
 
@@ -82,7 +92,7 @@ static int lease_new(Transfer *transfer, Lease *lease)
             return transfer_check(transfer, code, "cuMemHostAlloc");
         }
         chunk->memory = memory;
-        chunk->context = transfer->copy->context;
+        set_context(chunk, transfer->copy->context);
         lease->ready[lease->count++] = chunk;
     }
     return 0;
@@ -151,7 +161,7 @@ static void free_chunk(Chunk *chunk)
     if (cu.cuMemFreeHost(chunk->memory) != CUDA_SUCCESS)
         return;
     chunk->memory = NULL;
-    chunk->context = NULL;
+    set_context(chunk, NULL);
 }
 
 void chunks_free(CUcontext context)
@@ -161,4 +171,16 @@ void chunks_free(CUcontext context)
         free_chunk(chunk);
         chunks_return(&chunk, 1);
     }
+}
+
+void chunks_forget(CUcontext context)
+{
+    pthread_mutex_lock(&lock);
+    for (Chunk *chunk = chunks; context && chunk < chunks + MAX_CHUNKS; chunk++) {
+        if (chunk->context == context && chunk->leased)
+            chunk->forgotten = true;
+        else if (chunk->context == context)
+            *chunk = (Chunk){0};
+    }
+    pthread_mutex_unlock(&lock);
 }

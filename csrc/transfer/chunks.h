@@ -14,6 +14,7 @@ typedef struct {
     CUstream stream;              /* where that was recorded */
     CUcontext context;
     bool leased;
+    bool forgotten; /* while leased: to be dropped on its return */
 } Chunk;
 
 /* Leases up to `wanted` chunks that the device is done with, and returns how many: perhaps none.
@@ -24,5 +25,7 @@ void chunks_return(Chunk **leased, int count);
 int chunk_mark_busy(Transfer *transfer, Chunk *chunk, int event);
 /* Frees the chunks of `context` that are not leased. */
 void chunks_free(CUcontext context);
+/* Drops them, with no driver call. */
+void chunks_forget(CUcontext context);
 
 #endif

@@ -16,7 +16,8 @@ typedef struct {
 const char *device_copy_ptx(int kernel);
 const char *device_copy_kernel_name(int kernel);
 
-/* The layouts have one shape and itemsize, are not empty and do not overlap. Source strides may be 0. */
+/* The layouts have one shape and itemsize, are not empty and do not overlap. Source strides may be
+ * 0. */
 void device_copy_plan(DeviceCopyPlan *plan, const Layout *target, const Layout *source);
 /* `item` is host memory, of at most DEVICE_FILL_MAX_ITEMSIZE bytes. */
 void device_fill_plan(DeviceCopyPlan *plan, const Layout *target, const void *item);

@@ -17,8 +17,8 @@
 
 enum { MAX_RING_CHUNKS = 8, MAX_SLOTS = MAX_RING_CHUNKS * CHUNK_EVENTS, HUGE_PAGE = 2 << 20 };
 
-/* DMA runs at half speed on lines that a core still holds in its own cache. So uploads fill the ring
- * with uncached stores, and downloads take a ring larger than those caches together. */
+/* DMA runs at half speed on lines that a core still holds in its own cache. So uploads fill the
+ * ring with uncached stores, and downloads take a ring larger than those caches together. */
 static const size_t UPLOAD_RING_BYTES = 16 << 20;
 static const size_t DOWNLOAD_RING_BYTES = 32 << 20;
 static const size_t RING_BYTES_PER_THREAD = 4 << 20;

@@ -171,3 +171,8 @@ void staging_release(CUcontext context)
 {
     chunks_free(context);
 }
+
+void staging_forget(CUcontext context)
+{
+    chunks_forget(context);
+}

@@ -32,5 +32,7 @@ StagingOutcome staging_download(const StagedCopy *copy);
 
 /* Gives back the pinned chunks and events of `context`; the next copy takes them again. */
 void staging_release(CUcontext context);
+/* The same with no driver call, for a context that was reset and took them with it. */
+void staging_forget(CUcontext context);
 
 #endif
