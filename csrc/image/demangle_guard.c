@@ -169,6 +169,17 @@ static uint64_t walk_arguments(struct walk *walk, uint64_t *longest)
     return total > MAX_LENGTH ? give_up(walk) : total;
 }
 
+/* A constructor, a destructor, or an operator that names no type. */
+static bool accept_special_member(struct walk *walk)
+{
+    if (!walk->at[0] || !text_is_among(walk->at, 2,
+                                       "C1 C2 D0 D1 D2 cl ix pt de aS pl mi ml dv pL mI mL dV pp "
+                                       "mm eq ne lt gt le ge"))
+        return false;
+    walk->at += 2;
+    return true;
+}
+
 /* After the N. Every prefix is remembered, but not the whole. */
 static uint64_t walk_nested_name(struct walk *walk, uint64_t *longest)
 {
@@ -185,8 +196,8 @@ static uint64_t walk_nested_name(struct walk *walk, uint64_t *longest)
             length += walk_arguments(walk, longest);
         else if (accept(walk, "T"))
             length += skip_number(walk) + walk->argument_length;
-        else if (accept(walk, "cl")) /* operator() */
-            length += 2;
+        else if (accept_special_member(walk))
+            length += 2 + (walk->at[-2] < 'a' ? length : 0); /* a constructor repeats a name */
         else
             length += walk_unqualified_name(walk);
         if (*walk->at != 'E')

@@ -107,13 +107,17 @@ static const char *own_name(struct reader *reader, const char *name)
 {
     if (!name || (starts_with(name, "__C") && is_digit(name[3])))
         return "";
-    if (starts_with(name, "__SO_")) /* a class as a base, without its tail padding */
-        name += strlen("__SO_");
-    name = image_copy_text(&reader->image->arena, name, strlen(name));
+    if (starts_with(name, "**128-BIT "))
+        return strstr(name, "UNSIGNED") ? "unsigned __int128" : "__int128";
+    if (starts_with(name, "__SO__")) /* a class as a base, without its tail padding */
+        name = image_format(&reader->image->arena, "_Z%s", name + strlen("__SO__"));
+    else
+        name = image_copy_text(&reader->image->arena, name, strlen(name));
     name = name ? image_type_name(reader->image, name) : NULL;
     return name && strstr(name, "{unnamed type#") && name[strlen(name) - 1] == '}' ? "" : name;
 }
 
+/* Enclosing structs are left out: nvcc 12.0 puts a type inside the first struct that uses it. */
 static const char *qualified_name(struct reader *reader, const struct dwarf_entry *entry)
 {
     const char *name = own_name(reader, entry->name);
@@ -121,8 +125,7 @@ static const char *qualified_name(struct reader *reader, const struct dwarf_entr
         return name;
     for (int hops = 0; name && hops < IMAGE_MAX_NESTING; hops++) {
         entry = entry_at(reader, entry->parent);
-        if (entry->tag != DW_TAG_namespace && entry->tag != DW_TAG_structure_type &&
-            entry->tag != DW_TAG_class_type && entry->tag != DW_TAG_union_type)
+        if (entry->tag != DW_TAG_namespace)
             break;
         if (entry->name && !image_is_hidden_namespace(entry->name))
             name = image_format(&reader->image->arena, "%s::%s", entry->name, name);

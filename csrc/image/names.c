@@ -188,6 +188,7 @@ bool image_is_compiler_made(const struct image_variable *variable)
     bool is_rust_literal =
         starts_with(entry, "alloc_") && strspn(entry + strlen("alloc_"), "0123456789abcdef") == 32;
     bool is_temporary = starts_with(entry, "__T") && is_digit(entry[3]);
-    return is_rust_literal || is_temporary || strchr(entry, '$') || strstr(name, "::__func__") ||
+    return is_rust_literal || is_temporary || starts_with(name, "nv::target::") ||
+           strchr(entry, '$') || strstr(name, "::__func__") ||
            strstr(name, "::__PRETTY_FUNCTION__") || strstr(name, "::string literal");
 }

@@ -36,7 +36,7 @@ static const char *skip_word(const char *at, const char *end)
     return at;
 }
 
-static void read_token(struct lexer *lexer, const char *at)
+void image_lexer_seek(struct lexer *lexer, const char *at)
 {
     const char *end = lexer->end;
     at = skip_blanks(at, end);
@@ -71,17 +71,17 @@ void image_lexer_start(struct lexer *lexer, struct image_arena *arena, struct im
 {
     const char *start = bytes.size ? (const char *)bytes.data : "";
     *lexer = (struct lexer){.arena = arena, .start = start, .end = start + bytes.size};
-    read_token(lexer, start);
+    image_lexer_seek(lexer, start);
 }
 
 void image_lexer_next(struct lexer *lexer)
 {
-    read_token(lexer, lexer->text + lexer->length);
+    image_lexer_seek(lexer, lexer->text + lexer->length);
 }
 
 void image_lexer_skip_line(struct lexer *lexer)
 {
-    read_token(lexer, end_of_line(lexer->text, lexer->end));
+    image_lexer_seek(lexer, end_of_line(lexer->text, lexer->end));
 }
 
 int image_lexer_expected(const struct lexer *lexer, const char *what)

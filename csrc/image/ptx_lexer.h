@@ -24,6 +24,7 @@ struct lexer {
 };
 
 void image_lexer_start(struct lexer *lexer, struct image_arena *arena, struct image_bytes bytes);
+void image_lexer_seek(struct lexer *lexer, const char *at);
 void image_lexer_next(struct lexer *lexer);
 void image_lexer_skip_line(struct lexer *lexer);
 

@@ -39,6 +39,38 @@ static int read_value(struct ptx_sections *sections, struct lexer *lexer,
     return 0;
 }
 
+/* Nearly all of the data is lines like `.b8 102,111,0`, which are read here without tokens. Stops
+ * before the first line that is anything else. */
+static int read_plain_bytes(struct ptx_sections *sections, struct lexer *lexer,
+                            enum dwarf_section section)
+{
+    enum { LONGEST_LINE = 256 };
+    const char *line = lexer->text;
+    while (lexer->end - line > LONGEST_LINE + 4 && memcmp(line, ".b8 ", 4) == 0) {
+        size_t count = sections->data[section].count;
+        if (count + LONGEST_LINE > sections->data[section].capacity &&
+            image_reserve(lexer->arena, (void *)&sections->data[section].items,
+                          &sections->data[section].capacity, count + LONGEST_LINE, 1) < 0)
+            return -1;
+        const char *at = line + 3;
+        do {
+            unsigned value = 0;
+            const char *first = ++at;
+            while (at < first + 3 && is_digit(*at))
+                value = 10 * value + (unsigned)(*at++ - '0');
+            if (at == first || (*first == '0' && at > first + 1)) /* not a decimal number */
+                at = line;
+            sections->data[section].items[count++] = (uint8_t)value;
+        } while (*at == ',' && at - line < LONGEST_LINE - 4);
+        if (at[0] != '\n' || at[1] != '.')
+            break;
+        sections->data[section].count = count;
+        line = at + 1;
+    }
+    image_lexer_seek(lexer, line);
+    return 0;
+}
+
 static int read_line(struct ptx_sections *sections, struct lexer *lexer, enum dwarf_section section)
 {
     if (lexer->kind == TOKEN_NAME) {
@@ -62,6 +94,16 @@ static int read_line(struct ptx_sections *sections, struct lexer *lexer, enum dw
     return 0;
 }
 
+/* Goes to the next '}', unless a comment or string might hold it. */
+static void skip_plain_data(struct lexer *lexer)
+{
+    const char *close = memchr(lexer->text, '}', (size_t)(lexer->end - lexer->text));
+    size_t length = close ? (size_t)(close - lexer->text) : 0;
+    if (close && !memchr(lexer->text, '/', length) && !memchr(lexer->text, '"', length) &&
+        !memchr(lexer->text, '#', length))
+        image_lexer_seek(lexer, close);
+}
+
 int image_read_ptx_section(struct ptx_sections *sections, struct lexer *lexer)
 {
     enum dwarf_section section = image_dwarf_section(lexer->text, lexer->length);
@@ -70,12 +112,15 @@ int image_read_ptx_section(struct ptx_sections *sections, struct lexer *lexer)
             return image_lexer_expected(lexer, "'{' after .section");
         image_lexer_next(lexer);
     }
+    if (section == DWARF_SECTION_COUNT)
+        skip_plain_data(lexer);
     while (!lexer_accept(lexer, "}")) {
         if (lexer_stopped(lexer))
             return image_lexer_expected(lexer, "the '}' of a section");
         if (section == DWARF_SECTION_COUNT)
             image_lexer_next(lexer);
-        else if (read_line(sections, lexer, section) < 0)
+        else if (read_plain_bytes(sections, lexer, section) < 0 ||
+                 read_line(sections, lexer, section) < 0)
             return -1;
     }
     return 0;

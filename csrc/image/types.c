@@ -171,7 +171,9 @@ static const char *spell(struct image *image, const struct image_type *type)
             end += type->count ? snprintf(end, MOST_PER_LEVEL, "[%" PRIu64 "]", type->count)
                                : snprintf(end, MOST_PER_LEVEL, "[]");
         } else {
-            const char *qualifier = !is_const ? "" : start < end ? "const " : "const";
+            const char *qualifier = !is_const                      ? ""
+                                    : start < end && *start != '[' ? "const "
+                                                                   : "const";
             for (size_t i = strlen(qualifier); i > 0; i--)
                 *--start = qualifier[i - 1];
             *--start = type->kind == IMAGE_TYPE_POINTER ? '*' : '&';
