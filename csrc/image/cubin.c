@@ -207,7 +207,7 @@ static int read_kernel_info(struct reader *reader, const char *name, struct imag
         return 0;
     image_params *params = &reader->image->kernels.items[number - 1].params;
     while (records.size) {
-        struct record record;
+        struct record record = {0};
         if (next_record(reader, &records, &record) < 0)
             return -1;
         if ((record.tag == INFO_PARAM || record.tag == INFO_LARGE_PARAM) &&
@@ -225,7 +225,7 @@ static int read_kernel_info(struct reader *reader, const char *name, struct imag
 static int read_compatibility(struct reader *reader, struct image_bytes records)
 {
     while (records.size) {
-        struct record record;
+        struct record record = {0};
         if (next_record(reader, &records, &record) < 0)
             return -1;
         if (record.tag == COMPAT_ARCH_SPECIFIC && record.value.size && record.value.data[0])

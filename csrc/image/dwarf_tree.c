@@ -337,7 +337,7 @@ static int read_entries(struct reader *reader)
         }
         size_t number =
             image_table_get(&reader->abbreviation_numbers, (const char *)key, sizeof key);
-        if (!number)
+        if (!number || number > reader->abbreviations.count)
             return image_fail(reader->arena, "an entry has no abbreviation");
         const struct abbreviation *abbreviation = &reader->abbreviations.items[number - 1];
         uint32_t index = (uint32_t)tree->count;

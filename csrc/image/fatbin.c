@@ -111,8 +111,9 @@ static int read_entries(struct image *image, struct image_bytes rest)
     return 0;
 }
 
-int image_read_fatbins(struct image *image, struct image_bytes rest)
+int image_read_fatbins(struct image *image, struct image_bytes bytes)
 {
+    struct image_bytes rest = bytes;
     while (image_is_fatbin(rest)) {
         struct fatbin_header header;
         if (rest.size < sizeof header)

@@ -31,18 +31,22 @@ enum image_kind image_recognise(struct image_bytes bytes)
     return image_is_ptx(bytes) ? IMAGE_PTX : image_elf_kind(bytes);
 }
 
+/* The system calls that the driver links into any module. */
+static bool driver_defines(const char *entry)
+{
+    return text_is_among(entry, strlen(entry),
+                         "vprintf vfprintf __assertfail malloc free __profile cudaGraphLaunch "
+                         "cudaGraphSetConditional") ||
+           starts_with(entry, "cudaGraphKernelNode") || starts_with(entry, "__cuda_syscall") ||
+           starts_with(entry, ".nv.") ||
+           (starts_with(entry, "cnp") && entry[3] >= 'A' && entry[3] <= 'Z');
+}
+
 int image_note_import(struct image *image, const char *entry)
 {
-    size_t length = strlen(entry);
-    if (text_is_among(entry, length, "vprintf __assertfail")) {
-        image->prints = true;
+    image->prints |= text_is_among(entry, strlen(entry), "vprintf vfprintf __assertfail");
+    if (driver_defines(entry))
         return 0;
-    }
-    if (text_is_among(entry, length,
-                      "malloc free __profile cudaGraphLaunch "
-                      "cudaGraphSetConditional") ||
-        starts_with(entry, "__cuda_syscall") || starts_with(entry, ".nv."))
-        return 0; /* the driver has these too */
     const char **slot = (const char **)IMAGE_APPEND(&image->arena, image->undefined);
     if (!slot)
         return -1;

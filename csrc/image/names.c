@@ -188,7 +188,10 @@ bool image_is_compiler_made(const struct image_variable *variable)
     bool is_rust_literal =
         starts_with(entry, "alloc_") && strspn(entry + strlen("alloc_"), "0123456789abcdef") == 32;
     bool is_temporary = starts_with(entry, "__T") && is_digit(entry[3]);
-    return is_rust_literal || is_temporary || starts_with(name, "nv::target::") ||
-           strchr(entry, '$') || strstr(name, "::__func__") ||
+    bool is_device_runtimes =
+        starts_with(entry, "cudartError") || starts_with(entry, "__CNPRT_") ||
+        text_is_among(entry, strlen(entry), "set_kernel32 set_kernel64 cpy_kernel32 cpy_kernel64");
+    return is_rust_literal || is_device_runtimes || is_temporary ||
+           starts_with(name, "nv::target::") || strchr(entry, '$') || strstr(name, "::__func__") ||
            strstr(name, "::__PRETTY_FUNCTION__") || strstr(name, "::string literal");
 }

@@ -119,7 +119,7 @@ static int read_alignment(struct lexer *lexer, struct specifiers *specifiers)
 
 static int read_specifiers(struct lexer *lexer, struct specifiers *specifiers)
 {
-    *specifiers = (struct specifiers){.lanes = 1};
+    *specifiers = (struct specifiers){.type = "", .lanes = 1};
     while (lexer->kind == TOKEN_DIRECTIVE) {
         if (lexer_accept(lexer, ".align")) {
             if (read_alignment(lexer, specifiers) < 0)
@@ -142,7 +142,7 @@ static int read_specifiers(struct lexer *lexer, struct specifiers *specifiers)
         specifiers->is_address |= lexer_at(lexer, ".ptr");
         image_lexer_next(lexer);
     }
-    return specifiers->type ? 0 : image_lexer_expected(lexer, "a type");
+    return specifiers->element_size ? 0 : image_lexer_expected(lexer, "a type");
 }
 
 static const char *read_name(struct lexer *lexer)
@@ -233,6 +233,19 @@ static int add_variable(struct reader *reader, const struct declarator *declarat
     return 0;
 }
 
+/* A directive from a later PTX may have no semicolon, so a declaration also ends it. */
+static int skip_statement(struct lexer *lexer)
+{
+    while (!lexer_accept(lexer, ";")) {
+        if (lexer_stopped(lexer))
+            return image_lexer_expected(lexer, "';'");
+        image_lexer_next(lexer);
+        if (text_is_among(lexer->text, lexer->length, ".visible .extern .weak .entry .func"))
+            break;
+    }
+    return 0;
+}
+
 static int read_variables(struct reader *reader, enum image_space space, bool is_extern)
 {
     struct lexer *lexer = &reader->lexer;
@@ -246,8 +259,11 @@ static int read_variables(struct reader *reader, enum image_space space, bool is
     do {
         struct declarator declarator;
         uint64_t items = 0;
-        if (read_declarator(lexer, &specifiers, &declarator) < 0 ||
-            (lexer_accept(lexer, "=") && read_initializer(reader, &items) < 0) ||
+        if (read_declarator(lexer, &specifiers, &declarator) < 0)
+            return -1;
+        if (lexer_at(lexer, "<")) /* numbered names, as for registers: ptxas gives them no symbol */
+            return skip_statement(lexer);
+        if ((lexer_accept(lexer, "=") && read_initializer(reader, &items) < 0) ||
             (declarator.is_unsized && scale_size(lexer, &declarator, items) < 0) ||
             (is_memory && add_variable(reader, &declarator, space, is_extern) < 0))
             return -1;
@@ -380,16 +396,6 @@ static int read_function(struct reader *reader, enum symbol_kind kind, enum imag
     return function.is_defined ? read_body(reader) : 0;
 }
 
-static int skip_statement(struct lexer *lexer)
-{
-    while (!lexer_accept(lexer, ";")) {
-        if (lexer_stopped(lexer))
-            return image_lexer_expected(lexer, "';'");
-        image_lexer_next(lexer);
-    }
-    return 0;
-}
-
 static int read_alias(struct reader *reader)
 {
     struct symbol *alias = reader->lexer.kind == TOKEN_NAME
@@ -466,7 +472,7 @@ static int read_statement(struct reader *reader)
 
     /* The state space need not come first, as in `.align 4 .global .u32 x`. */
     struct lexer ahead = *lexer;
-    while (ahead.kind == TOKEN_DIRECTIVE || ahead.kind == TOKEN_NUMBER) {
+    for (int i = 0; i < 8 && (ahead.kind == TOKEN_DIRECTIVE || ahead.kind == TOKEN_NUMBER); i++) {
         if (lexer_at(&ahead, ".global") || lexer_at(&ahead, ".const"))
             return read_variables(
                 reader, lexer_at(&ahead, ".const") ? IMAGE_CONSTANT : IMAGE_GLOBAL, is_extern);

@@ -36,6 +36,16 @@ static const char *skip_word(const char *at, const char *end)
     return at;
 }
 
+/* Compilers escape a quote in a path, but ptxas also lets a string end in a backslash. */
+static const char *closing_quote(const char *at, const char *end)
+{
+    const char *escaped = NULL;
+    for (; at < end && *at != '"' && !(escaped && *at == '\n'); at++)
+        if (*at == '\\' && end - at > 1 && *++at == '"')
+            escaped = at;
+    return at < end && *at == '"' ? at : escaped;
+}
+
 void image_lexer_seek(struct lexer *lexer, const char *at)
 {
     const char *end = lexer->end;
@@ -53,11 +63,9 @@ void image_lexer_seek(struct lexer *lexer, const char *at)
         while (lexer->kind == TOKEN_DIRECTIVE && end - at > 2 && at[0] == ':' && at[1] == ':')
             at = skip_word(at + 2, end);
     } else if (*at == '"') {
-        const char *close = at + 1;
-        while (close < end && *close != '"')
-            close += *close == '\\' && end - close > 1 ? 2 : 1;
-        lexer->kind = close < end ? TOKEN_STRING : TOKEN_INVALID;
-        at = close < end ? close + 1 : at;
+        const char *close = closing_quote(at + 1, end);
+        lexer->kind = close ? TOKEN_STRING : TOKEN_INVALID;
+        at = close ? close + 1 : at;
     } else if (*at > ' ' && *at <= '~' && !(*at == '/' && end - at > 1 && at[1] == '*')) {
         lexer->kind = TOKEN_MARK;
         at++;
