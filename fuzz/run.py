@@ -1,0 +1,147 @@
+"""Fuzz the image readers under ASan and UBSan. Needs clang and nvcc.
+
+python fuzz/run.py [--seconds 600] [ptx elf fatbin dwarf signature names]
+
+A finding stops the run and is saved in build/fuzz/; pass it to the harness there to replay it.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+BUILD = HERE.parent / "build" / "fuzz"
+CSRC = HERE.parent / "csrc"
+FLAGS = ["-std=c11", "-D_GNU_SOURCE", "-g", "-O1", f"-I{CSRC}", "-fno-sanitize-recover=all"]
+DWARF_DIVIDER = b"\xff====\xff"
+
+
+def nvcc(*options: str) -> bytes:
+    output = BUILD / "nvcc.out"
+    compiler = shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc"
+    subprocess.run([compiler, "-w", *options, HERE / "seed.cu", "-o", output], check=True)
+    return output.read_bytes()
+
+
+def ptx_seeds() -> Iterator[bytes]:
+    yield nvcc("-ptx", "-G")
+    yield nvcc("-ptx", "-rdc=true", "-lineinfo", "-arch=sm_90a")
+    yield b""".version 8.0 .target sm_90, debug .address_size 64 /* comment */
+        .extern .func (.param .b32 r) vprintf(.param .b64 a, .param .b64 b);
+        .func .attribute(.unified(1, 2)) f; .alias f, vprintf; .pragma "x\\"y";
+        .common .global .v2 .f32 a[][2] = {{1.0, 0f3F800000}}, b[0x10U]; .global .texref t;
+        .weak .entry k(.param .u64 .ptr .global .align 4 p) .maxntid 1, 1 .pragma "z";
+        { .loc 1 2 3, function_name L+1, inlined_at 1 2 3  L0: @!%p ld.shared::cta.u8 %r, [b]; }
+        .section .debug_str { L: .b8 65, 0  M: .b16 M - L .b32 .debug_info + 4 }"""
+
+
+def elf_seeds() -> Iterator[bytes]:
+    yield nvcc("-cubin", "-arch=sm_80")
+    yield nvcc("-cubin", "-arch=sm_90a", "-G", "-rdc=true")
+    host_object = nvcc("-dc")
+    yield host_object
+    yield b"!<arch>\n" + f"{'seed.o/':48}{len(host_object):<10}`\n".encode() + host_object
+
+
+def fatbin_seeds() -> Iterator[bytes]:
+    yield nvcc("-fatbin", "-arch=sm_90", "--no-compress")
+    yield nvcc("-fatbin", "-arch=compute_90", "--no-compress")
+    yield nvcc("-fatbin", "-arch=compute_90", "--compress-mode=speed")
+    yield nvcc("-fatbin", "-rdc=true", "-gencode=arch=compute_80,code=[sm_80,compute_80,lto_80]")
+
+
+def section_bytes(ptx: str, name: str) -> bytes:
+    found = re.search(rf"\.section\s+\.{name}\s*{{(.*?)}}", ptx, re.DOTALL)
+    return b"".join(
+        (int(value) if value.isdigit() else 0).to_bytes(int(bits) // 8, "little")
+        for bits, values in re.findall(r"\.b(\d+) (\S+)", found[1] if found else "")
+        for value in values.split(",")
+    )
+
+
+def dwarf_seeds() -> Iterator[bytes]:
+    for arch in ("sm_80", "sm_100"):
+        ptx = nvcc("-ptx", "-G", f"-arch={arch}").decode()
+        sections = [section_bytes(ptx, f"debug_{name}") for name in ("abbrev", "str", "info")]
+        declarations = re.sub(r"//.*", "", ptx[: ptx.index(".file")])
+        declarations = re.sub(r"(?ms)^{$.*?^}$", "{}", declarations)
+        yield DWARF_DIVIDER.join([*sections, declarations.encode()])
+
+
+def signature_seeds() -> Iterator[bytes]:
+    yield b"float a, const float *__restrict__ x /* in */, unsigned long long n = 1'000 // count"
+    yield b"(slice<const f32> s, std::uint8_t, ::ns::V<T, (1 > 2)> const *const *v, short int &&r)"
+    yield b"template <class T, int N = 3> __global__ void k<T>(double4_32a m[][0x3], half2) { x"
+    yield b"void f(int (*g)(int) noexcept, float (*rows)[3], cuda::std::complex<double> z);"
+    yield b'[[maybe_unused]] struct P p = P<1, 2>{"a,"}, __int128 i __attribute__((unused))'
+
+
+def name_seeds() -> Iterator[bytes]:
+    yield from set(re.findall(rb"(?:_Z|__nv_static_)\w+", nvcc("-ptx", "-G", "-rdc=true")))
+    yield b"_ZN4core3fmt5write17h0123456789abcdefE"
+    yield b"_Z1kIJifPcEEvDpT_"
+    yield b"_Z1kIZ1fIiEvT_EUliE_EvS1_"
+    yield b"_Z1kIiENSt9enable_ifIXsr3std11is_integralIT_EE5valueEvE4typeEPS1_"
+    yield b"_Z1f1AIiiE" + b"".join(b"S_IS%d_S%d_E" % (i, i) for i in range(9))
+
+
+SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
+    "ptx": ptx_seeds,
+    "elf": elf_seeds,
+    "fatbin": fatbin_seeds,
+    "dwarf": dwarf_seeds,
+    "signature": signature_seeds,
+    "names": name_seeds,
+}
+
+
+def build_readers() -> list[Path]:
+    sources = [*sorted(CSRC.glob("image/*.c")), HERE / "checks.c"]
+    sanitizers = "-fsanitize=fuzzer-no-link,address,undefined"
+    subprocess.run(["clang", *FLAGS, sanitizers, "-c", *sources], check=True, cwd=BUILD)
+    return [BUILD / f"{source.stem}.o" for source in sources]
+
+
+def fuzz(target: str, readers: list[Path], seconds: int) -> str:
+    harness, corpus = BUILD / f"fuzz_{target}", BUILD / f"corpus_{target}"
+    sanitizers = "-fsanitize=fuzzer,address,undefined"
+    source = HERE / f"fuzz_{target}.c"
+    subprocess.run(["clang", *FLAGS, sanitizers, source, *readers, "-o", harness], check=True)
+    corpus.mkdir(exist_ok=True)
+    for number, seed in enumerate(SEEDS[target]()):
+        (corpus / f"seed{number}").write_bytes(seed)
+    log = BUILD / f"{target}.log"
+    with log.open("wb") as output:
+        status = subprocess.call(
+            [harness, corpus, f"-max_total_time={seconds}", "-timeout=20", "-print_final_stats=1"],
+            cwd=BUILD,
+            stderr=output,
+            env={**os.environ, "UBSAN_OPTIONS": "print_stacktrace=1"},
+        )
+    if status:
+        raise SystemExit(f"{target}: found a failure; see {log}")
+    runs, edges = re.findall(r"#(\d+)\s+DONE\s+cov: (\d+)", log.read_text(errors="replace"))[-1]
+    return f"{target}: {int(runs):,} inputs in {seconds} s, {edges} edges, no failure"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("targets", nargs="*", metavar="target", help=", ".join(SEEDS))
+    parser.add_argument("--seconds", type=int, default=600, help="for each target")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.targets) - set(SEEDS):
+        parser.error(f"no such target: {', '.join(sorted(unknown))}")
+    BUILD.mkdir(parents=True, exist_ok=True)
+    readers = build_readers()
+    for target in arguments.targets or SEEDS:
+        print(fuzz(target, readers, arguments.seconds), flush=True)
+
+
+if __name__ == "__main__":
+    main()
