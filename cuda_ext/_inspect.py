@@ -1,0 +1,163 @@
+"""Lists the kernels and symbols in a file of device code, with no driver."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from cuda_ext import _image
+from cuda_ext._build import images, text
+from cuda_ext._build.compiling import compile_request
+from cuda_ext._build.request import make_request
+from cuda_ext._core import ImageError
+from cuda_ext._schema import Description, Entry, Kernel, Param, Type, Variable
+from cuda_ext._specs import Target
+
+# Source is compiled to PTX for this device, since there may be no real one to ask.
+_TARGET = Target(compute_capability=(9, 0), runs_machine_code=False, driver_version=13000)
+_ARCH_PREFIXES = {"cubin": "sm", "ptx": "compute", "ltoir": "lto", "unknown": "unknown"}
+
+
+def _declaration(types: list[Type], index: int, name: str) -> str:
+    """The name goes inside the type's spelling: `float (*rows)[3]`."""
+    inner = types[index]
+    while inner["kind"] in ("const", "pointer", "reference", "array"):
+        inner = types[inner["target"] or 0]
+    ctype = types[index]["name"]
+    at = ctype.find(inner["name"]) + len(inner["name"])
+    while at < len(ctype) and ctype[at] not in "[)":
+        at += 1
+    space = " " if name and not ctype[:at].endswith(("*", "&")) else ""
+    return f"{ctype[:at]}{space}{name}{ctype[at:]}"
+
+
+def _parameter(types: list[Type], param: Param) -> str:
+    if param["type"] is not None:
+        return _declaration(types, param["type"], param["name"])
+    if param["ptr"]:
+        return "void *"
+    if param["ptx_type"] and not param["ptx_type"].endswith("[]"):
+        return f".{param['ptx_type']}"
+    return _size(param["size"])
+
+
+def _size(size: int) -> str:
+    return "1 byte" if size == 1 else f"{size} bytes"
+
+
+def _kernel(types: list[Type], kernel: Kernel) -> str:
+    return f"{kernel['name']}({', '.join(_parameter(types, each) for each in kernel['params'])})"
+
+
+def _symbol(types: list[Type], variable: Variable) -> str:
+    index, name = variable["type"], variable["name"]
+    declared = name if index is None else _declaration(types, index, name)
+    return f"{variable['space']:8}  {declared}  ({_size(variable['size'])})"
+
+
+def _section(title: str, lines: list[str]) -> Iterator[str]:
+    yield f"{title}:" if lines else f"{title}: none"
+    yield from (f"  {line}" for line in sorted(lines))
+
+
+def _contents(description: Description) -> Iterator[str]:
+    if not description["readable"]:
+        yield "It is compressed: install libzstd and liblz4 to read it."
+        return
+    types, kernels = description["types"], description["kernels"]
+    variables = [each for each in description["variables"] if not each["internal"]]
+    yield from _section("kernels", [_kernel(types, each) for each in kernels])
+    yield from _section("symbols", [_symbol(types, each) for each in variables])
+    exported = [
+        _image.demangle(each["entry"])
+        for each in description["functions"]
+        if each["defined"] and each["linkage"] == "global"
+    ]
+    if exported:
+        yield from _section("device functions", exported)
+    if description["undefined"]:
+        yield from _section("undefined", list(map(_image.demangle, description["undefined"])))
+    if description["dwarf_error"]:
+        yield f"Types are missing: {description['dwarf_error']}."
+    elif any(each["origin"] == "none" and each["params"] for each in kernels) or any(
+        each["type"] is None for each in variables
+    ):
+        yield "Some types are unknown: give signature= and dtype=, or build with -G."
+
+
+def _arch(entry: Entry) -> str:
+    return f"{_ARCH_PREFIXES[entry['kind']]}_{entry['arch']}{entry['arch_suffix']}"
+
+
+def _container(data: bytes) -> Iterator[str]:
+    units: dict[int, list[tuple[int, Entry]]] = {}
+    for index, entry in enumerate(_image.entries(data)):
+        units.setdefault(entry["unit"], []).append((index, entry))
+    if not units:
+        yield "It holds no device code."
+    for members in units.values():
+        yield ""
+        yield "built for " + ", ".join(_arch(entry) for _, entry in members)
+        # PTX says more about parameters than a cubin does.
+        readable = [
+            (entry["kind"] == "ptx", entry["arch"], index)
+            for index, entry in members
+            if entry["kind"] in ("ptx", "cubin")
+        ]
+        if not readable:
+            yield "Only the linker can read it."
+        elif (code := _image.extract(data, max(readable)[-1])) is None:
+            yield "It is compressed: install libzstd and liblz4 to read it."
+        else:
+            yield from _contents(_image.describe(code))
+
+
+def _source(name: str, data: bytes) -> Iterator[str]:
+    source = text.decode(data)
+    if not source:
+        raise ImageError(f"{name} is neither CUDA C++ nor compiled device code")
+    request = make_request(
+        source,
+        name=" ".join(name.splitlines()),
+        include_dirs=[os.path.dirname(name)],
+        relocatable=True,  # so that it may call what another file defines
+    )
+    unit, _ = compile_request(_TARGET, request)
+    yield f"{name}: CUDA C++ source"
+    if unit.description:
+        yield from _contents(unit.description)
+    yield from unit.warning.splitlines()
+
+
+def _lines(name: str, data: bytes) -> Iterator[str]:
+    kind, data = images.recognise(data)
+    if kind == "unknown":
+        yield from _source(name, data)
+    elif kind == "ltoir":
+        yield f"{name}: LTO-IR, which only the linker can read"
+    elif kind in ("ptx", "cubin"):
+        description = _image.describe(data)
+        version = "PTX {}.{}".format(*divmod(description["ptx_version"], 10))
+        what = "a relocatable cubin" if description["relocatable"] else "a cubin"
+        arch = f"sm_{description['arch']}{description['arch_suffix']}"
+        yield f"{name}: {version if kind == 'ptx' else what} for {arch}"
+        yield from _contents(description)
+    else:
+        yield f"{name}: {images.NOUNS[kind]}"
+        yield from _container(data)
+
+
+def _printable(line: str) -> str:
+    """A name in a file must not be able to steer the terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
+
+
+def report(path: str | os.PathLike[str]) -> str:
+    """Raises OSError, ImageError, or for source also CompileError and NotSupportedError."""
+    name = os.fsdecode(path)
+    with open(name, "rb") as file:
+        data = file.read()
+    try:
+        return "\n".join(map(_printable, _lines(name, data)))
+    except ValueError as error:
+        raise ImageError(f"{name} cannot be read: {error}") from None
