@@ -35,12 +35,7 @@ SANITIZER_FLAGS = [
     "-g1",
 ]
 
-# The wheel that has each header, for a machine with no toolkit.
-HEADER_WHEELS = {
-    "cuda.h": "nvidia-cuda-runtime==13.0.*",
-    "nvrtc.h": "nvidia-cuda-nvrtc==13.0.*",
-    "nvJitLink.h": "nvidia-nvjitlink==13.0.*",
-}
+HEADER_WHEEL = "nvidia-cuda-runtime==13.0.*"  # has cuda.h, for a machine with no toolkit
 
 
 def files(*patterns: str) -> list[str]:
@@ -66,14 +61,14 @@ EXTENSIONS = [
 
 
 def cuda_headers() -> Path | None:
-    """The include folder of a toolkit, or else of NVIDIA's wheels, for CUDA 12 or later."""
+    """The include folder of a toolkit, or else of NVIDIA's wheel, for CUDA 12 or later."""
     nvcc = shutil.which("nvcc")
     roots: list[str | Path | None] = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH")]
     roots += [nvcc and Path(nvcc).resolve().parents[1], "/usr/local/cuda"]
     roots += [Path(entry, "nvidia", "cu13") for entry in sys.path]
     for root in map(Path, filter(None, roots)):
         for folder in (root / "include", *root.glob("targets/*/include")):
-            if all((folder / header).is_file() for header in HEADER_WHEELS):
+            if (folder / "cudaTypedefs.h").is_file():
                 text = (folder / "cuda.h").read_text(errors="replace")
                 version = re.search(r"#define CUDA_VERSION (\d+)", text)
                 if version and int(version[1]) >= 12000:
@@ -131,8 +126,7 @@ class BuildObjects(build_ext):
     def build_extensions(self) -> None:
         headers = cuda_headers()
         if headers is None:
-            wheels = shlex.join(HEADER_WHEELS.values())
-            raise CompileError(f"no CUDA 12 or 13 headers: set CUDA_HOME or `pip install {wheels}`")
+            raise CompileError(f"no CUDA 12 or 13 headers: set CUDA_HOME or install {HEADER_WHEEL}")
         plans = [self.commands_for(ext, headers) for ext in self.extensions]
         commands = {target: command for plan in plans for target, command in plan.items()}
         if self.force:
@@ -170,6 +164,6 @@ setup(
     package_dir={"cuda_ext.kernels": "kernels"},
     ext_modules=[each for each in EXTENSIONS if each.sources],
     cmdclass={"build_ext": BuildObjects},
-    setup_requires=[] if cuda_headers() else list(HEADER_WHEELS.values()),
+    setup_requires=[] if cuda_headers() else [HEADER_WHEEL],
     options={"build": {"build_lib": f"build/{SANITIZE.replace(',', '-')}"}} if SANITIZE else {},
 )
