@@ -1,0 +1,260 @@
+/* Loads, stores and fences. */
+#include "cpu/instructions/vectors.h"
+#include "cpu/ptx/decode.h"
+
+/* `variant` is the number of elements. The address is the first input. */
+static Access access_of(const Instruction *in, AccessKind kind)
+{
+    return (Access){in->space, kind, type_bits(in->type) / 8 * in->variant};
+}
+
+/* Finds each lane's bytes on the host. Lanes nearly always share one mapping, so it is looked up
+ * for the first of them and then tried on all at once. */
+ALWAYS_INLINE int locate(Warp *warp, const Instruction *in, Lanes lanes, AccessKind kind,
+                         char *places[WARP_SIZE])
+{
+    Access access = access_of(in, kind);
+    Slot base = in->operands[in->output_count];
+    uint64_t addresses[WARP_SIZE], mask = address_mask(access.space), offset = in->offset;
+    const void *plane = plane_of(warp, base);
+    if (slot_kind(base) == PLANE_WIDE)
+        for (int lane = 0; lane < WARP_SIZE; lane++)
+            addresses[lane] = (((const uint64_t *)plane)[lane] + offset) & mask;
+    else
+        for (int lane = 0; lane < WARP_SIZE; lane++)
+            addresses[lane] = (((const uint32_t *)plane)[lane] + offset) & mask;
+
+    Mapping mapping;
+    unsigned first = first_lane(lanes);
+    if (map_access(warp, in, first, access, addresses[first], &mapping) < 0)
+        return -1;
+    uint64_t last = mapping.size - access.size, misalignment = access.size - 1, outside = 0;
+    for (int lane = 0; lane < WARP_SIZE; lane++) {
+        uint64_t inside = addresses[lane] - mapping.base;
+        uint64_t wrong = ((inside | (last - inside)) >> 63) | (addresses[lane] & misalignment);
+        outside |= wrong ? lane_bit_uint64_t[lane] : 0;
+        places[lane] = (char *)((uintptr_t)mapping.host + inside);
+    }
+    for (size_t lane = 0; mapping.lane_stride && lane < WARP_SIZE; lane++)
+        places[lane] = (char *)((uintptr_t)places[lane] + lane * mapping.lane_stride);
+    FOR_EACH_LANE (lane, lanes & (Lanes)outside) {
+        places[lane] = map_address(warp, in, lane, access, addresses[lane]);
+        if (!places[lane])
+            return -1;
+    }
+    return 0;
+}
+
+/* Kernels may race, as they may on a GPU; relaxed atomics make that defined here. */
+ALWAYS_INLINE uint64_t load_bytes(const char *place, size_t size)
+{
+    switch (size) {
+    case 1:
+        return __atomic_load_n((const uint8_t *)place, __ATOMIC_RELAXED);
+    case 2:
+        return __atomic_load_n((const uint16_t *)place, __ATOMIC_RELAXED);
+    case 4:
+        return __atomic_load_n((const uint32_t *)place, __ATOMIC_RELAXED);
+    default:
+        return __atomic_load_n((const uint64_t *)place, __ATOMIC_RELAXED);
+    }
+}
+
+ALWAYS_INLINE void store_bytes(void *place, size_t size, uint64_t value)
+{
+    switch (size) {
+    case 1:
+        __atomic_store_n((uint8_t *)place, (uint8_t)value, __ATOMIC_RELAXED);
+        break;
+    case 2:
+        __atomic_store_n((uint16_t *)place, (uint16_t)value, __ATOMIC_RELAXED);
+        break;
+    case 4:
+        __atomic_store_n((uint32_t *)place, (uint32_t)value, __ATOMIC_RELAXED);
+        break;
+    default:
+        __atomic_store_n((uint64_t *)place, value, __ATOMIC_RELAXED);
+        break;
+    }
+}
+
+/* Moves one element for a whole warp whose register is just as wide. */
+ALWAYS_INLINE void move_plane(void *plane, char *const *places, size_t offset, size_t size,
+                              bool store)
+{
+#pragma GCC unroll 8
+    for (int lane = 0; lane < WARP_SIZE; lane++) {
+        if (store)
+            store_bytes(places[lane] + offset, size,
+                        size == 8 ? ((uint64_t *)plane)[lane] : ((uint32_t *)plane)[lane]);
+        else if (size == 8)
+            ((uint64_t *)plane)[lane] = load_bytes(places[lane] + offset, size);
+        else
+            ((uint32_t *)plane)[lane] = (uint32_t)load_bytes(places[lane] + offset, size);
+    }
+}
+
+ALWAYS_INLINE Step transfer(Warp *warp, const Instruction *in, Lanes lanes, size_t size, bool store)
+{
+    char *places[WARP_SIZE];
+    if (locate(warp, in, lanes, store ? ACCESS_WRITE : ACCESS_READ, places) < 0)
+        return STEP_FAULT;
+    bool is_signed = !store && type_is_signed(in->type);
+    for (size_t element = 0; element < in->variant; element++) {
+        Slot slot = in->operands[element + store];
+        size_t offset = element * size;
+        if (lanes == ALL_LANES && slot_kind(slot) == (size == 8 ? PLANE_WIDE : PLANE_NARROW) &&
+            (size >= 4 || !is_signed)) {
+            move_plane(plane_of(warp, slot), places, offset, size, store);
+            continue;
+        }
+        FOR_EACH_LANE (lane, lanes) {
+            if (store) {
+                store_bytes(places[lane] + offset, size, read_lane(warp, slot, lane));
+            } else {
+                uint64_t value = load_bytes(places[lane] + offset, size);
+                write_lane(warp, slot, lane, is_signed ? sign_extend(value, size * 8) : value);
+            }
+        }
+    }
+    return STEP_NEXT;
+}
+
+HANDLER_PAIR(load1, transfer(warp, in, lanes, 1, false))
+HANDLER_PAIR(load2, transfer(warp, in, lanes, 2, false))
+HANDLER_PAIR(load4, transfer(warp, in, lanes, 4, false))
+HANDLER_PAIR(load8, transfer(warp, in, lanes, 8, false))
+HANDLER_PAIR(store1, transfer(warp, in, lanes, 1, true))
+HANDLER_PAIR(store2, transfer(warp, in, lanes, 2, true))
+HANDLER_PAIR(store4, transfer(warp, in, lanes, 4, true))
+HANDLER_PAIR(store8, transfer(warp, in, lanes, 8, true))
+
+static Handler *transfer_handler(Type type, bool store)
+{
+    static HandlerPair handlers[2][4] = {{BOTH(load1), BOTH(load2), BOTH(load4), BOTH(load8)},
+                                         {BOTH(store1), BOTH(store2), BOTH(store4), BOTH(store8)}};
+    return best_handler(handlers[store][__builtin_ctz(type_bits(type) / 8)]);
+}
+
+static Step run_ordered(Warp *warp, const Instruction *in, Lanes lanes)
+{
+    bool store = in->output_count == 0;
+    warp->polled |= !store;
+    atomic_thread_fence(memory_order_acq_rel);
+    Step step = transfer_handler(in->type, store)(warp, in, lanes);
+    atomic_thread_fence(memory_order_acq_rel);
+    return step;
+}
+
+/* Its bounds were checked when it was decoded. */
+static Step run_load_parameter(Warp *warp, const Instruction *in, Lanes lanes)
+{
+    const char *bytes = (const char *)warp->worker->grid->launch->parameters + in->offset;
+    size_t size = type_bits(in->type) / 8;
+    for (size_t element = 0; element < in->variant; element++) {
+        uint64_t value = load_bytes(bytes + element * size, size);
+        write_lanes(warp, in->operands[element], lanes, extend(value, in->type));
+    }
+    return STEP_NEXT;
+}
+
+Draft frame_transfer(Slot value, Type type, uint32_t offset, bool store)
+{
+    type = type == TYPE_PRED ? TYPE_B8 : type == TYPE_B128 ? TYPE_B64 : type;
+    Draft draft = new_draft(transfer_handler(type, store));
+    draft.in.type = type;
+    draft.in.space = SPACE_LOCAL;
+    draft.in.variant = 1;
+    draft.in.offset = offset;
+    if (!store)
+        add_output(&draft, value);
+    add_input(&draft, FRAME_ADDRESS_SLOT);
+    if (store)
+        add_input(&draft, value);
+    return draft;
+}
+
+static void take_access_modifiers(Parser *p, Instruction *in, bool store)
+{
+    in->space = take_space(p);
+    in->variant = (uint8_t)take_vector(p);
+    in->type = take_type(p, SCALAR_TYPES | BYTE_TYPES | HALF_TYPES);
+    bool ordered = take_ordering(p) || take(p, "cv") || take(p, "cg");
+    in->run = ordered ? run_ordered : transfer_handler(in->type, store);
+    take_cache_hints(p);
+}
+
+static void decode_load(Parser *p, Draft *draft)
+{
+    Instruction *in = &draft->in;
+    take_access_modifiers(p, in, false);
+    bool has_policy = take(p, "L2::cache_hint");
+    decode_vector(p, draft, in->type, in->variant, true);
+    const Binding *named = decode_address(p, draft);
+    if (has_policy)
+        parse_input(p, TYPE_B64, false);
+    uint64_t size = access_of(in, ACCESS_READ).size;
+    if (named && named->kind == BOUND_KERNEL_PARAMETER && in->offset % size == 0 &&
+        in->offset < MAX_PARAMETER_BYTES &&
+        in->offset + size <= p->body.function.kernel.parameter_bytes)
+        in->run = run_load_parameter;
+}
+
+static void decode_store(Parser *p, Draft *draft)
+{
+    Instruction *in = &draft->in;
+    take_access_modifiers(p, in, true);
+    bool has_policy = take(p, "L2::cache_hint");
+    decode_address(p, draft);
+    decode_vector(p, draft, in->type, in->variant, false);
+    if (has_policy)
+        parse_input(p, TYPE_B64, false);
+}
+
+static Step run_fence(Warp *warp, const Instruction *in, Lanes lanes)
+{
+    (void)warp, (void)in, (void)lanes;
+    atomic_thread_fence(memory_order_seq_cst);
+    return STEP_NEXT;
+}
+
+static void decode_fence(Parser *p, Draft *draft)
+{
+    take_ordering(p);
+    take(p, "gl");
+    if (take(p, "proxy"))
+        require_one_of(p, "alias");
+    draft->in.run = run_fence;
+}
+
+/* Advice to caches and profilers has no effect, so it becomes no instruction. */
+static void decode_hint(Parser *p, Draft *draft)
+{
+    (void)draft;
+    p->modifier_count = 0;
+    while (!at_mark(p, ';') && !at_token(p, TOKEN_END))
+        next_token(p);
+}
+
+static void decode_create_policy(Parser *p, Draft *draft)
+{
+    make_move(draft, TYPE_B64);
+    decode_output(p, draft, TYPE_B64);
+    add_input(draft, constant_slot(p, PLANE_WIDE, 0));
+    decode_hint(p, draft);
+}
+
+const Opcode access_opcodes[] = {
+    {"ld", decode_load, OP_OTHER},
+    {"ldu", decode_load, OP_OTHER},
+    {"st", decode_store, OP_OTHER},
+    {"fence", decode_fence, OP_OTHER},
+    {"membar", decode_fence, OP_OTHER},
+    {"prefetch", decode_hint, OP_OTHER},
+    {"prefetchu", decode_hint, OP_OTHER},
+    {"applypriority", decode_hint, OP_OTHER},
+    {"discard", decode_hint, OP_OTHER},
+    {"pmevent", decode_hint, OP_OTHER},
+    {"createpolicy", decode_create_policy, OP_OTHER},
+    {0},
+};

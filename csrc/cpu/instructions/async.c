@@ -1,0 +1,182 @@
+/* cp.async, which here finishes at once, and mbarrier. */
+#include "cpu/ptx/decode.h"
+#include "cpu/run/warp.h"
+
+/* Inputs: target, source, the source's displacement, and how many bytes to read, or a predicate
+ * that says to read none. `variant` is the size. */
+static Step run_copy(Warp *warp, const Instruction *in, Lanes lanes)
+{
+    FOR_EACH_LANE (lane, lanes) {
+        uint64_t from = read_input(warp, in, 1, lane) + read_input(warp, in, 2, lane);
+        uint64_t count = read_input(warp, in, 3, lane);
+        if (slot_kind(in->operands[3]) == PLANE_PREDICATE)
+            count = count ? 0 : in->variant;
+        if (count > in->variant)
+            return fault(warp, in, lane, EXEC_ILLEGAL_INSTRUCTION,
+                         "cp.async of %u bytes is asked to read %u", in->variant, (unsigned)count);
+        char *target = map_address(warp, in, lane, (Access){SPACE_SHARED, ACCESS_WRITE, in->variant},
+                                   read_input(warp, in, 0, lane) + in->offset);
+        if (!target)
+            return STEP_FAULT;
+        memset(target, 0, in->variant);
+        Access read = {SPACE_GLOBAL, ACCESS_READ, count == in->variant ? in->variant : 1};
+        for (uint64_t done = 0; done < count; done += read.size) {
+            const char *source = map_address(warp, in, lane, read, from + done);
+            if (!source)
+                return STEP_FAULT;
+            memcpy(target + done, source, read.size);
+        }
+    }
+    return STEP_NEXT;
+}
+
+static bool predicate_follows(Parser *p)
+{
+    Cursor start = p->cursor;
+    accept_mark(p, ',');
+    const Binding *binding = at_token(p, TOKEN_NAME) ? find_binding(p, p->cursor.token.text) : NULL;
+    if (!parse_failed(p))
+        p->cursor = start;
+    return binding && binding->type == TYPE_PRED;
+}
+
+static void decode_copy(Parser *p, Draft *draft)
+{
+    Draft source = new_draft(NULL);
+    draft->in.run = run_copy;
+    draft->in.space = take_space(p);
+    source.in.space = take_space(p);
+    if (draft->in.space != SPACE_SHARED || source.in.space != SPACE_GLOBAL)
+        refuse(p);
+    take_cache_hints(p);
+    bool has_policy = take(p, "L2::cache_hint");
+    decode_address(p, draft);
+    decode_address(p, &source);
+    add_input(draft, source.operands[0]);
+    add_input(draft, constant_slot(p, PLANE_WIDE, source.in.offset));
+    begin_operand(p);
+    uint64_t size = parse_integer(p);
+    if (size != 4 && size != 8 && size != 16)
+        parse_error(p, "cp.async copies 4, 8 or 16 bytes");
+    draft->in.variant = (uint8_t)size;
+    Slot count = constant_slot(p, PLANE_NARROW, size);
+    while (more_operands(p)) {
+        Slot slot = parse_input(p, predicate_follows(p) ? TYPE_PRED : TYPE_U32, has_policy);
+        if (!has_policy || more_operands(p))
+            count = slot;
+    }
+    add_input(draft, count);
+}
+
+/* In the order of their names. */
+enum { INITIALISE, INVALIDATE, ARRIVE, ARRIVE_AND_DROP, TEST, PENDING_COUNT, TEST_PARITY };
+
+/* The object, and also the state that an arrival returns. */
+typedef struct {
+    uint64_t pending : 20, expected : 20, phase : 24;
+} Mbarrier;
+
+static void arrive(Mbarrier *barrier, uint32_t count, bool drop)
+{
+    if (drop)
+        barrier->expected -= count;
+    barrier->pending -= count;
+    if (!barrier->pending) {
+        barrier->pending = barrier->expected;
+        barrier->phase++;
+    }
+}
+
+static Step run_mbarrier(Warp *warp, const Instruction *in, Lanes lanes)
+{
+    FOR_EACH_LANE (lane, lanes) {
+        char *place = map_address(warp, in, lane, (Access){in->space, ACCESS_UPDATE, 8},
+                                  read_input(warp, in, 0, lane) + in->offset);
+        if (!place)
+            return STEP_FAULT;
+        uint64_t operand = read_input(warp, in, 1, lane), result;
+        Mbarrier barrier, state;
+        memcpy(&barrier, place, sizeof barrier);
+        memcpy(&state, &operand, sizeof state);
+        memcpy(&result, place, sizeof result);
+        if (in->variant == INITIALISE) {
+            barrier = (Mbarrier){(uint32_t)operand, (uint32_t)operand, 0};
+        } else if (in->variant == TEST || in->variant == TEST_PARITY) {
+            result = ((in->variant == TEST ? state.phase : operand) ^ barrier.phase) & 1;
+            warp->polled |= !result;
+        } else if (in->variant != INVALIDATE) {
+            arrive(&barrier, (uint32_t)operand, in->variant == ARRIVE_AND_DROP);
+        }
+        memcpy(place, &barrier, sizeof barrier);
+        if (in->output_count)
+            write_lane(warp, in->operands[0], lane, result);
+    }
+    return STEP_NEXT;
+}
+
+static void evaluate_pending(const Instruction *in, const uint64_t *inputs, uint64_t *outputs)
+{
+    (void)in;
+    Mbarrier state;
+    memcpy(&state, inputs, sizeof state);
+    outputs[0] = state.pending;
+}
+
+static void decode_mbarrier(Parser *p, Draft *draft)
+{
+    Instruction *in = &draft->in;
+    in->run = run_mbarrier;
+    in->variant = take(p, "try_wait") ? TEST
+                                      : (uint8_t)require_one_of(p, "init inval arrive arrive_drop "
+                                                                   "test_wait pending_count");
+    if (in->variant == TEST && take(p, "parity"))
+        in->variant = TEST_PARITY;
+    in->space = take_space(p);
+    take(p, "noComplete");
+    take_ordering(p);
+    take_type(p, ONLY(B64));
+    if (in->variant == PENDING_COUNT) {
+        evaluate_with(draft, evaluate_pending);
+        decode_output(p, draft, TYPE_U32);
+        decode_input(p, draft, TYPE_B64);
+        return;
+    }
+    if (in->variant >= ARRIVE)
+        decode_output(p, draft, in->variant >= TEST ? TYPE_PRED : TYPE_B64);
+    decode_address(p, draft);
+    if (more_operands(p))
+        decode_input(p, draft, in->variant == TEST ? TYPE_B64 : TYPE_U32);
+    else
+        add_input(draft, constant_slot(p, PLANE_NARROW, 1));
+    if (in->variant >= TEST && more_operands(p))
+        parse_input(p, TYPE_U32, false); /* try_wait's time limit */
+}
+
+/* Without .noinc it raises the pending count first, so its arrival changes nothing. */
+static void decode_copy_arrival(Parser *p, Draft *draft)
+{
+    require_one_of(p, "arrive");
+    take_type(p, ONLY(B64));
+    draft->in.run = take(p, "noinc") ? run_mbarrier : NULL;
+    draft->in.variant = ARRIVE;
+    draft->in.space = take_space(p);
+    decode_address(p, draft);
+    add_input(draft, constant_slot(p, PLANE_NARROW, 1));
+}
+
+static void decode_cp(Parser *p, Draft *draft)
+{
+    require_one_of(p, "async");
+    if (take(p, "mbarrier"))
+        decode_copy_arrival(p, draft);
+    else if (take(p, "wait_group"))
+        parse_integer(p);
+    else if (!take(p, "commit_group") && !take(p, "wait_all"))
+        decode_copy(p, draft);
+}
+
+const Opcode async_opcodes[] = {
+    {"cp", decode_cp, OP_OTHER},
+    {"mbarrier", decode_mbarrier, OP_OTHER},
+    {0},
+};

@@ -1,0 +1,146 @@
+/* atom and red. */
+#include "cpu/instructions/formats.h"
+#include "cpu/ptx/decode.h"
+#include "cpu/run/warp.h"
+
+#include <math.h>
+
+/* In the order of their names. */
+enum { ADD, MIN, MAX, AND, OR, XOR, INCREMENT, DECREMENT, EXCHANGE, COMPARE_AND_SWAP };
+
+static uint64_t add_floats(Type type, uint64_t old, uint64_t operand, bool in_shared)
+{
+    Type element = element_type(type);
+    if (type == TYPE_F64) {
+        double sum = double_of_bits(old) + double_of_bits(operand);
+        if (!isnan(sum))
+            return bits_of_double(sum);
+        if (isnan(double_of_bits(operand)))
+            return operand | QUIET_BIT_F64;
+        return isnan(double_of_bits(old)) ? old | QUIET_BIT_F64 : DEFAULT_NAN_F64;
+    }
+    /* Only the adders beside global memory flush subnormals. */
+    uint32_t flags = type == TYPE_F32 && !in_shared ? FLAG_FTZ : 0;
+    uint64_t result = 0;
+    for (unsigned shift = 0; shift < type_bits(type); shift += type_bits(element)) {
+        double a = decode_float(old >> shift, element), b = decode_float(operand >> shift, element);
+        if (flags) {
+            a = flush_subnormal(a, element);
+            b = flush_subnormal(b, element);
+        }
+        result |= round_result(a + b, element, ROUND_NEAREST, flags) << shift;
+    }
+    return result;
+}
+
+static uint64_t combine(const Instruction *in, uint64_t old, uint64_t operand, uint64_t replacement,
+                        bool in_shared)
+{
+    old = extend(old, in->type);
+    operand = extend(operand, in->type);
+    bool less = type_is_signed(in->type) ? (int64_t)old < (int64_t)operand : old < operand;
+    switch (in->variant) {
+    case ADD:
+        return type_is_float(in->type) ? add_floats(in->type, old, operand, in_shared)
+                                       : old + operand;
+    case MIN:
+        return less ? old : operand;
+    case MAX:
+        return less ? operand : old;
+    case AND:
+        return old & operand;
+    case OR:
+        return old | operand;
+    case XOR:
+        return old ^ operand;
+    case INCREMENT:
+        return less ? old + 1 : 0;
+    case DECREMENT:
+        return old == 0 || old > operand ? operand : old - 1;
+    case EXCHANGE:
+        return operand;
+    default:
+        return old == operand ? replacement : old;
+    }
+}
+
+/* Each returns the old value, and says whether it changed. */
+#define DEFINE_UPDATE(name, T)                                                                     \
+    static uint64_t name(const Instruction *in, void *place, uint64_t operand,                     \
+                         uint64_t replacement, bool in_shared, bool *changed)                      \
+    {                                                                                              \
+        T old = __atomic_load_n((T *)place, __ATOMIC_SEQ_CST), updated;                            \
+        do                                                                                         \
+            updated = (T)combine(in, old, operand, replacement, in_shared);                        \
+        while (!in_shared && updated != old &&                                                     \
+               !__atomic_compare_exchange_n((T *)place, &old, updated, true, __ATOMIC_SEQ_CST,     \
+                                            __ATOMIC_SEQ_CST));                                    \
+        if (in_shared)                                                                             \
+            *(T *)place = updated;                                                                 \
+        *changed = updated != old;                                                                 \
+        return old;                                                                                \
+    }
+
+DEFINE_UPDATE(update16, uint16_t)
+DEFINE_UPDATE(update32, uint32_t)
+DEFINE_UPDATE(update64, uint64_t)
+
+static Step run_atomic(Warp *warp, const Instruction *in, Lanes lanes)
+{
+    Access access = {in->space, ACCESS_UPDATE, type_bits(in->type) / 8};
+    FOR_EACH_LANE (lane, lanes) {
+        uint64_t address = (read_input(warp, in, 0, lane) + in->offset) & address_mask(in->space);
+        Mapping mapping;
+        if (map_access(warp, in, lane, access, address, &mapping) < 0)
+            return STEP_FAULT;
+        if (mapping.lane_stride)
+            return fault(warp, in, lane, EXEC_ILLEGAL_ADDRESS,
+                         "an atomic operation needs global or shared memory, not a local variable");
+        uint64_t replacement = in->variant == COMPARE_AND_SWAP ? read_input(warp, in, 2, lane) : 0;
+        bool changed;
+        uint64_t old = (access.size == 2   ? update16
+                        : access.size == 4 ? update32
+                                           : update64)(
+            in, mapping.host + (address - mapping.base), read_input(warp, in, 1, lane), replacement,
+            mapping.private_to_worker, &changed);
+        if (in->output_count)
+            write_lane(warp, in->operands[0], lane, old);
+        warp->polled |= !changed && in->output_count;
+    }
+    return STEP_NEXT;
+}
+
+static void decode_update(Parser *p, Draft *draft, bool returns_old)
+{
+    Instruction *in = &draft->in;
+    in->run = run_atomic;
+    in->space = take_space(p);
+    in->variant = (uint8_t)require_one_of(p, "add min max and or xor inc dec exch cas");
+    in->type = take_type(p, BIT_TYPES | INTEGER_TYPES |
+                                (in->variant == ADD ? HALF_TYPES | REAL_TYPES : 0));
+    take_ordering(p);
+    take(p, "noftz");
+    bool has_policy = take(p, "L2::cache_hint");
+    if (returns_old)
+        decode_output(p, draft, in->type);
+    decode_address(p, draft);
+    decode_inputs(p, draft, in->type, in->variant == COMPARE_AND_SWAP ? 2 : 1);
+    if (has_policy)
+        parse_input(p, TYPE_B64, false);
+}
+
+static void decode_atom(Parser *p, Draft *draft)
+{
+    decode_update(p, draft, true);
+}
+
+static void decode_red(Parser *p, Draft *draft)
+{
+    decode_update(p, draft, false);
+}
+
+const Opcode atomic_opcodes[] = {
+    {"atom", decode_atom, OP_OTHER},
+    {"red", decode_red, OP_OTHER},
+    {0},
+};

@@ -1,0 +1,236 @@
+/* Exchanges within a warp: shfl, vote, match, redux and bar.warp.sync.
+ *
+ * A lane offers its value and waits for the lanes of its mask that have not exited. They may be at
+ * another instruction of the same kind, even in another function. The first input is the offer, and
+ * the last is the mask. */
+#include "cpu/instructions/collective.h"
+
+#include "cpu/run/warp.h"
+
+enum { OP_SHUFFLE = OP_FAMILY, OP_VOTE, OP_MATCH, OP_REDUCE, OP_WARP_BARRIER };
+/* In the order of their names. */
+enum { UP, DOWN, BUTTERFLY, INDEX };
+enum { ALL, ANY, UNIFORM, BALLOT };
+enum { SUM, LEAST, GREATEST, AND, OR, XOR };
+
+static void shuffle(const Warp *warp, const Instruction *in, unsigned lane, Lanes members)
+{
+    int self = (int)lane, b = (int)read_input(warp, in, 1, lane) & 31;
+    uint64_t c = read_input(warp, in, 2, lane);
+    int segment = (int)(c >> 8 & 31), bound = (self & segment) | ((int)c & 31 & ~segment);
+    const int sources[] = {self - b, self + b, self ^ b, (self & segment) | (b & ~segment)};
+    int source = sources[in->variant];
+    bool valid = in->variant == UP ? source >= bound : source <= bound;
+    source = valid ? source : self;
+    /* What an absent lane gives is undefined. */
+    write_lane(warp, in->operands[0], lane, members >> source & 1 ? warp->offers[source] : 0);
+    if (in->output_count == 2)
+        write_lane(warp, in->operands[1], lane, valid);
+}
+
+static Lanes lanes_offering(const Warp *warp, Lanes members, uint64_t value)
+{
+    Lanes found = 0;
+    FOR_EACH_LANE (lane, members)
+        found |= (Lanes)(warp->offers[lane] == value) << lane;
+    return found;
+}
+
+static uint64_t vote(const Warp *warp, const Instruction *in, Lanes members)
+{
+    Lanes ballot = lanes_offering(warp, members, 1);
+    const uint32_t results[] = {ballot == members, ballot != 0, ballot == members || !ballot,
+                                ballot};
+    return results[in->variant];
+}
+
+static uint64_t reduce(const Warp *warp, const Instruction *in, Lanes members)
+{
+    int64_t total = (int64_t)extend(warp->offers[first_lane(members)], in->type);
+    FOR_EACH_LANE (lane, members & (members - 1)) {
+        int64_t value = (int64_t)extend(warp->offers[lane], in->type);
+        const int64_t results[] = {total + value,
+                                   value < total ? value : total,
+                                   value > total ? value : total,
+                                   total & value,
+                                   total | value,
+                                   total ^ value};
+        total = results[in->variant];
+    }
+    return (uint64_t)total;
+}
+
+static void match(const Warp *warp, const Instruction *in, unsigned lane, Lanes members)
+{
+    Lanes same = lanes_offering(warp, members, warp->offers[lane]);
+    write_lane(warp, in->operands[0], lane, in->variant == ANY || same == members ? same : 0);
+    if (in->output_count == 2)
+        write_lane(warp, in->operands[1], lane, same == members);
+}
+
+static void finish_exchange(const Warp *warp, const Instruction *in, Lanes lanes)
+{
+    Lanes previous = 0;
+    uint64_t result = 0;
+    FOR_EACH_LANE (lane, in->output_count ? lanes : 0) {
+        Lanes members = warp->members[lane] & warp->live;
+        if (in->operation == OP_SHUFFLE) {
+            shuffle(warp, in, lane, members);
+        } else if (in->operation == OP_MATCH) {
+            match(warp, in, lane, members);
+        } else {
+            if (members != previous)
+                result = (in->operation == OP_VOTE ? vote : reduce)(warp, in, members);
+            previous = members;
+            write_lane(warp, in->operands[0], lane, result);
+        }
+    }
+}
+
+/* The lanes that wait in the same kind of instruction as `in`, with the same mask. */
+static Lanes partners(const Warp *warp, const Instruction *in, Lanes members)
+{
+    Lanes found = 0;
+    for (const Path *path = warp->paths; path < warp->paths + warp->path_count; path++) {
+        if (path->state != PATH_AT_EXCHANGE || path->next->operation != in->operation ||
+            path->next->variant != in->variant)
+            continue;
+        FOR_EACH_LANE (lane, path->lanes)
+            found |= (Lanes)(warp->members[lane] == members) << lane;
+    }
+    return found;
+}
+
+void settle_exchanges(Warp *warp)
+{
+    Lanes ready = 0, examined = 0;
+    Path waiting[WARP_SIZE];
+    unsigned count = 0;
+    for (const Path *path = warp->paths; path < warp->paths + warp->path_count; path++) {
+        if (path->state != PATH_AT_EXCHANGE)
+            continue;
+        waiting[count++] = *path;
+        for (Lanes rest; (rest = path->lanes & ~examined);) {
+            Lanes members = warp->members[first_lane(rest)];
+            Lanes present = partners(warp, path->next, members);
+            examined |= present;
+            ready |= present == (members & warp->live) ? present : 0;
+        }
+    }
+    Frame *running = warp->frame;
+    remove_lanes(warp, ready);
+    for (const Path *path = waiting; path < waiting + count; path++) {
+        Lanes lanes = path->lanes & ready;
+        if (!lanes)
+            continue;
+        enter_frame(warp, path->frame);
+        finish_exchange(warp, path->next, lanes);
+        add_path(warp, (Path){.frame = path->frame, .next = path->next + 1, .lanes = lanes});
+    }
+    enter_frame(warp, running);
+}
+
+static Step run_exchange(Warp *warp, const Instruction *in, Lanes lanes)
+{
+    Slot offer = in->operands[in->output_count];
+    const Lanes *masks = plane_of(warp, in->operands[in->operand_count - 1]);
+    Lanes wanted = 0;
+    FOR_EACH_LANE (lane, lanes) {
+        if (!(masks[lane] >> lane & 1))
+            return fault(warp, in, lane, EXEC_ILLEGAL_INSTRUCTION,
+                         "lane %u is not in the mask 0x%08x of its own warp-level operation", lane,
+                         masks[lane]);
+        wanted |= warp->members[lane] = masks[lane];
+        warp->offers[lane] = read_lane(warp, offer, lane);
+    }
+    if (!(wanted & warp->live & ~lanes)) {
+        finish_exchange(warp, in, lanes);
+        return STEP_NEXT;
+    }
+    add_path(warp, (Path){warp->frame, in, lanes, PATH_AT_EXCHANGE, 0});
+    settle_exchanges(warp);
+    return STEP_MOVED;
+}
+
+static Step run_active_mask(Warp *warp, const Instruction *in, Lanes lanes)
+{
+    write_lanes(warp, in->operands[0], lanes, lanes);
+    return STEP_NEXT;
+}
+
+/* Without .sync, as before sm_70, the mask is the lanes that happen to run together. */
+static void decode_mask(Parser *p, Draft *draft, bool synchronised)
+{
+    draft->in.run = run_exchange;
+    if (synchronised) {
+        decode_input(p, draft, TYPE_B32);
+        return;
+    }
+    Draft active = new_draft(run_active_mask);
+    active.in.guard = draft->in.guard;
+    active.in.guard_negated = draft->in.guard_negated;
+    add_output(&active, new_register(p, PLANE_NARROW));
+    emit(p, &active);
+    add_input(draft, active.operands[0]);
+}
+
+static void decode_shuffle(Parser *p, Draft *draft)
+{
+    bool synchronised = take(p, "sync");
+    draft->in.variant = (uint8_t)require_one_of(p, "up down bfly idx");
+    decode_output(p, draft, take_type(p, ONLY(B32)));
+    if (accept_second_output(p))
+        decode_output(p, draft, TYPE_PRED);
+    decode_inputs(p, draft, TYPE_B32, 3);
+    decode_mask(p, draft, synchronised);
+}
+
+static void decode_vote(Parser *p, Draft *draft)
+{
+    bool synchronised = take(p, "sync");
+    draft->in.variant = (uint8_t)require_one_of(p, "all any uni ballot");
+    decode_output(p, draft, take_type(p, ONLY(PRED) | ONLY(B32)));
+    decode_input(p, draft, TYPE_PRED);
+    decode_mask(p, draft, synchronised);
+}
+
+static void decode_match(Parser *p, Draft *draft)
+{
+    require_one_of(p, "sync");
+    draft->in.variant = (uint8_t)require_one_of(p, "all any");
+    draft->in.type = take_type(p, ONLY(B32) | ONLY(B64));
+    add_output(draft, parse_output(p, TYPE_B32, true));
+    if (accept_second_output(p))
+        decode_output(p, draft, TYPE_PRED);
+    decode_input(p, draft, draft->in.type);
+    decode_mask(p, draft, true);
+}
+
+static void decode_reduce(Parser *p, Draft *draft)
+{
+    require_one_of(p, "sync");
+    draft->in.variant = (uint8_t)require_one_of(p, "add min max and or xor");
+    draft->in.type = take_type(p, ONLY(B32) | ONLY(U32) | ONLY(S32));
+    decode_output(p, draft, TYPE_B32);
+    decode_input(p, draft, TYPE_B32);
+    decode_mask(p, draft, true);
+}
+
+void decode_warp_barrier(Parser *p, Draft *draft)
+{
+    require_one_of(p, "sync");
+    draft->in.operation = OP_WARP_BARRIER;
+    decode_mask(p, draft, true);
+}
+
+static void decode_active_mask(Parser *p, Draft *draft)
+{
+    draft->in.run = run_active_mask;
+    decode_output(p, draft, take_type(p, ONLY(B32)));
+}
+
+const Opcode collective_opcodes[] = {
+    {"shfl", decode_shuffle, OP_SHUFFLE},         {"vote", decode_vote, OP_VOTE},
+    {"match", decode_match, OP_MATCH},            {"redux", decode_reduce, OP_REDUCE},
+    {"activemask", decode_active_mask, OP_OTHER}, {0},
+};

@@ -1,0 +1,121 @@
+/* mov, and the conversions between generic addresses and those of a state space. */
+#include "cpu/ptx/decode.h"
+
+static void evaluate_move(const Instruction *in, const uint64_t *inputs, uint64_t *outputs)
+{
+    (void)in;
+    outputs[0] = inputs[0];
+}
+
+void make_move(Draft *draft, Type type)
+{
+    draft->in.operation = OP_MOV;
+    draft->in.type = type;
+    evaluate_with(draft, evaluate_move);
+}
+
+static void evaluate_pack(const Instruction *in, const uint64_t *inputs, uint64_t *outputs)
+{
+    unsigned bits = type_bits(in->source_type);
+    outputs[0] = 0;
+    for (unsigned i = 0; i + 1 < in->operand_count; i++)
+        outputs[0] |= low_bits(inputs[i], bits) << i * bits;
+}
+
+static void evaluate_unpack(const Instruction *in, const uint64_t *inputs, uint64_t *outputs)
+{
+    for (unsigned i = 0; i < in->output_count; i++)
+        outputs[i] = inputs[0] >> i * type_bits(in->source_type);
+}
+
+/* Also notes it in the instruction. */
+static Type piece_type(Parser *p, Instruction *in, unsigned pieces)
+{
+    in->source_type = TYPE_B8;
+    for (Type type = TYPE_B8; type <= TYPE_B32 && pieces <= 4; type++)
+        if (type_bits(type) * pieces == type_bits(in->type))
+            return in->source_type = type;
+    parse_error(p, "a value of %u bits cannot be moved as %u pieces", type_bits(in->type), pieces);
+    return TYPE_B8;
+}
+
+static void evaluate_vector_move(const Instruction *in, const uint64_t *inputs, uint64_t *outputs)
+{
+    memcpy(outputs, inputs, in->output_count * sizeof *inputs);
+}
+
+static void decode_move(Parser *p, Draft *draft)
+{
+    Instruction *in = &draft->in;
+    unsigned elements = take_vector(p);
+    in->type = take_type(p, SCALAR_TYPES | HALF_TYPES | ONLY(PRED));
+    if (elements > 1) {
+        evaluate_with(draft, evaluate_vector_move);
+        decode_vector(p, draft, in->type, elements, true);
+        decode_vector(p, draft, in->type, elements, false);
+        return;
+    }
+    unsigned pieces = count_elements(p);
+    if (pieces > 1) {
+        evaluate_with(draft, evaluate_unpack);
+        decode_vector(p, draft, piece_type(p, in, pieces), pieces < 4 ? pieces : 4, true);
+        decode_input(p, draft, in->type);
+        return;
+    }
+    decode_output(p, draft, in->type);
+    pieces = count_elements(p);
+    if (pieces > 1) {
+        evaluate_with(draft, evaluate_pack);
+        decode_vector(p, draft, piece_type(p, in, pieces), pieces < 4 ? pieces : 4, false);
+    } else {
+        make_move(draft, in->type);
+        decode_input(p, draft, in->type);
+    }
+}
+
+static uint64_t window_of(Space space)
+{
+    return space == SPACE_SHARED ? SHARED_WINDOW : space >= SPACE_LOCAL ? LOCAL_WINDOW : 0;
+}
+
+static void decode_cvta(Parser *p, Draft *draft)
+{
+    bool from_generic = take(p, "to");
+    uint64_t window = window_of(take_space(p));
+    Type type = take_type(p, ONLY(U64));
+    decode_output(p, draft, type);
+    decode_input(p, draft, type);
+    if (window) {
+        make_addition(draft, type);
+        add_input(draft, constant_slot(p, PLANE_WIDE, from_generic ? -window : window));
+    } else {
+        make_move(draft, type);
+    }
+}
+
+static void evaluate_isspacep(const Instruction *in, const uint64_t *inputs, uint64_t *outputs)
+{
+    uint64_t window = inputs[0] >> 32 << 32;
+    Space space = SPACE_GLOBAL;
+    if (window == SHARED_WINDOW)
+        space = SPACE_SHARED;
+    else if (window == LOCAL_WINDOW)
+        space = inputs[0] & KERNEL_PARAMETERS ? SPACE_PARAM : SPACE_LOCAL;
+    /* A kernel's parameters lie within the global window. */
+    outputs[0] = space == in->space || (space == SPACE_PARAM && in->space == SPACE_GLOBAL);
+}
+
+static void decode_isspacep(Parser *p, Draft *draft)
+{
+    draft->in.space = take_space(p);
+    evaluate_with(draft, evaluate_isspacep);
+    decode_output(p, draft, TYPE_PRED);
+    decode_input(p, draft, TYPE_U64);
+}
+
+const Opcode move_opcodes[] = {
+    {"mov", decode_move, OP_OTHER},
+    {"cvta", decode_cvta, OP_OTHER},
+    {"isspacep", decode_isspacep, OP_OTHER},
+    {0},
+};

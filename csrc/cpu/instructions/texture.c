@@ -1,0 +1,179 @@
+/* Texture and surface instructions, which the host carries out. The first input is the object, and
+ * the coordinates follow; `variant` is how many of those count. */
+#include "cpu/instructions/formats.h"
+#include "cpu/ptx/decode.h"
+#include "cpu/run/warp.h"
+
+static Step host_fault(Warp *warp, const Instruction *in, unsigned lane, const ExecError *error)
+{
+    return fault(warp, in, lane, error->status, "%s", error->message);
+}
+
+/* `offset` is 1 + the channel to gather, or 0. */
+static Step run_fetch(Warp *warp, const Instruction *in, Lanes lanes)
+{
+    const ExecHost *host = host_of(warp);
+    FOR_EACH_LANE (lane, lanes) {
+        ExecTextureFetch fetch = {.handle = read_input(warp, in, 0, lane),
+                                  .dimensions = in->variant,
+                                  .integer = in->source_type == TYPE_S32,
+                                  .gather = (int)in->offset - 1,
+                                  .type = in->type == TYPE_U32   ? EXEC_TEXEL_U32
+                                          : in->type == TYPE_S32 ? EXEC_TEXEL_S32
+                                                                 : EXEC_TEXEL_F32};
+        for (unsigned axis = 0; axis < in->variant; axis++) {
+            uint32_t bits = (uint32_t)read_input(warp, in, 1 + axis, lane);
+            if (fetch.integer)
+                fetch.index[axis] = (int32_t)bits;
+            else
+                fetch.position[axis] = float_of_bits(bits);
+        }
+        uint32_t texel[4];
+        ExecError error;
+        if (host->fetch_texture(host->context, &fetch, texel, &error) < 0)
+            return host_fault(warp, in, lane, &error);
+        for (unsigned i = 0; i < in->output_count; i++) /* a fifth says that it is resident */
+            write_lane(warp, in->operands[i], lane, i < 4 ? texel[i] : 1);
+    }
+    return STEP_NEXT;
+}
+
+static void take_geometry(Parser *p, Instruction *in)
+{
+    in->variant = (uint8_t)(require_one_of(p, "1d 2d 3d") + 1);
+}
+
+static void decode_place(Parser *p, Draft *draft, Type coordinate)
+{
+    open_group(p, '[');
+    decode_input(p, draft, TYPE_B64);
+    unsigned count = count_elements(p);
+    if (count < draft->in.variant || count > 4)
+        parse_error(p, "expected %u coordinates", draft->in.variant);
+    decode_vector(p, draft, coordinate, count < 4 ? count : 4, false);
+    close_group(p, ']');
+}
+
+static void decode_fetch(Parser *p, Draft *draft)
+{
+    Instruction *in = &draft->in;
+    int detail = take_one_of(p, "base level grad");
+    in->run = run_fetch;
+    take_geometry(p, in);
+    require_one_of(p, "v4");
+    in->type = take_type(p, ONLY(U32) | ONLY(S32) | ONLY(F32));
+    in->source_type = take_type(p, ONLY(S32) | ONLY(F32));
+    decode_vector(p, draft, in->type, 4, true);
+    if (accept_second_output(p))
+        decode_output(p, draft, TYPE_PRED);
+    decode_place(p, draft, in->source_type);
+    for (int i = 0; i < detail; i++) { /* one level, or two gradients */
+        Draft unused = new_draft(NULL);
+        unsigned count = count_elements(p);
+        decode_vector(p, &unused, TYPE_B32, count < 4 ? count : 4, false);
+    }
+    if (more_operands(p))
+        refuse(p); /* an offset, or a depth to compare */
+}
+
+static void decode_gather(Parser *p, Draft *draft)
+{
+    draft->in.offset = (uint64_t)require_one_of(p, "r g b a") + 1;
+    decode_fetch(p, draft);
+}
+
+/* `offset` is the number of elements, and `rounding` the ExecSurfaceBoundary. */
+static Step run_surface(Warp *warp, const Instruction *in, Lanes lanes)
+{
+    const ExecHost *host = host_of(warp);
+    size_t size = type_bits(in->type) / 8, count = in->offset;
+    FOR_EACH_LANE (lane, lanes) {
+        ExecSurfaceAccess access = {.handle = read_input(warp, in, 0, lane),
+                                    .dimensions = in->variant,
+                                    .size = (uint32_t)(size * count),
+                                    .store = !in->output_count,
+                                    .boundary = in->rounding};
+        for (unsigned axis = 0; axis < in->variant; axis++)
+            access.index[axis] = (int32_t)read_input(warp, in, 1 + axis, lane);
+        char data[32];
+        for (size_t i = 0; access.store && i < count; i++) {
+            uint64_t value = read_lane(warp, in->operands[in->operand_count - count + i], lane);
+            memcpy(data + i * size, &value, size);
+        }
+        ExecError error;
+        if (host->access_surface(host->context, &access, data, &error) < 0)
+            return host_fault(warp, in, lane, &error);
+        for (size_t i = 0; i < in->output_count; i++) {
+            uint64_t value = 0;
+            memcpy(&value, data + i * size, size);
+            write_lane(warp, in->operands[i], lane, value);
+        }
+    }
+    return STEP_NEXT;
+}
+
+static void take_surface_modifiers(Parser *p, Instruction *in)
+{
+    in->run = run_surface;
+    require_one_of(p, "b");
+    take_geometry(p, in);
+    take_cache_hints(p);
+    in->offset = take_vector(p);
+    in->type = take_type(p, BIT_TYPES | ONLY(B8));
+    in->rounding = (uint8_t)require_one_of(p, "trap clamp zero");
+}
+
+static void decode_surface_load(Parser *p, Draft *draft)
+{
+    take_surface_modifiers(p, &draft->in);
+    decode_vector(p, draft, draft->in.type, (unsigned)draft->in.offset, true);
+    decode_place(p, draft, TYPE_S32);
+}
+
+static void decode_surface_store(Parser *p, Draft *draft)
+{
+    take_surface_modifiers(p, &draft->in);
+    decode_place(p, draft, TYPE_S32);
+    decode_vector(p, draft, draft->in.type, (unsigned)draft->in.offset, false);
+}
+
+/* `variant` is the axis, and `offset` whether the object is a surface. */
+static Step run_query(Warp *warp, const Instruction *in, Lanes lanes)
+{
+    const ExecHost *host = host_of(warp);
+    FOR_EACH_LANE (lane, lanes) {
+        uint32_t extent[3];
+        ExecError error;
+        if (host->query_extent(host->context, read_input(warp, in, 0, lane), in->offset, extent,
+                               &error) < 0)
+            return host_fault(warp, in, lane, &error);
+        write_lane(warp, in->operands[0], lane, extent[in->variant]);
+    }
+    return STEP_NEXT;
+}
+
+static void decode_texture_query(Parser *p, Draft *draft)
+{
+    draft->in.run = run_query;
+    draft->in.variant = (uint8_t)require_one_of(p, "width height depth");
+    decode_output(p, draft, take_type(p, ONLY(B32)));
+    open_group(p, '[');
+    decode_input(p, draft, TYPE_B64);
+    close_group(p, ']');
+}
+
+static void decode_surface_query(Parser *p, Draft *draft)
+{
+    draft->in.offset = true;
+    decode_texture_query(p, draft);
+}
+
+const Opcode texture_opcodes[] = {
+    {"tex", decode_fetch, OP_OTHER},
+    {"tld4", decode_gather, OP_OTHER},
+    {"suld", decode_surface_load, OP_OTHER},
+    {"sust", decode_surface_store, OP_OTHER},
+    {"txq", decode_texture_query, OP_OTHER},
+    {"suq", decode_surface_query, OP_OTHER},
+    {0},
+};

@@ -1,0 +1,233 @@
+/* Makes one program of several sources. A name with external linkage is one Symbol from its first
+ * mention on, so code needs no patching: linking is checking that each one in use got defined. */
+#include "cpu/ptx/parser.h"
+
+#include <fenv.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static Symbol *new_symbol(Parser *p, Span name, bool is_function)
+{
+    ExecProgram *program = p->program;
+    Symbol *symbol = parser_checked(
+        p, region_allocate(&program->memory, is_function ? sizeof(Function) : sizeof(Variable)));
+    const char *copy = program_copy(p, name.start, name.length);
+    if (!symbol || !copy)
+        return NULL;
+    *symbol = (Symbol){.name = copy, .is_function = is_function};
+    parser_append(p, is_function ? &program->functions : &program->variables, (const void *)&symbol,
+                  sizeof(Symbol *));
+    return symbol;
+}
+
+Symbol *declare_symbol(Parser *p, Span name, bool is_function, Linkage linkage)
+{
+    Dictionary *linked = &p->program->names;
+    const Binding *earlier = p->body.depth ? NULL : find_binding(p, name);
+    Symbol *symbol = earlier ? earlier->symbol : NULL;
+    Symbol *external =
+        linkage == LINKAGE_INTERNAL ? NULL : dictionary_get(linked, NAME_LINKED, name);
+    if (!symbol)
+        symbol = external ? external : new_symbol(p, name, is_function);
+    if (!symbol)
+        return NULL;
+    if (symbol->is_function != is_function) {
+        parse_failure(p, EXEC_LINK_ERROR, "%s is both a function and a variable", symbol->name);
+        return NULL;
+    }
+    if (linkage != LINKAGE_INTERNAL && !external)
+        parser_remember(p, linked, NAME_LINKED, span_of(symbol->name), symbol);
+    if (!earlier)
+        bind_name(p, name, (Binding){.kind = BOUND_SYMBOL, .type = TYPE_B8, .symbol = symbol});
+    return symbol;
+}
+
+bool claim_definition(Parser *p, Symbol *symbol, Linkage linkage)
+{
+    bool weak = linkage == LINKAGE_WEAK;
+    if (symbol->defined && weak)
+        return false;
+    if (symbol->defined && !symbol->weak) {
+        parse_failure(p, EXEC_LINK_ERROR, "%s has multiple definitions", symbol->name);
+        return false;
+    }
+    symbol->defined = true;
+    symbol->weak = weak;
+    return true;
+}
+
+static int resolve_builtin(Function *function, ExecError *error)
+{
+    static const struct {
+        const char *name;
+        Builtin builtin;
+        uint32_t result_count, count;
+        ExecParameter items[5];
+    } builtins[] = {
+        {"vprintf", BUILTIN_PRINTF, 1, 3, {{0, 4}, {0, 8}, {0, 8}}},
+        {"malloc", BUILTIN_MALLOC, 1, 2, {{0, 8}, {0, 8}}},
+        {"free", BUILTIN_FREE, 0, 1, {{0, 8}}},
+        {"__assertfail", BUILTIN_ASSERT, 0, 5, {{0, 8}, {0, 8}, {0, 4}, {0, 8}, {0, 8}}},
+    };
+    const char *name = function->symbol.name;
+    for (size_t i = 0; i < COUNT_OF(builtins); i++) {
+        if (strcmp(name, builtins[i].name) != 0)
+            continue;
+        Signature expected = {builtins[i].items, builtins[i].result_count, builtins[i].count};
+        if (!signatures_match(&function->signature, &expected))
+            return exec_fail(error, EXEC_LINK_ERROR,
+                             "the prototype of %s does not match the device's own", name);
+        function->builtin = builtins[i].builtin;
+        return 0;
+    }
+    return exec_fail(error, EXEC_LINK_ERROR, "undefined reference to function %.900s", name);
+}
+
+static bool is_device_runtime(const char *name)
+{
+    return (strncmp(name, "cuda", 4) == 0 && name[4] >= 'A' && name[4] <= 'Z') ||
+           strncmp(name, "__cudaCDP", 9) == 0;
+}
+
+static void refuse_device_runtime(Parser *p, Function *function)
+{
+    char message[400];
+    snprintf(message, sizeof message,
+             "the CPU device cannot run %.200s: dynamic parallelism and the rest of the device "
+             "runtime (cudadevrt) need a GPU",
+             function->symbol.name);
+    function->unsupported = program_copy(p, message, strlen(message));
+}
+
+/* Of several with one name, the external one is found, else the first. */
+static void publish(Parser *p, NameKind kind, Symbol *symbol)
+{
+    Dictionary *names = &p->program->names;
+    Span name = span_of(symbol->name);
+    if (!dictionary_get(names, kind, name) || dictionary_get(names, NAME_LINKED, name) == symbol)
+        parser_remember(p, names, kind, name, symbol);
+}
+
+static void link_functions(Parser *p)
+{
+    ExecProgram *program = p->program;
+    Function **functions = program->functions.items;
+    for (size_t i = 0; i < program->functions.count && !parse_failed(p); i++) {
+        Function *function = functions[i];
+        Symbol *symbol = &function->symbol;
+        set_symbol_address(program, symbol,
+                           program->first_function_address + i * FUNCTION_ADDRESS_STEP);
+        if (symbol->defined && function->is_kernel) {
+            parser_append(p, &program->kernels, (const void *)&function, sizeof(Function *));
+            publish(p, NAME_KERNEL, symbol);
+        } else if (!symbol->defined && is_device_runtime(symbol->name)) {
+            refuse_device_runtime(p, function);
+        } else if (!symbol->defined && symbol->referenced) {
+            resolve_builtin(function, p->error);
+        }
+    }
+}
+
+static void link_variables(Parser *p)
+{
+    ExecProgram *program = p->program;
+    Variable **variables = program->variables.items;
+    for (size_t i = 0; i < program->variables.count && !parse_failed(p); i++) {
+        Variable *variable = variables[i];
+        if (variable->space == SPACE_SHARED)
+            continue;
+        if (variable->symbol.defined)
+            publish(p, NAME_VARIABLE, &variable->symbol);
+        else if (variable->symbol.referenced)
+            exec_fail(p->error, EXEC_LINK_ERROR, "undefined reference to variable %.900s",
+                      variable->symbol.name);
+        if (variable->symbol.defined && variable->space == SPACE_CONST)
+            program->constant_bytes =
+                align_to(program->constant_bytes, variable->alignment) + variable->description.size;
+    }
+    if (program->constant_bytes > MAX_CONSTANT_BYTES && !parse_failed(p))
+        exec_fail(p->error, EXEC_INVALID_PTX,
+                  "the module uses too much constant data: %zu bytes, past the limit of %d",
+                  program->constant_bytes, MAX_CONSTANT_BYTES);
+}
+
+static void initialise(const Variable *variable)
+{
+    uint8_t *memory = (uint8_t *)(uintptr_t)variable->description.address;
+    if (variable->initial_size)
+        memcpy(memory, variable->initial, variable->initial_size);
+    for (size_t i = 0; i < variable->relocation_count; i++) {
+        const Relocation *relocation = &variable->relocations[i];
+        uint64_t value = (relocation->target->address + relocation->addend) >> relocation->shift;
+        memcpy(memory + relocation->offset, &value, relocation->size);
+    }
+}
+
+static int create_variables(ExecProgram *program, ExecError *error)
+{
+    Variable **variables = program->variables.items;
+    for (size_t i = 0; i < program->variables.count; i++) {
+        ExecVariable *description = &variables[i]->description;
+        if (!variables[i]->symbol.defined || variables[i]->space == SPACE_SHARED)
+            continue;
+        description->address = program->host.allocate_variable(
+            program->host.context, description->name, description->size, variables[i]->alignment,
+            description->constant, description->managed);
+        if (!description->address)
+            return exec_fail(error, EXEC_OUT_OF_MEMORY, "no room for the %zu bytes of %.900s",
+                             description->size, description->name);
+        set_symbol_address(program, &variables[i]->symbol, description->address);
+    }
+    for (size_t i = 0; i < program->variables.count; i++)
+        if (variables[i]->description.address)
+            initialise(variables[i]);
+    return 0;
+}
+
+static void build(Parser *p, const ExecSource *sources, size_t count)
+{
+    static atomic_uint serial;
+    ExecProgram *program = p->program;
+    /* Programs differ here, so that calling another module's function is a fault. */
+    program->first_function_address =
+        FUNCTION_ADDRESSES + ((uint64_t)(atomic_fetch_add(&serial, 1) & 0xFFFF) << 32);
+    index_opcodes(p);
+    for (size_t i = 0; i < count && !parse_failed(p); i++)
+        parse_source(p, &sources[i]);
+    link_functions(p);
+    link_variables(p);
+    size_t symbols = program->functions.count + program->variables.count;
+    program->reached =
+        parser_checked(p, region_allocate(&program->memory, symbols * sizeof(Symbol *)));
+    program->stretches = parser_checked(
+        p, region_allocate(&program->memory, (program->variables.count + DYNAMIC_STRETCH + 1) *
+                                                 sizeof(SharedStretch)));
+}
+
+ExecProgram *exec_program_load(const ExecSource *sources, size_t count, const ExecHost *host,
+                               ExecError *error)
+{
+    ExecProgram *program = calloc(1, sizeof *program);
+    if (!program) {
+        exec_fail(error, EXEC_OUT_OF_MEMORY, "the host is out of memory");
+        return NULL;
+    }
+    error->status = EXEC_OK;
+    error->message[0] = 0;
+    Parser parser = {.program = program, .error = error, .source_name = "PTX"};
+    fenv_t environment; /* decimal literals must not depend on the caller's rounding mode */
+    fegetenv(&environment);
+    fesetenv(FE_DFL_ENV);
+    build(&parser, sources, count);
+    fesetenv(&environment);
+    dictionary_free(&parser.opcodes);
+    dictionary_free(&parser.constants);
+    region_free(&parser.memory);
+    if (host)
+        program->host = *host;
+    if (parse_failed(&parser) || (host && create_variables(program, error) < 0)) {
+        exec_program_free(program);
+        return NULL;
+    }
+    return program;
+}

@@ -1,0 +1,178 @@
+/* Runs one warp: chooses among its paths, and steps through instructions. */
+#include "cpu/run/warp.h"
+
+enum {
+    SLICE_INSTRUCTIONS = 1 << 15,
+    /* A loop is taken to be waiting for another thread after this many passes that polled, or,
+     * since a wait cannot always be recognised, after this many slices. */
+    POLLS_IN_A_SPIN = 16,
+    SLICES_IN_A_SPIN = 256,
+};
+
+Step run_evaluator(Warp *warp, const Instruction *in, Lanes lanes)
+{
+    uint64_t values[8] = {0};
+    unsigned outputs = in->output_count, count = in->operand_count;
+    FOR_EACH_LANE (lane, lanes) {
+        for (unsigned i = outputs; i < count; i++)
+            values[i] = read_lane(warp, in->operands[i], lane);
+        in->evaluate(in, values + outputs, values);
+        for (unsigned i = 0; i < outputs; i++)
+            write_lane(warp, in->operands[i], lane, values[i]);
+    }
+    return STEP_NEXT;
+}
+
+void write_lanes(const Warp *warp, Slot slot, Lanes lanes, uint64_t value)
+{
+    if (lanes == ALL_LANES)
+        fill_plane(plane_of(warp, slot), slot_kind(slot),
+                   slot_kind(slot) == PLANE_PREDICATE ? value & 1 : value);
+    else
+        FOR_EACH_LANE (lane, lanes)
+            write_lane(warp, slot, lane, value);
+}
+
+void add_path(Warp *warp, Path path)
+{
+    for (unsigned i = 0; i < warp->path_count; i++) {
+        Path *other = &warp->paths[i];
+        if (other->next == path.next && other->frame == path.frame && other->state == path.state &&
+            other->barrier == path.barrier) {
+            other->lanes |= path.lanes;
+            return;
+        }
+    }
+    warp->paths[warp->path_count++] = path;
+}
+
+void remove_lanes(Warp *warp, Lanes lanes)
+{
+    for (unsigned i = warp->path_count; i-- > 0;)
+        if (!(warp->paths[i].lanes &= ~lanes))
+            warp->paths[i] = warp->paths[--warp->path_count];
+}
+
+/* Returns whether the warp should stop to choose again. */
+static inline bool charge_loop(Warp *warp, const Instruction *in, const Instruction *target)
+{
+    if (target->rank > in->rank)
+        return false;
+    warp->budget -= in->rank - target->rank + 1;
+    warp->polls += warp->polled;
+    warp->polled = false;
+    return warp->budget < 0 || warp->polls >= POLLS_IN_A_SPIN;
+}
+
+void jump(Warp *warp, const Instruction *in, const Instruction *target, Lanes lanes)
+{
+    charge_loop(warp, in, target);
+    add_path(warp, (Path){.frame = warp->frame, .next = target, .lanes = lanes});
+}
+
+void end_lanes(Warp *warp, Lanes lanes)
+{
+    for (Frame *frame = warp->frame, *caller; frame; frame = caller) {
+        caller = frame->caller;
+        leave_frame(warp, frame, lanes);
+    }
+    warp->live &= ~lanes;
+    if (warp->live) {
+        settle_exchanges(warp);
+    } else {
+        return_piece(warp->worker, warp->local);
+        warp->block->live_warps--;
+        warp->block->stalls = 0;
+    }
+    settle_barriers(warp);
+}
+
+/* Runs a path that is in no list until its lanes part, wait or end, or another should run. */
+static int run_path(Warp *warp, Path path, bool alone)
+{
+    const Instruction *in = path.next, *code = path.frame->function->code;
+    enter_frame(warp, path.frame);
+    do {
+        Lanes lanes = path.lanes;
+        if (in->guard != NO_SLOT)
+            lanes &= *(const Lanes *)plane_of(warp, in->guard) ^ -(Lanes)in->guard_negated;
+        if (in->flow == FLOW_BRANCH && lanes == path.lanes) {
+            const Instruction *from = in;
+            in = code + in->target;
+            if (charge_loop(warp, from, in))
+                break;
+            continue;
+        }
+        Step step = lanes ? in->run(warp, in, lanes) : STEP_NEXT;
+        in++;
+        if (step == STEP_FAULT)
+            return -1;
+        if (step == STEP_MOVED) {
+            path.lanes &= ~lanes;
+            break;
+        }
+    } while (alone || !in->starts_block);
+    path.next = in;
+    if (path.lanes)
+        add_path(warp, path);
+    return 0;
+}
+
+static bool runs_before(const Path *path, const Path *other)
+{
+    if (path->frame == other->frame)
+        return path->next->rank < other->next->rank;
+    /* A callee's frame lies above its caller's, and finishes first. */
+    return path->frame->local_base > other->frame->local_base;
+}
+
+static Path *choose_path(Warp *warp, unsigned *ready_count)
+{
+    Path *chosen = NULL;
+    *ready_count = 0;
+    for (Path *path = warp->paths; path < warp->paths + warp->path_count; path++) {
+        if (path->state != PATH_READY)
+            continue;
+        ++*ready_count;
+        if (!(path->lanes & warp->parked) && (!chosen || runs_before(path, chosen)))
+            chosen = path;
+    }
+    return chosen;
+}
+
+static int start_warp(Warp *warp)
+{
+    warp->started = true;
+    warp->budget = SLICE_INSTRUCTIONS;
+    Frame *frame = push_frame(warp, warp->worker->grid->kernel, NULL, warp->live);
+    if (!frame)
+        return -1;
+    add_path(warp, (Path){.frame = frame, .next = frame->function->code, .lanes = warp->live});
+    return 0;
+}
+
+Turn run_warp(Warp *warp)
+{
+    if (!warp->started && start_warp(warp) < 0)
+        return TURN_FAULT;
+    Turn turn = TURN_BLOCKED;
+    unsigned ready_count;
+    for (Path *chosen; (chosen = choose_path(warp, &ready_count));) {
+        Path path = *chosen;
+        *chosen = warp->paths[--warp->path_count];
+        if (run_path(warp, path, ready_count == 1) < 0)
+            return TURN_FAULT;
+        turn = TURN_RAN;
+        bool slice_over = warp->budget < 0;
+        if (warp->polls >= POLLS_IN_A_SPIN || (slice_over && ++warp->slices >= SLICES_IN_A_SPIN)) {
+            warp->polls = warp->slices = 0;
+            warp->parked |= path.lanes;
+        }
+        if (slice_over) {
+            warp->budget = SLICE_INSTRUCTIONS;
+            return TURN_RAN;
+        }
+    }
+    warp->parked = 0;
+    return ready_count ? TURN_SPUN : turn;
+}
