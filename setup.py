@@ -56,7 +56,7 @@ EXTENSIONS = [
     extension("_image", "image/*.c", "python/image/*.c"),
     extension("_compiler", "driver/nvrtc*.c", "driver/nvjitlink*.c", "python/compiler/*.c"),
     # Not a Python module: a driver, which _core opens with dlopen.
-    extension("_cpu_driver", "cpu/**/*.c", "image/*.c", flags=("-O3", "-ffp-contract=off")),
+    extension("_cpu_driver", "cpu/**/*.c", flags=("-O3", "-ffp-contract=off", "-fno-math-errno")),
 ]
 
 

@@ -41,8 +41,9 @@ typedef struct {
     uint64_t base;
     uint64_t size; /* as asked for, not rounded */
     bool freed;
-    bool read_only;   /* to kernels: __constant__ variables */
-    const char *name; /* a variable's name, else NULL */
+    bool read_only; /* to kernels: __constant__ variables */
+    const char
+        *name; /* a variable's name, else NULL; with `freed`, why live memory is out of reach */
 } ExecAllocation;
 
 /* Reads a device thread's memory through generic addresses, which may be local or shared. */

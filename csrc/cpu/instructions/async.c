@@ -14,8 +14,9 @@ static Step run_copy(Warp *warp, const Instruction *in, Lanes lanes)
         if (count > in->variant)
             return fault(warp, in, lane, EXEC_ILLEGAL_INSTRUCTION,
                          "cp.async of %u bytes is asked to read %u", in->variant, (unsigned)count);
-        char *target = map_address(warp, in, lane, (Access){SPACE_SHARED, ACCESS_WRITE, in->variant},
-                                   read_input(warp, in, 0, lane) + in->offset);
+        char *target =
+            map_address(warp, in, lane, (Access){SPACE_SHARED, ACCESS_WRITE, in->variant},
+                        read_input(warp, in, 0, lane) + in->offset);
         if (!target)
             return STEP_FAULT;
         memset(target, 0, in->variant);

@@ -100,9 +100,9 @@ static Step run_atomic(Warp *warp, const Instruction *in, Lanes lanes)
         bool changed;
         uint64_t old = (access.size == 2   ? update16
                         : access.size == 4 ? update32
-                                           : update64)(
-            in, mapping.host + (address - mapping.base), read_input(warp, in, 1, lane), replacement,
-            mapping.private_to_worker, &changed);
+                                           : update64)(in, mapping.host + (address - mapping.base),
+                                                       read_input(warp, in, 1, lane), replacement,
+                                                       mapping.private_to_worker, &changed);
         if (in->output_count)
             write_lane(warp, in->operands[0], lane, old);
         warp->polled |= !changed && in->output_count;

@@ -122,7 +122,8 @@ static void evaluate_extract(const Instruction *in, const uint64_t *inputs, uint
     if (!length)
         outputs[0] = 0;
     else if (type_is_signed(in->type))
-        outputs[0] = sign_extend((uint64_t)((int64_t)value >> (position < 63 ? position : 63)), length);
+        outputs[0] =
+            sign_extend((uint64_t)((int64_t)value >> (position < 63 ? position : 63)), length);
     else
         outputs[0] = position < 64 ? low_bits(value >> position, length) : 0;
 }

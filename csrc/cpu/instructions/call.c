@@ -43,9 +43,11 @@ static Step run_call(Warp *warp, const Instruction *in, Lanes lanes)
 static const Function *function_at(const ExecProgram *program, uint64_t address)
 {
     uint64_t offset = address - program->first_function_address;
-    if (offset % FUNCTION_ADDRESS_STEP || offset / FUNCTION_ADDRESS_STEP >= program->functions.count)
+    if (offset % FUNCTION_ADDRESS_STEP ||
+        offset / FUNCTION_ADDRESS_STEP >= program->functions.count)
         return NULL;
-    const Function *function = ((Function **)program->functions.items)[offset / FUNCTION_ADDRESS_STEP];
+    const Function *function =
+        ((Function **)program->functions.items)[offset / FUNCTION_ADDRESS_STEP];
     bool callable = function->address_taken && !function->is_kernel && !function->unsupported;
     return callable ? function : NULL;
 }

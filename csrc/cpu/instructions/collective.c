@@ -230,7 +230,10 @@ static void decode_active_mask(Parser *p, Draft *draft)
 }
 
 const Opcode collective_opcodes[] = {
-    {"shfl", decode_shuffle, OP_SHUFFLE},         {"vote", decode_vote, OP_VOTE},
-    {"match", decode_match, OP_MATCH},            {"redux", decode_reduce, OP_REDUCE},
-    {"activemask", decode_active_mask, OP_OTHER}, {0},
+    {"shfl", decode_shuffle, OP_SHUFFLE},
+    {"vote", decode_vote, OP_VOTE},
+    {"match", decode_match, OP_MATCH},
+    {"redux", decode_reduce, OP_REDUCE},
+    {"activemask", decode_active_mask, OP_OTHER},
+    {0},
 };

@@ -6,8 +6,8 @@
 uint8_t take_comparison(Parser *p)
 {
     /* The position of each of the first sixteen is its set of outcomes. */
-    int position = require_one_of(
-        p, "- lt eq le gt ne ge num nan ltu equ leu gtu neu geu - lo ls hi hs");
+    int position =
+        require_one_of(p, "- lt eq le gt ne ge num nan ltu equ leu gtu neu geu - lo ls hi hs");
     static const uint8_t unsigned_ones[] = {IS_LESS, IS_LESS | IS_EQUAL, IS_GREATER,
                                             IS_GREATER | IS_EQUAL};
     return position < 16 ? (uint8_t)position : unsigned_ones[position - 16];
@@ -60,7 +60,8 @@ static void evaluate_setp(const Instruction *in, const uint64_t *inputs, uint64_
     bool result = holds(in, inputs, 0);
     outputs[0] = combine(in, result, inputs);
     if (in->output_count == 2)
-        outputs[1] = combine(in, is_pair(in->source_type) ? holds(in, inputs, 16) : !result, inputs);
+        outputs[1] =
+            combine(in, is_pair(in->source_type) ? holds(in, inputs, 16) : !result, inputs);
 }
 
 static void evaluate_set(const Instruction *in, const uint64_t *inputs, uint64_t *outputs)
@@ -70,8 +71,8 @@ static void evaluate_set(const Instruction *in, const uint64_t *inputs, uint64_t
                          : UINT64_MAX;
     outputs[0] = combine(in, holds(in, inputs, 0), inputs) ? truth : 0;
     if (is_pair(in->source_type))
-        outputs[0] =
-            low_bits(outputs[0], 16) | (combine(in, holds(in, inputs, 16), inputs) ? truth << 16 : 0);
+        outputs[0] = low_bits(outputs[0], 16) |
+                     (combine(in, holds(in, inputs, 16), inputs) ? truth << 16 : 0);
 }
 
 static void decode_comparison(Parser *p, Draft *draft)
@@ -94,9 +95,9 @@ static void decode_comparison(Parser *p, Draft *draft)
 
 static void evaluate_select(const Instruction *in, const uint64_t *inputs, uint64_t *outputs)
 {
-    bool first = in->operation == OP_SELP
-                     ? inputs[2]
-                     : outcome_of(inputs[2], 0, in->source_type, in->flags) & (IS_EQUAL | IS_GREATER);
+    bool first = in->operation == OP_SELP ? inputs[2]
+                                          : outcome_of(inputs[2], 0, in->source_type, in->flags) &
+                                                (IS_EQUAL | IS_GREATER);
     outputs[0] = first ? inputs[0] : inputs[1];
 }
 

@@ -22,7 +22,8 @@ static void evaluate_from_integer(const Instruction *in, const uint64_t *inputs,
         if (in->flags & FLAG_SAT)
             outputs[0] = encode_integer(!negative && value, false, in->type, in->rounding);
         else
-            outputs[0] = encode_integer(negative ? -value : value, negative, in->type, in->rounding);
+            outputs[0] =
+                encode_integer(negative ? -value : value, negative, in->type, in->rounding);
         return;
     }
     if (in->flags & FLAG_SAT && negative && (int64_t)value < (int64_t)lowest_of(in->type))
@@ -157,7 +158,8 @@ static void decode_convert(Parser *p, Draft *draft)
     if (!type_is_float(in->source_type))
         evaluate_with(draft, evaluate_from_integer);
     else
-        evaluate_with(draft, type_is_float(in->type) ? evaluate_between_floats : evaluate_to_integer);
+        evaluate_with(draft,
+                      type_is_float(in->type) ? evaluate_between_floats : evaluate_to_integer);
     add_output(draft, parse_output(p, in->type, true));
     for (int i = 0; i <= pair; i++)
         add_input(draft, parse_input(p, in->source_type, true));

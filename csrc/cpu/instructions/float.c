@@ -192,8 +192,9 @@ static void evaluate_testp(const Instruction *in, const uint64_t *inputs, uint64
 {
     double value = decode_float(inputs[0], in->type);
     bool subnormal = value != 0 && flush_subnormal(value, in->type) == 0;
-    const bool answers[] = {isfinite(value), isinf(value), !isnan(value),
-                            isnan(value),    isfinite(value) && !subnormal, subnormal};
+    const bool answers[] = {
+        isfinite(value), isinf(value), !isnan(value), isnan(value), isfinite(value) && !subnormal,
+        subnormal};
     outputs[0] = answers[in->variant];
 }
 

@@ -42,7 +42,8 @@ double decode_float(uint64_t bits, Type type)
         return float_of_bits((uint32_t)bits & (type == TYPE_TF32 ? ~0x1FFFU : ~0U));
     int exponent = (int)(bits >> 10 & 31);
     uint64_t fraction = bits & 1023;
-    double magnitude = (double)(exponent ? fraction + 1024 : fraction * 2) * power_of_two(exponent - 25);
+    double magnitude =
+        (double)(exponent ? fraction + 1024 : fraction * 2) * power_of_two(exponent - 25);
     if (exponent == 31)
         magnitude = double_of_bits(UINT64_C(0x7FF) << 52 | fraction << 42);
     return bits & 0x8000 ? -magnitude : magnitude;

@@ -35,8 +35,8 @@ static void add(const Instruction *in, uint64_t a, uint64_t b, const uint64_t *i
 {
     bool subtracts = in->operation == OP_SUB;
     if (in->flags & FLAG_SAT) {
-        outputs[0] = saturate32(subtracts ? (Wide)(int32_t)a - (int32_t)b
-                                          : (Wide)(int32_t)a + (int32_t)b);
+        outputs[0] =
+            saturate32(subtracts ? (Wide)(int32_t)a - (int32_t)b : (Wide)(int32_t)a + (int32_t)b);
         return;
     }
     unsigned bits = in->flags & FLAG_WIDE ? 64 : type_bits(in->type);
@@ -193,14 +193,23 @@ static void decode_dp4a(Parser *p, Draft *draft)
 }
 
 const Opcode integer_opcodes[] = {
-    {"add", decode_arithmetic, OP_ADD},     {"addc", decode_with_carry, OP_ADD},
-    {"sub", decode_arithmetic, OP_SUB},     {"subc", decode_with_carry, OP_SUB},
-    {"mad", decode_arithmetic, OP_MAD},     {"madc", decode_with_carry, OP_MAD},
-    {"mul", decode_arithmetic, OP_MUL},     {"mul24", decode_arithmetic, OP_MUL24},
-    {"mad24", decode_arithmetic, OP_MAD24}, {"sad", decode_arithmetic, OP_SAD},
-    {"div", decode_arithmetic, OP_DIV},     {"rem", decode_arithmetic, OP_REM},
-    {"neg", decode_arithmetic, OP_NEG},     {"abs", decode_arithmetic, OP_ABS},
-    {"min", decode_arithmetic, OP_MIN},     {"max", decode_arithmetic, OP_MAX},
-    {"dp2a", decode_dp2a, OP_OTHER},        {"dp4a", decode_dp4a, OP_OTHER},
+    {"add", decode_arithmetic, OP_ADD},
+    {"addc", decode_with_carry, OP_ADD},
+    {"sub", decode_arithmetic, OP_SUB},
+    {"subc", decode_with_carry, OP_SUB},
+    {"mad", decode_arithmetic, OP_MAD},
+    {"madc", decode_with_carry, OP_MAD},
+    {"mul", decode_arithmetic, OP_MUL},
+    {"mul24", decode_arithmetic, OP_MUL24},
+    {"mad24", decode_arithmetic, OP_MAD24},
+    {"sad", decode_arithmetic, OP_SAD},
+    {"div", decode_arithmetic, OP_DIV},
+    {"rem", decode_arithmetic, OP_REM},
+    {"neg", decode_arithmetic, OP_NEG},
+    {"abs", decode_arithmetic, OP_ABS},
+    {"min", decode_arithmetic, OP_MIN},
+    {"max", decode_arithmetic, OP_MAX},
+    {"dp2a", decode_dp2a, OP_OTHER},
+    {"dp4a", decode_dp4a, OP_OTHER},
     {0},
 };

@@ -34,17 +34,36 @@ enum {
     OTHER_ENVIRONMENT,
 };
 
-static const char *const names[] = {
-    "%tid",         "%ntid",        "%ctaid",       "%nctaid",      "%laneid",
-    "%lanemask_eq", "%lanemask_lt", "%lanemask_le", "%lanemask_gt", "%lanemask_ge",
-    "%warpid",      "%nwarpid",     "%smid",        "%nsmid",       "%gridid",
-    "%dynamic_smem_size", "%total_smem_size", "%envreg1", "%envreg2", "%clock",
-    "%clock64", "%globaltimer", "%globaltimer_lo", "%clock_hi", "%globaltimer_hi"};
+static const char *const names[] = {"%tid",
+                                    "%ntid",
+                                    "%ctaid",
+                                    "%nctaid",
+                                    "%laneid",
+                                    "%lanemask_eq",
+                                    "%lanemask_lt",
+                                    "%lanemask_le",
+                                    "%lanemask_gt",
+                                    "%lanemask_ge",
+                                    "%warpid",
+                                    "%nwarpid",
+                                    "%smid",
+                                    "%nsmid",
+                                    "%gridid",
+                                    "%dynamic_smem_size",
+                                    "%total_smem_size",
+                                    "%envreg1",
+                                    "%envreg2",
+                                    "%clock",
+                                    "%clock64",
+                                    "%globaltimer",
+                                    "%globaltimer_lo",
+                                    "%clock_hi",
+                                    "%globaltimer_hi"};
 
 /* Prefixes of those that belong to later architectures or to profilers. */
-static const char *const lacking[] = {"%cluster",       "%ncluster",     "%is_explicit_cluster",
-                                      "%pm",            "%reserved_smem", "%aggr_smem_size",
-                                      "%current_graph_exec"};
+static const char *const lacking[] = {
+    "%cluster",       "%ncluster",       "%is_explicit_cluster", "%pm",
+    "%reserved_smem", "%aggr_smem_size", "%current_graph_exec"};
 
 enum { MAX_WARPS_PER_MULTIPROCESSOR = 64, SHARED_ALLOCATION_UNIT = 128 };
 

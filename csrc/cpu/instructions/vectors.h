@@ -18,11 +18,17 @@
 #define HANDLER_PAIR(name, call)                                                                   \
     DEFINE_HANDLER(name##_plain, call)                                                             \
     __attribute__((target("avx2,fma"))) DEFINE_HANDLER(name##_avx2, call)
-#define BOTH(name) {name##_plain, name##_avx2}
+#define BOTH(name)                                                                                 \
+    {                                                                                              \
+        name##_plain, name##_avx2                                                                  \
+    }
 #define HAS_AVX2 (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
 #else
 #define HANDLER_PAIR(name, call) DEFINE_HANDLER(name##_plain, call)
-#define BOTH(name) {name##_plain, NULL}
+#define BOTH(name)                                                                                 \
+    {                                                                                              \
+        name##_plain, NULL                                                                         \
+    }
 #define HAS_AVX2 false
 #endif
 
@@ -36,8 +42,10 @@ static inline Handler *best_handler(HandlerPair pair)
 /* Looking a lane's bit up vectorises on every target; shifting for it does not. */
 #define FOUR_BITS(first) 1U << (first), 2U << (first), 4U << (first), 8U << (first)
 #define LANE_BITS                                                                                  \
-    {FOUR_BITS(0),  FOUR_BITS(4),  FOUR_BITS(8),  FOUR_BITS(12),                                   \
-     FOUR_BITS(16), FOUR_BITS(20), FOUR_BITS(24), FOUR_BITS(28)}
+    {                                                                                              \
+        FOUR_BITS(0), FOUR_BITS(4), FOUR_BITS(8), FOUR_BITS(12), FOUR_BITS(16), FOUR_BITS(20),     \
+            FOUR_BITS(24), FOUR_BITS(28)                                                           \
+    }
 
 /* lane_bit_T[lane] is the lane's bit; commit_T stores the given lanes of a plane. */
 #define DEFINE_COMMIT(T)                                                                           \

@@ -61,13 +61,7 @@ typedef struct {
     size_t relocation_count;
 } Variable;
 
-typedef enum {
-    BUILTIN_NONE,
-    BUILTIN_PRINTF,
-    BUILTIN_MALLOC,
-    BUILTIN_FREE,
-    BUILTIN_ASSERT
-} Builtin;
+typedef enum { BUILTIN_NONE, BUILTIN_PRINTF, BUILTIN_MALLOC, BUILTIN_FREE, BUILTIN_ASSERT } Builtin;
 
 /* Results, then parameters. Their offsets are into a frame's local memory, but for a kernel. */
 typedef struct {

@@ -199,11 +199,12 @@ static Function *declare_function(Parser *p, Span name, Linkage linkage)
 void parse_function(Parser *p, bool is_kernel, Linkage linkage)
 {
     Body *body = &p->body;
-    body->function = (Function){.is_kernel = is_kernel,
-                                .source_name = p->source_name,
-                                .local_alignment = 16,
-                                .kernel = {.max_threads = MAX_BLOCK_THREADS, .ptx_target = p->target},
-                                .program = p->program};
+    body->function =
+        (Function){.is_kernel = is_kernel,
+                   .source_name = p->source_name,
+                   .local_alignment = 16,
+                   .kernel = {.max_threads = MAX_BLOCK_THREADS, .ptx_target = p->target},
+                   .program = p->program};
     new_register(p, PLANE_NARROW); /* FRAME_ADDRESS_SLOT */
     body->carry = new_register(p, PLANE_PREDICATE);
     open_scope(p);

@@ -1,7 +1,7 @@
 /* Fuses a multiplication into the additions that use it, where neither names a rounding mode. PTX
- * allows this and ptxas does it, so a GPU's bits depend on it. The rule is the one that ptxas shows:
- * every use of the product, through any mov or neg, must be such an addition in the same basic
- * block; and of two products the addition takes its first. */
+ * allows this and ptxas does it, so a GPU's bits depend on it. The rule is the one that ptxas
+ * shows: every use of the product, through any mov or neg, must be such an addition in the same
+ * basic block; and of two products the addition takes its first. */
 #include "cpu/ptx/decode.h"
 
 /* Positions are 1 + an instruction's index, so that 0 means none. */

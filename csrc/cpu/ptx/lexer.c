@@ -147,8 +147,9 @@ static int read_number(Cursor *cursor, Token *token)
         return text.length == (prefix == 'f' ? 10U : 18U) ? read_digits(text, 2, 16, &token->bits)
                                                           : -1;
     }
-    if (!prefixed && (memchr(text.start, '.', text.length) ||
-                      memchr(text.start, 'e', text.length) || memchr(text.start, 'E', text.length))) {
+    if (!prefixed &&
+        (memchr(text.start, '.', text.length) || memchr(text.start, 'e', text.length) ||
+         memchr(text.start, 'E', text.length))) {
         token->kind = TOKEN_FLOAT64;
         return read_decimal_float(text, &token->bits);
     }

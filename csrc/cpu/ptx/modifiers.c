@@ -70,9 +70,9 @@ Type take_type(Parser *p, uint32_t allowed)
 
 uint32_t take_flags(Parser *p, uint32_t allowed)
 {
-    static const char *const names[] = {"ftz",    "sat",   "relu",      "NaN",     "xorsign", "abs",
-                                        "approx", "full",  "satfinite", "lo",      "hi",      "wide",
-                                        "cc",     "clamp", "wrap",      "shiftamt"};
+    static const char *const names[] = {
+        "ftz",       "sat", "relu", "NaN",  "xorsign", "abs",   "approx", "full",
+        "satfinite", "lo",  "hi",   "wide", "cc",      "clamp", "wrap",   "shiftamt"};
     uint32_t flags = 0;
     for (unsigned i = 0; i < COUNT_OF(names); i++)
         if (allowed >> i & 1 && take(p, names[i]))

@@ -7,18 +7,31 @@
 
 /* The newest version of PTX whose every opcode is either implemented or listed here. */
 enum { KNOWN_VERSION = 900 };
-static const char *const lacking_opcodes[] = {
-    "clusterlaunchcontrol", "elect",   "getctarank", "griddepcontrol", "istypep",   "mapa",
-    "multimem", "setmaxnreg", "stmatrix", "sured",   "tcgen05",    "tensormap",      "vmad",
-    "wgmma", "wmma", "mma", "ldmatrix", "movmatrix"};
+static const char *const lacking_opcodes[] = {"clusterlaunchcontrol",
+                                              "elect",
+                                              "getctarank",
+                                              "griddepcontrol",
+                                              "istypep",
+                                              "mapa",
+                                              "multimem",
+                                              "setmaxnreg",
+                                              "stmatrix",
+                                              "sured",
+                                              "tcgen05",
+                                              "tensormap",
+                                              "vmad",
+                                              "wgmma",
+                                              "wmma",
+                                              "mma",
+                                              "ldmatrix",
+                                              "movmatrix"};
 
 void index_opcodes(Parser *p)
 {
     static const Opcode *const families[] = {
         integer_opcodes, bit_opcodes,     video_opcodes,      compare_opcodes, convert_opcodes,
         move_opcodes,    access_opcodes,  atomic_opcodes,     async_opcodes,   control_opcodes,
-        call_opcodes,    barrier_opcodes, collective_opcodes, texture_opcodes,
-        float_opcodes};
+        call_opcodes,    barrier_opcodes, collective_opcodes, texture_opcodes, float_opcodes};
     for (size_t i = 0; i < COUNT_OF(families); i++)
         for (const Opcode *opcode = families[i]; opcode->name; opcode++)
             parser_remember(p, &p->opcodes, families[i] == float_opcodes, span_of(opcode->name),

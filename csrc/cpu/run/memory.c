@@ -57,8 +57,8 @@ static int map_shared(const Request *request, uint64_t window, Mapping *mapping)
 {
     const Grid *grid = request->warp->worker->grid;
     /* Rounding finds the nearest variable for an address just below one, too. */
-    uint64_t stretch = (request->address - window + (1U << (SHARED_STRETCH_BITS - 1))) >>
-                       SHARED_STRETCH_BITS;
+    uint64_t stretch =
+        (request->address - window + (1U << (SHARED_STRETCH_BITS - 1))) >> SHARED_STRETCH_BITS;
     if (stretch < DYNAMIC_STRETCH || stretch >= grid->program->stretch_count)
         return refuse_access(request, EXEC_ILLEGAL_ADDRESS,
                              "is out of bounds: no shared variable is near");
@@ -92,6 +92,20 @@ static Mapping global_mapping(uint64_t base, uint64_t size)
     return (Mapping){base, size, (char *)(uintptr_t)base, 0, false};
 }
 
+static int refuse_forbidden(const Request *request, const ExecAllocation *found)
+{
+    const char *what = found->freed ? "is out of reach" : "is to read-only memory";
+    char reason[320];
+    snprintf(reason, sizeof reason, "%s: offset %llu in %.200s, of %llu bytes",
+             found->freed && !found->name ? "is a use after free" : what,
+             (unsigned long long)(request->address - found->base),
+             found->name    ? found->name
+             : found->freed ? "a freed buffer"
+                            : "a buffer",
+             (unsigned long long)found->size);
+    return refuse_access(request, EXEC_ILLEGAL_ADDRESS, reason);
+}
+
 static int look_up_global(const Request *request, CachedAllocation *cached, Mapping *mapping)
 {
     Grid *grid = request->warp->worker->grid;
@@ -104,19 +118,12 @@ static int look_up_global(const Request *request, CachedAllocation *cached, Mapp
                                  ? "is out of bounds: a null pointer"
                                  : "is out of bounds: the device has no buffer at all");
     *mapping = global_mapping(found.base, found.size);
-    bool inside = holds(found.base, found.size, request);
-    if (inside && (found.freed || (found.read_only && request->access.kind != ACCESS_READ))) {
-        char reason[320];
-        snprintf(reason, sizeof reason,
-                 found.freed ? "is a use after free: offset %llu in freed %.200s of %llu bytes"
-                             : "is to read-only memory: offset %llu in %.200s of %llu bytes",
-                 (unsigned long long)(request->address - found.base),
-                 found.name ? found.name : "buffer", (unsigned long long)found.size);
-        return refuse_access(request, EXEC_ILLEGAL_ADDRESS, reason);
-    }
+    if (holds(found.base, found.size, request) &&
+        (found.freed || (found.read_only && request->access.kind != ACCESS_READ)))
+        return refuse_forbidden(request, &found);
     const char *what = found.freed ? "the nearest buffer, a freed one" : "the nearest buffer";
     if (found.name)
-        what = "variable ";
+        what = found.freed ? "" : "variable ";
     if (check(request, mapping, what, found.name ? found.name : "") < 0)
         return -1;
     *cached = (CachedAllocation){found.base, found.size, found.read_only};

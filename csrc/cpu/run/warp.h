@@ -24,7 +24,7 @@ typedef struct Frame {
 typedef enum {
     PATH_READY,
     PATH_AT_BARRIER,
-    PATH_AT_EXCHANGE,  /* in a *.sync, for the other lanes of its mask */
+    PATH_AT_EXCHANGE,    /* in a *.sync, for the other lanes of its mask */
     PATH_AT_CONVERGENCE, /* in a matrix instruction, for the whole warp */
 } PathState;
 
