@@ -17,15 +17,16 @@
 
 enum { MAX_RING_CHUNKS = 8, MAX_SLOTS = MAX_RING_CHUNKS * CHUNK_EVENTS, HUGE_PAGE = 2 << 20 };
 
-/* DMA runs at half speed on lines that a core still holds in its own cache. So uploads fill the
- * ring with uncached stores, and downloads take a ring larger than those caches together. */
-static const size_t UPLOAD_RING_BYTES = 16 << 20;
-static const size_t DOWNLOAD_RING_BYTES = 32 << 20;
+/* DMA runs at half speed on lines that a core still holds in its own cache. So the ring is larger
+ * than those caches together, or else an upload fills it with uncached stores. */
+static const size_t RING_BYTES = 32 << 20;
+static const size_t UNCACHED_RING_BYTES = 16 << 20;
 static const size_t RING_BYTES_PER_THREAD = 4 << 20;
-/* Uncached stores into the target pay when threads are few and it is too large to stay cached. */
-static const int UNCACHED_DOWNLOAD_THREADS = 4;
-static const size_t UNCACHED_DOWNLOAD_BYTES = 4 << 20;
-static const size_t UNCACHED_UPLOAD_BYTES = 1 << 20;
+static const size_t UNCACHED_UPLOAD_MIN_BYTES = 1 << 20;
+static const size_t UNCACHED_UPLOAD_MAX_BYTES = 64 << 20;
+/* Where threads are few, uncached stores also pay because they make each one faster. */
+static const int FEW_THREADS = 4;
+static const size_t UNCACHED_DOWNLOAD_MIN_BYTES = 4 << 20;
 
 static const size_t MAX_STEP_BYTES = CHUNK_BYTES;
 static const size_t MIN_STEP_BYTES = 256 << 10;
@@ -245,21 +246,24 @@ int pipeline_count_threads(const HostArray *host)
 
 static bool writes_uncached(const Transfer *transfer, int threads)
 {
-    if (transfer->uploads)
-        return transfer->host.nbytes >= UNCACHED_UPLOAD_BYTES;
-    return threads <= UNCACHED_DOWNLOAD_THREADS && transfer->host.nbytes >= UNCACHED_DOWNLOAD_BYTES;
+    size_t nbytes = transfer->host.nbytes;
+    if (!transfer->uploads)
+        return threads <= FEW_THREADS && nbytes >= UNCACHED_DOWNLOAD_MIN_BYTES;
+    return nbytes >= UNCACHED_UPLOAD_MIN_BYTES &&
+           (threads <= FEW_THREADS || nbytes <= UNCACHED_UPLOAD_MAX_BYTES) &&
+           host_array_grain(&transfer->host) <= MAX_PIECE_BYTES;
 }
 
 static size_t count_ring_chunks(const Transfer *transfer, int threads)
 {
-    bool small_ring = transfer->uploads && host_array_grain(&transfer->host) <= MAX_PIECE_BYTES;
-    size_t ring = smaller(small_ring ? UPLOAD_RING_BYTES : DOWNLOAD_RING_BYTES,
-                          (size_t)(threads + 1) * RING_BYTES_PER_THREAD);
+    size_t ring = transfer->uploads && transfer->host.uncached ? UNCACHED_RING_BYTES : RING_BYTES;
+    ring = smaller(ring, (size_t)(threads + 1) * RING_BYTES_PER_THREAD);
     return smaller(ring / CHUNK_BYTES, MAX_RING_CHUNKS);
 }
 
 int pipeline_run(Transfer *transfer, int threads)
 {
+    transfer->host.uncached = writes_uncached(transfer, threads);
     Pipeline pipeline = {.transfer = transfer};
     size_t slot_bytes = cut_into_steps(&pipeline);
     size_t slots_per_chunk = smaller(CHUNK_BYTES / slot_bytes, CHUNK_EVENTS);
@@ -280,7 +284,6 @@ int pipeline_run(Transfer *transfer, int threads)
     pipeline.work.advance = help_pipeline;
     pipeline.work.argument = &pipeline;
     pipeline.work.wanted = (int)smaller((size_t)threads, pipeline.piece_count) - 1;
-    transfer->host.uncached = writes_uncached(transfer, threads);
     if (pipeline.work.wanted > 0)
         pipeline.new_page_count = count_new_pages(transfer);
 

@@ -8,14 +8,11 @@
 #include "transfer/patience.h"
 #include "transfer/pipeline.h"
 
-/* Up to these sizes the driver's own path is as fast; past the last it beats one thread of ours. */
-static const size_t DRIVER_UPLOAD_BYTES = 3 << 20;
-static const size_t DRIVER_DOWNLOAD_BYTES = 256 << 10;
-static const size_t LONE_DOWNLOAD_BYTES = 1 << 20;
-/* The driver queues this much without waiting, where pinning a chunk would cost milliseconds. */
+/* The driver has room for an upload below this size, and takes it without waiting for the stream.
+ */
+static const size_t DRIVER_BUFFER_BYTES = 2 << 20;
+/* Too little to be worth the milliseconds that pinning a chunk takes. */
 static const size_t TINY_BYTES = 64 << 10;
-/* Time for the end of an earlier upload to arrive. */
-static const int64_t GRACE_NS = 0 * (int64_t)MICROSECOND;
 /* Calls that block are kept to some 10 ms, so that an interrupt is heard. */
 static const size_t PINNED_PART_BYTES = 256 << 20;
 static const size_t PAGEABLE_PART_BYTES = 32 << 20;
@@ -104,39 +101,25 @@ static int move_through_scratch(Transfer *transfer)
     return status;
 }
 
-static bool suits_driver(const Transfer *transfer, int threads)
-{
-    size_t nbytes = transfer->host.nbytes;
-    if (transfer->uploads)
-        return nbytes <= DRIVER_UPLOAD_BYTES || threads == 1;
-    return nbytes <= DRIVER_DOWNLOAD_BYTES || (threads == 1 && nbytes > LONE_DOWNLOAD_BYTES);
-}
-
-static int is_stream_idle_soon(Transfer *transfer)
-{
-    int idle = transfer_poll(transfer, NULL);
-    if (idle != 0)
-        return idle;
-    for (int64_t end = monotonic_ns() + GRACE_NS; idle == 0 && monotonic_ns() < end;)
-        idle = transfer_poll(transfer, NULL);
-    return idle;
-}
-
 static int move(Transfer *transfer)
 {
     HostKind kind = HOST_OTHER;
     if (host_array_is_plain(&transfer->host) && find_host_kind(transfer, &kind) < 0)
         return -1;
+    size_t nbytes = transfer->host.nbytes;
+    if (kind == HOST_PAGEABLE && transfer->uploads && nbytes < DRIVER_BUFFER_BYTES)
+        return move_in_place(transfer, false);
     /* The driver's own waits are deaf to interrupts, and a wait should not tie up chunks. */
     if ((!transfer->uploads || kind == HOST_PINNED) && transfer_wait(transfer, NULL) < 0)
         return -1;
     if (kind == HOST_PINNED)
         return move_in_place(transfer, true);
-    if (kind == HOST_OTHER && transfer->host.nbytes <= TINY_BYTES)
+    if (kind == HOST_OTHER && nbytes <= TINY_BYTES)
         return move_through_scratch(transfer);
     int threads = pipeline_count_threads(&transfer->host);
-    if (kind == HOST_PAGEABLE && suits_driver(transfer, threads)) {
-        int idle = transfer->uploads ? is_stream_idle_soon(transfer) : 1;
+    /* One thread of ours is no faster than the driver's. */
+    if (kind == HOST_PAGEABLE && threads == 1) {
+        int idle = transfer->uploads ? transfer_poll(transfer, NULL) : 1;
         if (idle != 0)
             return idle < 0 ? -1 : move_in_place(transfer, false);
     }

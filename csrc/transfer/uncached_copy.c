@@ -9,7 +9,7 @@
 enum { LINE = 64 };
 
 /* The processor's own prefetching stops at each page. */
-static const size_t PREFETCH_BYTES = 2048;
+static const size_t PREFETCH_BYTES = 4096;
 
 static inline void prefetch_ahead(const char *source)
 {
