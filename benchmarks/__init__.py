@@ -1,0 +1,1 @@
+"""Measurements of cuda_ext beside C and its peers. Start with `python -m benchmarks --help`."""

@@ -1,0 +1,48 @@
+// The small kernels add to `y`, so that the result shows whether every launch ran.
+
+__constant__ float table[256];
+__constant__ float taps[3][3];
+
+struct Line {
+    char tag;
+    double slope;
+    float offset;
+    int n;
+};
+
+extern "C" __global__ void axpy(float a, const float *x, float *y, int n)
+{
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n)
+        y[i] += a * x[i];
+}
+
+extern "C" __global__ void axpy_table(float a, const float *x, float *y, int n)
+{
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n)
+        y[i] += a * x[i] + table[0] + table[255];
+}
+
+extern "C" __global__ void add_line(Line line, const float *x, float *y)
+{
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < line.n)
+        y[i] += line.slope * x[i] + line.offset + line.tag;
+}
+
+extern "C" __global__ void filter(const float *frame, float *out, int width, int height)
+{
+    int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (x >= width || y >= height)
+        return;
+    float sum = 0;
+    for (int dy = 0; dy < 3; dy++) {
+        for (int dx = 0; dx < 3; dx++) {
+            int row = min(max(y + dy - 1, 0), height - 1);
+            int column = min(max(x + dx - 1, 0), width - 1);
+            sum += taps[dy][dx] * frame[row * width + column];
+        }
+    }
+    out[y * width + x] = sum;
+}
