@@ -195,6 +195,12 @@ def test_a_name_that_would_demangle_to_terabytes_is_left_alone():
     assert _image.source_name(doubling(36)) == "f"
 
 
+def test_a_malformed_dependent_name_does_not_hang_the_demangler():
+    name = "_Z1kIiENSt9enable_ifIXsr3std11is_integralIT_EE5valueEvE4typeEPS1_"
+    assert _image.source_name(name) == "k<int>"
+    assert _image.demangle(name.replace("valueE", "valueU").replace("EE5", "E5")).startswith("_Z")
+
+
 def test_types_come_from_a_mangled_name_only_if_the_sizes_agree():
     entry = """.entry _Z1kfPK6float4PA3_s4half(
         .param .{} a, .param .u64 b, .param .u64 c, .param .b8 d[9]) {{}}"""

@@ -13,12 +13,19 @@ enum {
     MAX_LENGTH = 1 << 18,
 };
 
+/* Constructors, destructors, and the usual operators. */
+static const char SPECIAL_MEMBERS[] =
+    "C1 C2 D0 D1 D2 cl ix pt de aS pl mi ml dv pL mI mL dV pp mm eq ne lt gt le ge";
+
 struct walk {
     const char *at;
     bool gave_up;
     unsigned depth;
     uint64_t substitutions[MAX_MANGLED_LENGTH];
     size_t substitution_count;
+    /* Demanglers number the parts after a dependent name differently, so any may be meant. */
+    size_t first_uncertain;
+    uint64_t longest_substitution;
     uint64_t argument_length; /* what a template parameter is assumed to stand for */
     uint64_t longest_argument, longest_pack, pack_length;
     unsigned templates;
@@ -68,6 +75,14 @@ static bool accept_one_of(struct walk *walk, const char *characters)
     return true;
 }
 
+static bool accept_code(struct walk *walk, const char *codes)
+{
+    if (!*walk->at || !text_is_among(walk->at, 2, codes))
+        return false;
+    walk->at += 2;
+    return true;
+}
+
 /* Whether a list that ends with E has more items. */
 static bool continues(struct walk *walk)
 {
@@ -81,6 +96,8 @@ static uint64_t remember(struct walk *walk, uint64_t length)
     if (length > MAX_LENGTH || walk->substitution_count == MAX_MANGLED_LENGTH)
         return give_up(walk);
     walk->substitutions[walk->substitution_count++] = length;
+    if (length > walk->longest_substitution)
+        walk->longest_substitution = length;
     return length;
 }
 
@@ -95,6 +112,13 @@ static uint64_t skip_number(struct walk *walk)
 
 static uint64_t walk_type(struct walk *walk);
 static uint64_t walk_encoding(struct walk *walk);
+static uint64_t walk_expression(struct walk *walk);
+
+static uint64_t walk_enclosed_expression(struct walk *walk, const char *end)
+{
+    uint64_t length = walk_expression(walk);
+    return accept(walk, end) ? length : give_up(walk);
+}
 
 static uint64_t walk_types(struct walk *walk)
 {
@@ -130,8 +154,9 @@ static uint64_t walk_substitution(struct walk *walk)
     for (; is_sequence_digit(*walk->at) && index < MAX_MANGLED_LENGTH; walk->at++)
         index = 36 * index + (size_t)(*walk->at - (is_digit(*walk->at) ? '0' : 'A' - 10));
     index += has_digits;
-    return accept(walk, "_") && index < walk->substitution_count ? walk->substitutions[index]
-                                                                 : give_up(walk);
+    if (!accept(walk, "_") || index >= walk->substitution_count)
+        return give_up(walk);
+    return index < walk->first_uncertain ? walk->substitutions[index] : walk->longest_substitution;
 }
 
 static uint64_t walk_literal(struct walk *walk)
@@ -152,12 +177,9 @@ static uint64_t walk_arguments(struct walk *walk, uint64_t *longest)
         uint64_t length, unused;
         if (accept(walk, "L"))
             length = walk_literal(walk);
-        else if (accept(walk, "XT"))
-            length = skip_number(walk) + (continues(walk) ? give_up(walk) : walk->argument_length);
-        else if (accept(walk, "XadL") || accept(walk, "XL")) {
-            length = walk_literal(walk);
-            length += continues(walk) ? give_up(walk) : 1;
-        } else if (accept_one_of(walk, "IJ"))
+        else if (accept(walk, "X"))
+            length = walk_enclosed_expression(walk, "E");
+        else if (accept_one_of(walk, "IJ"))
             length = walk_arguments(walk, &unused);
         else
             length = walk_type(walk);
@@ -169,15 +191,71 @@ static uint64_t walk_arguments(struct walk *walk, uint64_t *longest)
     return total > MAX_LENGTH ? give_up(walk) : total;
 }
 
-/* A constructor, a destructor, or an operator that names no type. */
-static bool accept_special_member(struct walk *walk)
+static uint64_t walk_simple_name(struct walk *walk)
 {
-    if (!walk->at[0] || !text_is_among(walk->at, 2,
-                                       "C1 C2 D0 D1 D2 cl ix pt de aS pl mi ml dv pL mI mL dV pp "
-                                       "mm eq ne lt gt le ge"))
-        return false;
-    walk->at += 2;
-    return true;
+    uint64_t unused, length = is_digit(*walk->at) ? walk_unqualified_name(walk) : give_up(walk);
+    return accept(walk, "I") ? length + walk_arguments(walk, &unused) : length;
+}
+
+/* After the sr, as in `is_integral<T>::value`. */
+static uint64_t walk_dependent_name(struct walk *walk)
+{
+    uint64_t length = 0;
+    if (walk->first_uncertain > walk->substitution_count)
+        walk->first_uncertain = walk->substitution_count;
+    if (*walk->at && strchr("NST", *walk->at))
+        length = walk_type(walk);
+    else
+        do
+            length += walk_simple_name(walk);
+        while (continues(walk));
+    length += walk_simple_name(walk);
+    if (length > walk->longest_substitution)
+        walk->longest_substitution = length;
+    return length;
+}
+
+static uint64_t walk_expressions(struct walk *walk)
+{
+    uint64_t length = 2;
+    while (continues(walk))
+        length += walk_expression(walk);
+    return length;
+}
+
+static uint64_t walk_operation(struct walk *walk)
+{
+    if (accept(walk, "cl"))
+        return walk_expressions(walk);
+    if (accept(walk, "cv")) {
+        uint64_t type = walk_type(walk);
+        return type + (accept(walk, "_") ? walk_expressions(walk) : walk_expression(walk));
+    }
+    if (accept(walk, "fp"))
+        return skip_number(walk);
+    if (accept(walk, "L"))
+        return walk_literal(walk);
+    if (accept(walk, "T"))
+        return skip_number(walk) + walk->argument_length;
+    if (accept(walk, "sr"))
+        return walk_dependent_name(walk);
+    if (accept(walk, "st") || accept(walk, "at"))
+        return 2 + walk_type(walk);
+    if (accept_code(walk, "ad co de gs ng nt ps sz"))
+        return 2 + walk_expression(walk);
+    if (!accept_code(walk, "aa an dv eo eq ge gt le ls lt mi ml ne oo or pl rm rs"))
+        return walk_simple_name(walk);
+    uint64_t left = walk_expression(walk);
+    return left + 2 + walk_expression(walk);
+}
+
+static uint64_t walk_expression(struct walk *walk)
+{
+    if (++walk->depth > IMAGE_MAX_NESTING)
+        return give_up(walk);
+    uint64_t length = walk_operation(walk);
+    walk->depth--;
+    return length;
 }
 
 /* After the N. Every prefix is remembered, but not the whole. */
@@ -196,7 +274,7 @@ static uint64_t walk_nested_name(struct walk *walk, uint64_t *longest)
             length += walk_arguments(walk, longest);
         else if (accept(walk, "T"))
             length += skip_number(walk) + walk->argument_length;
-        else if (accept_special_member(walk))
+        else if (accept_code(walk, SPECIAL_MEMBERS))
             length += 2 + (walk->at[-2] < 'a' ? length : 0); /* a constructor repeats a name */
         else
             length += walk_unqualified_name(walk);
@@ -238,11 +316,14 @@ static uint64_t walk_compound_type(struct walk *walk)
     if (accept_one_of(walk, "PRO"))
         return 1 + walk_type(walk);
     if (accept(walk, "A")) {
-        length = skip_number(walk);
+        length = is_digit(*walk->at) || *walk->at == '_' ? skip_number(walk)
+                                                         : walk_enclosed_expression(walk, "_");
         return length + walk_type(walk);
     }
     if (accept(walk, "F"))
         return walk_types(walk);
+    if (accept_code(walk, "Dt DT"))
+        return walk_enclosed_expression(walk, "E");
     if (accept(walk, "Dp"))
         return walk_type(walk) * walk->pack_length;
     if (!accept(walk, "T"))
@@ -291,7 +372,8 @@ bool image_is_safe_to_demangle(const char *name)
     size_t length = strnlen(name, MAX_MANGLED_LENGTH + 1);
     if (length > MAX_MANGLED_LENGTH)
         return false;
-    if (has_few_references(name, length))
+    /* libstdc++ 12 never returns from some malformed dependent names, which begin with sr. */
+    if (!strstr(name, "sr") && has_few_references(name, length))
         return true;
     /* A parameter can stand for an argument that holds the parameter of another template, so each
      * round assumes the lengths that the last one found. */
@@ -300,7 +382,8 @@ bool image_is_safe_to_demangle(const char *name)
         walk.at = name + strlen("_Z");
         walk.argument_length = walk.longest_argument;
         walk.pack_length = walk.longest_pack + 1;
-        walk.substitution_count = walk.templates = 0;
+        walk.substitution_count = walk.longest_substitution = walk.templates = 0;
+        walk.first_uncertain = SIZE_MAX;
         walk_encoding(&walk);
         if (walk.gave_up || *walk.at || walk.templates > MAX_NESTED_TEMPLATES)
             return false;

@@ -143,7 +143,7 @@ static void skip_function_scope(struct parser *parser)
         return;
     skip(parser);
     accept(parser, "const");
-    if (!at(parser, "::"))
+    if (!at(parser, "::") && !token_among(parser, before - 1, "decltype"))
         parser->at = before;
 }
 
