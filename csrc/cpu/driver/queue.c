@@ -102,9 +102,9 @@ static CUresult append(Queue *queue, Command *command, QueuePoint after)
     if (command) {
         command->references++;
         backlog_bytes += command->held_bytes;
-    } else {
-        queue_retain(after.queue);
     }
+    if (after.queue)
+        queue_retain(after.queue);
     queue_retain(queue);
     *(queue->head ? &queue->tail->next : &queue->head) = work;
     queue->tail = work;
