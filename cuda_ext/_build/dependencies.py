@@ -73,9 +73,10 @@ class Dependencies:
         return data
 
     def record(self) -> list[bytes]:
+        stamped = sorted(self.stamps, key=os.path.split)  # checking goes folder by folder
         return [
-            _joined(self.stamps),
-            b"".join(self.stamps.values()),
+            _joined(stamped),
+            b"".join(self.stamps[path] for path in stamped),
             _joined(self._digests),
             b"".join(self._digests.values()),
         ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -188,12 +188,12 @@ class TypeGraph:
             if offset < end or offset + dtype.itemsize > node["size"]:
                 return _opaque(node["size"])
             end = offset + dtype.itemsize
-        names, formats, offsets = (
-            (list(column) for column in zip(*fields)) if fields else ([], [], [])
-        )
-        return np.dtype(
-            {"names": names, "formats": formats, "offsets": offsets, "itemsize": node["size"]}
-        )
+        columns = {
+            key: [field[position] for field in fields]
+            for position, key in enumerate(("names", "formats", "offsets"))
+        }
+        layout: Any = {**columns, "itemsize": node["size"]}
+        return cast(DType, np.dtype(layout))
 
     def _fields(self, node: Type, handles: bool) -> list[_Field] | None:
         """With bases and anonymous structs flattened. None if NumPy cannot express them."""

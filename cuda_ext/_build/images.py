@@ -122,7 +122,7 @@ def read_unit(target: Target, name: str, data: bytes) -> Unit:
         version = "{}.{}".format(*divmod(description["ptx_version"], 10))
         raise ImageError(
             f"{name} is PTX {version}, which is newer than this driver (CUDA "
-            f"{target.driver_version // 1000}): build it with an older toolkit, or update the driver"
+            f"{target.driver_version // 1000}): use an older toolkit, or update the driver"
         )
     if description and kind == "cubin" and not runs_cubin(target, description):
         raise ImageError(

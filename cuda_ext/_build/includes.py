@@ -70,6 +70,7 @@ class Snapshot:
         self._given = {_given_path(name): (name, code) for name, code in request.headers}
         self._own_dirs = [NOWHERE] * bool(self._given) + self.user_dirs
         self._keys: dict[str, str] = {}  # by real path, so that `#pragma once` holds
+        self._own_keys: set[str] = set()
         self._pending: list[tuple[str, str, str, str]] = []  # key, path, name to show, text
         self._pending_installed: list[str] = []
         self._searched: set[str] = set()
@@ -115,7 +116,7 @@ class Snapshot:
                 return whole
             later = match["directive"] == "include_next" or bool(match["next"])
             key = self._resolve(name, path, later)
-            if key is None or not (later or key in self._keys.values()):
+            if key is None or not (later or key in self._own_keys):
                 return whole
             start = whole[: match.start(group) - match.start()]
             return f'{start.replace("include_next", "include")}"{key}"'
@@ -158,6 +159,7 @@ class Snapshot:
         if identity not in self._keys:
             awkward = '"' in identity or "\n" in identity
             self._keys[identity] = f"{NOWHERE}/<{len(self._keys)}>" if awkward else identity
+            self._own_keys.add(self._keys[identity])
             self._pending.append((self._keys[identity], path, shown, code))
         return self._keys[identity]
 
@@ -208,8 +210,8 @@ class Snapshot:
                 any(self._installed_header(f"{folder}/{bare}") for folder in self._installed_dirs)
 
     def _alias(self, name: str, key: str | None) -> None:
-        """Serves an `#include` that cannot be rewritten: NVRTC matches names as they are spelled."""
-        if key is None or key not in self._keys.values() or key == name[1:-1]:
+        """For an `#include` that cannot be rewritten: NVRTC matches names as they are spelled."""
+        if key is None or key not in self._own_keys or key == name[1:-1]:
             return
         line = f'#include "{key}"\n'
         if self.headers.setdefault(name[1:-1], line) != line:

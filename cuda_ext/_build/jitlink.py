@@ -46,7 +46,8 @@ def _run(library: str, units: Sequence[Unit], options: Sequence[str]) -> tuple[b
             "", f"{log}\nerror: nvJitLink crashed (status {done.returncode})".strip()
         )
     code, image, errors, notes = marshal.loads(done.stdout)
-    log = "\n".join(filter(None, (text.log_text(errors), log, text.log_text(notes))))
+    lines = "\n".join((text.log_text(errors), log, text.log_text(notes))).splitlines()
+    log = "\n".join(line for line in lines if line and not line.startswith(("INFO:", "Info:")))
     # It reports success after some errors, and writes some of them only to stderr.
     if code or not image or re.search(r"^(\w+ )?(error|fatal)\b", log, re.MULTILINE):
         raise compile_error("", log or f"error: nvJitLink failed with code {code}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from cuda_ext import _core, _image
 from cuda_ext._build import images, link_options, merging, prototypes
@@ -15,6 +15,7 @@ from cuda_ext._core import CompileError, ImageError, NotSupportedError
 from cuda_ext._schema import Description
 from cuda_ext._specs import Target
 
+_DEVICE_RUNTIME = "libcudadevrt.a"
 _DEVICE_RUNTIME_CALL = r"_*cuda[A-Z]\w*"
 
 
@@ -54,7 +55,23 @@ def _device_runtime_calls(descriptions: Sequence[Description]) -> list[str]:
 
 def _device_runtime(target: Target) -> Unit:
     with open(find_device_runtime(target.driver_version), "rb") as file:
-        return image_unit("libcudadevrt.a", "archive", file.read(), None)
+        return image_unit(_DEVICE_RUNTIME, "archive", file.read(), None)
+
+
+def _is_device_runtime(unit: Unit) -> bool:
+    return unit.name.endswith(_DEVICE_RUNTIME)
+
+
+def _hide(description: Description, library: Iterable[Description | None]) -> None:
+    """Leaves out the kernels and variables that came from the device runtime."""
+    theirs = {
+        each["entry"]
+        for member in filter(None, library)
+        for records in (member["kernels"], member["variables"])
+        for each in records
+    }
+    description["kernels"] = [k for k in description["kernels"] if k["entry"] not in theirs]
+    description["variables"] = [v for v in description["variables"] if v["entry"] not in theirs]
 
 
 def _link_with_driver(
@@ -89,37 +106,55 @@ def _refusal(name: str, log: str) -> CompileError:
     return compile_error(f"{name} does not link", log, advice)
 
 
+def _link_checked(
+    target: Target, name: str, inputs: list[Unit], options: Sequence[str], lto: bool
+) -> tuple[bytes, str]:
+    """Adds the device runtime to `inputs` if only the linker can tell that they call it."""
+    try:
+        image, log = _link(target, inputs, options, lto)
+    except CompileError as error:
+        log = error.log or str(error)
+        calls_runtime = re.search(rf"'{_DEVICE_RUNTIME_CALL}'", log)
+        if not lto or not calls_runtime or any(map(_is_device_runtime, inputs)):
+            raise _refusal(name, log) from None
+        inputs.append(_device_runtime(target))
+        return _link_checked(target, name, inputs, options, lto)
+    if prototypes.LINKER_COMPLAINT in log:
+        raise _refusal(name, log)
+    return image, log.strip()
+
+
 def link_units(target: Target, units: Sequence[Unit], options: Sequence[str]) -> Program:
+    name = " + ".join(unit.name for unit in units)
     try:
         members = [(unit, *member) for unit in units for member in _members(target, unit)]
     except ValueError as error:
-        raise ImageError(f"an input to link is damaged: {error}") from None
-    described = [(unit, description) for unit, description, _ in members if description]
-    descriptions = [description for _, description in described]
+        raise ImageError(f"an input of {name} is damaged: {error}") from None
+    # A library's members are taken only on need, so what the other inputs say has the last word.
+    certain = [(unit.name, each) for unit, each, _ in members if each and unit.kind != "archive"]
+    descriptions = [each for unit, each, _ in members if each and unit.kind == "archive"]
+    descriptions += [each for _, each in certain]
+    if mismatches := prototypes.mismatches(certain):
+        raise _refusal(name, "\n".join(mismatches))
+    inputs = list(units)
+    if runtime_calls := _device_runtime_calls(descriptions):
+        if not target.runs_machine_code:
+            raise NotSupportedError(
+                f"{name} needs the device runtime (cudadevrt) for {runtime_calls[0]}: the CPU "
+                "device has no dynamic parallelism"
+            )
+        if not any(map(_is_device_runtime, inputs)):
+            inputs.append(_device_runtime(target))
     lto = any(
         has_ltoir and (link_options.LTO in options or not description or unit.kind == "ltoir")
         for unit, description, has_ltoir in members
     )
-    name = " + ".join(unit.name for unit in units)
-    runtime_calls = _device_runtime_calls(descriptions)
-    if runtime_calls and not target.runs_machine_code:
-        raise NotSupportedError(
-            f"{name} needs the device runtime (cudadevrt) for {runtime_calls[0]}: the CPU device "
-            "has no dynamic parallelism"
-        )
-    inputs = [*units, _device_runtime(target)] if runtime_calls else units
-    mismatches = prototypes.mismatches([(unit.name, each) for unit, each in described])
-    if mismatches:
-        raise _refusal(name, "\n".join(mismatches))
-    try:
-        image, log = _link(target, inputs, options, lto)
-    except CompileError as error:
-        raise _refusal(name, error.log or str(error)) from None
-    if prototypes.LINKER_COMPLAINT in log:
-        raise _refusal(name, log)
+    image, log = _link_checked(target, name, inputs, options, lto)
     if target.runs_machine_code:
         description = images.describe(target, name, image)
+        for runtime in filter(_is_device_runtime, inputs):
+            _hide(description, (member for member, _ in _members(target, runtime)))
         merging.adopt_types(description, descriptions)
     else:
         description = merging.combine(descriptions)
-    return Program(target, units, image, description, list(options), log.strip())
+    return Program(target, units, image, description, list(options), log)

@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from cuda_ext._schema import Description, Kernel, Type, Variable
+from cuda_ext._build.names import is_from_library
+from cuda_ext._schema import Description, Kernel, Param, Type, Variable
 
 _Record = TypeVar("_Record", Kernel, Variable)
+
+
+def _renumbered(node: Type, new: Callable[[int], int]) -> Type:
+    return {
+        **node,
+        "target": None if node["target"] is None else new(node["target"]),
+        "members": [{**member, "type": new(member["type"])} for member in node["members"]],
+    }
 
 
 def _shift(index: int | None, by: int) -> int | None:
@@ -17,14 +26,32 @@ def _shift(index: int | None, by: int) -> int | None:
 
 def shifted_types(types: list[Type], by: int) -> list[Type]:
     """Copies of the types, for appending to a list that already holds `by` others."""
-    return [
-        {
-            **node,
-            "target": _shift(node["target"], by),
-            "members": [{**member, "type": member["type"] + by} for member in node["members"]],
-        }
-        for node in types
+    return [_renumbered(node, lambda index: index + by) for node in types]
+
+
+def drop_library_constants(description: Description) -> None:
+    """CUDA's C++ library leaves hundreds of them, which would make a cache entry slow to read."""
+    variables = description["variables"]
+    description["variables"] = [
+        each for each in variables if not (each["const"] and is_from_library(each["name"]))
     ]
+
+
+def drop_unused_types(description: Description) -> None:
+    users: list[Param | Variable] = [*description["variables"]]
+    users += [param for kernel in description["kernels"] for param in kernel["params"]]
+    numbers: dict[int, int] = {}
+    pending = [user["type"] for user in users]
+    while pending:
+        index = pending.pop()
+        if index is not None and index not in numbers:
+            numbers[index] = len(numbers)
+            node = description["types"][index]
+            pending += [node["target"], *(member["type"] for member in node["members"])]
+    types = description["types"]
+    description["types"] = [_renumbered(types[index], numbers.__getitem__) for index in numbers]
+    for user in users:
+        user["type"] = None if user["type"] is None else numbers[user["type"]]
 
 
 def _gather(into: list[Type], donors: Iterable[Description]) -> tuple[list[Kernel], list[Variable]]:

@@ -12,20 +12,13 @@ from cuda_ext._core import NotFoundError
 
 _LISTED = 20
 # What CUDA's own headers define in every source that includes them.
-_LIBRARY_PREFIXES = (
-    *(
-        "cuda::",
-        "thrust::",
-        "cub::",
-        "cooperative_groups::",
-        "__nv",
-        "__cu",
-        "__cccl",
-        "__cr_",
-        "$",
-    ),
-    *("precalc_xorwow_", "mrg32k3aM"),
+_LIBRARY_NAME = re.compile(
+    r"(cuda|nv|thrust|cub|cooperative_groups)::|__(nv|cu|cccl|cr_)|\$|precalc_xorwow_|mrg32k3aM"
 )
+
+
+def is_from_library(name: str) -> bool:
+    return _LIBRARY_NAME.match(name) is not None
 
 
 class Named(NamedTuple):
@@ -108,8 +101,8 @@ class Index:
 
     def _is_listed(self, position: int) -> bool:
         record = self._records[position]
-        from_library = record.name.startswith(_LIBRARY_PREFIXES)
-        return record.entry in self._aliases or not (record.internal or from_library)
+        hidden = record.internal or is_from_library(record.name)
+        return record.entry in self._aliases or not hidden
 
     def listed(self) -> list[str]:
         return [
@@ -159,6 +152,5 @@ class Index:
         holds = (
             f"Its {self.noun}s are: {listing(listed)}." if listed else f"It has no {self.noun}s."
         )
-        return NotFoundError(
-            f"{module} has no {self.noun} {name!r}.{suggestion(name, listed)} {holds} {reason}".strip()
-        )
+        lacks = f"{module} has no {self.noun} {name!r}.{suggestion(name, listed)}"
+        return NotFoundError(f"{lacks} {holds} {reason}")

@@ -96,9 +96,16 @@ def start(
     )
 
 
+def _tidy_log(log: bytes) -> str:
+    """Without the warnings that CUDA's headers redefine the macros of our standard headers."""
+    blocks = text.log_text(log).replace(f"{NOWHERE}/", "").split("\n\n")
+    kept = [each for each in blocks if not ("#47-D" in each and f"of {SHIMS}/" in each)]
+    return "\n\n".join(each for each in kept if not each.startswith("Remark: The warnings can"))
+
+
 def finish(job: _compiler.Job) -> Output:
     error, log, ptx, cubin, ltoir, entries = job.wait()
-    return Output(error, text.log_text(log).replace(f"{NOWHERE}/", ""), ptx, cubin, ltoir, entries)
+    return Output(error, _tidy_log(log), ptx, cubin, ltoir, entries)
 
 
 def compile_error(summary: str, log: str, advice: str = "") -> CompileError:

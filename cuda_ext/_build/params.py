@@ -21,6 +21,8 @@ _BY_DTYPE: dict[str, ParamKind] = {
     "c": "complex",
 }
 
+_COMMON_TYPES = ("float", "double", "int", "unsigned", "short", "long", "char", "bool", "half")
+
 # Finds a type of the module by its name.
 FindType = Callable[[str], "tuple[TypeGraph, int] | None"]
 
@@ -70,6 +72,18 @@ def declared_params(graph: TypeGraph, kernel: Kernel) -> tuple[ParamSpec, ...]:
     return tuple(specs)
 
 
+def _refuse_misspelling(name: str, owner: str) -> None:
+    """An unknown name stands for a struct, and a pointer to one takes anything. A typo must not."""
+    import difflib
+
+    near = difflib.get_close_matches(name, _COMMON_TYPES, n=1, cutoff=0.8)
+    if near and name.isalpha() and name.islower():
+        raise ValueError(
+            f"the signature given for {owner} has the unknown type {name}: write {near[0]}, or "
+            "for a pointer to any type, void"
+        )
+
+
 def _parse(signature: str, owner: str, find_type: FindType) -> tuple[TypeGraph, list[Param]]:
     if not isinstance(signature, str):
         raise TypeError(f"signature must be a str, not {type(signature).__name__}")
@@ -80,6 +94,8 @@ def _parse(signature: str, owner: str, find_type: FindType) -> tuple[TypeGraph, 
     types = parsed["types"]
     for node in list(types):
         found = find_type(node["name"]) if node["kind"] == "incomplete" else None
+        if node["kind"] == "incomplete" and not found:
+            _refuse_misspelling(node["name"], owner)
         if found:
             node["kind"], node["target"] = "typedef", len(types) + found[1]
             types += shifted_types(found[0].types, len(types))

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from cuda_ext import _image
-from cuda_ext._build import names, params, state
+from cuda_ext._build import names, params
 from cuda_ext._build.dtypes import DType, TypeGraph, split_shape
+from cuda_ext._build.state import State, dump
 from cuda_ext._build.unit import Unit
 from cuda_ext._core import NotFoundError, NotSupportedError
 from cuda_ext._schema import Description
@@ -53,12 +54,12 @@ class Program:
         self._aliases = {key: entry for unit in units for key, entry in unit.aliases.items()}
         self._probed: dict[str, tuple[TypeGraph, int] | None] = {}
 
-    def state(self) -> state.State:
+    def state(self) -> State:
         return self._state
 
     @functools.cached_property
-    def _state(self) -> state.State:
-        return state.dump(self._units, self._link_options)
+    def _state(self) -> State:
+        return dump(self._units, self._link_options)
 
     @functools.cached_property
     def _kernels(self) -> names.Index:

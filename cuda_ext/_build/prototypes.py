@@ -68,7 +68,7 @@ def _sizes(declarations: str) -> list[int]:
 
 
 def mismatches_after_lto(ptx: bytes) -> list[str]:
-    """LTO says nothing about a call that does not fit: it makes it through the function's address."""
+    """LTO lets a call that does not fit pass, but makes it through the function's address."""
     shapes = {each["entry"]: _shape(each) for each in _image.describe(ptx)["functions"]}
     complaints = []
     for body in ptx.decode("ascii", "replace").split("\n}"):

@@ -10,20 +10,16 @@ _MARKS = (  # UTF-32's start with UTF-16's, so they come first
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+# With no mark, wide text shows by the zero bytes in its first characters, which are ASCII.
+_UNMARKED = {"x000": "utf-32-le", "000x": "utf-32-be", "x0x0": "utf-16-le", "0x0x": "utf-16-be"}
 
 
 def _encodings(data: bytes) -> tuple[str, ...]:
     for mark, encoding in _MARKS:
         if data.startswith(mark):
             return (encoding,)
-    # With no mark, wide text shows by the zero bytes in its first characters, which are ASCII.
-    zeros = tuple(byte == 0 for byte in data[:4])
-    return {
-        (False, True, True, True): ("utf-32-le",),
-        (True, True, True, False): ("utf-32-be",),
-        (False, True, False, True): ("utf-16-le",),
-        (True, False, True, False): ("utf-16-be",),
-    }.get(zeros, ("utf-8", "cp1252", "latin-1"))
+    zeros = "".join("x" if byte else "0" for byte in data[:4])
+    return (_UNMARKED[zeros],) if zeros in _UNMARKED else ("utf-8", "cp1252", "latin-1")
 
 
 def tidy(text: str) -> str:

@@ -91,7 +91,7 @@ def _include_dirs(library: str) -> tuple[str, ...]:
         return ()
     header = os.path.join(runtime, "cuda_runtime.h")
     crt = _beside(header, "crt/host_defines.h", ".", "../../cuda_nvcc/include")
-    cccl = _beside(header, "cuda/std/version", "cccl", ".", "../../cuda_cccl/include")
+    cccl = _beside(header, "cub/version.cuh", "cccl", ".", "../../cuda_cccl/include")
     cccl = cccl or pathfinder.find_nvidia_header_directory("cccl")
     curand = _beside(header, "curand_kernel.h", ".", "../../curand/include")
     return tuple(dict.fromkeys(map(os.path.realpath, filter(None, (runtime, crt, cccl, curand)))))

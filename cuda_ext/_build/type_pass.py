@@ -14,6 +14,7 @@ from cuda_ext import _compiler, _image
 from cuda_ext._build import cache, merging, nvrtc
 from cuda_ext._build.dependencies import Dependencies
 from cuda_ext._build.dtypes import TypeGraph
+from cuda_ext._build.names import is_from_library
 from cuda_ext._build.toolchain import Toolchain, open_toolchain
 from cuda_ext._build.unit import Recipe, to_json
 from cuda_ext._schema import Description
@@ -148,7 +149,8 @@ class TypePass:
     def _pointees(self, debug: Description) -> dict[_Spellings, bool]:
         """The structs that are pointed to, and whether each needs a probe."""
         graph = TypeGraph(debug["types"])
-        roots = [(each["type"], f"::{each['name']}") for each in debug["variables"]]
+        variables = [each for each in debug["variables"] if not is_from_library(each["name"])]
+        roots = [(each["type"], f"::{each['name']}") for each in variables]
         for kernel in debug["kernels"]:
             if not kernel["entry"].startswith(_PROBE_PREFIX):
                 for position, param in enumerate(kernel["params"]):
@@ -167,7 +169,7 @@ class TypePass:
         return pointees
 
     def _complete(self, build: _Build) -> _Build:
-        """Builds again with more probes, if the guesses left a struct that is pointed to unknown."""
+        """Builds again with more probes, if a struct that is pointed to is still unknown."""
         pointees = self._pointees(build.description) if build.description else {}
         if not any(pointees.values()):
             return build
@@ -194,12 +196,14 @@ class TypePass:
         build = self._complete(build)
         if build.description:
             differing = merging.adopt_types(description, [build.description])
+            merging.drop_library_constants(description)
+            merging.drop_unused_types(description)
             if not differing:
                 return ""
             build.problem = f"it differs from the real build in {', '.join(differing)}"
         return (
-            f"types are missing from {self._recipe['name']}, so fewer mistakes can be caught; give "
-            f"signature= and dtype= instead. The debug build that finds them failed: {build.problem}"
+            f"types are missing from {self._recipe['name']}, so fewer mistakes can be caught; "
+            f"give signature= and dtype=. The debug build that finds them failed: {build.problem}"
         )
 
 
