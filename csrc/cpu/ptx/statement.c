@@ -20,18 +20,15 @@ static const char *const lacking_opcodes[] = {"clusterlaunchcontrol",
                                               "tcgen05",
                                               "tensormap",
                                               "vmad",
-                                              "wgmma",
-                                              "wmma",
-                                              "mma",
-                                              "ldmatrix",
-                                              "movmatrix"};
+                                              "wgmma"};
 
 void index_opcodes(Parser *p)
 {
     static const Opcode *const families[] = {
-        integer_opcodes, bit_opcodes,     video_opcodes,      compare_opcodes, convert_opcodes,
-        move_opcodes,    access_opcodes,  atomic_opcodes,     async_opcodes,   control_opcodes,
-        call_opcodes,    barrier_opcodes, collective_opcodes, texture_opcodes, float_opcodes};
+        integer_opcodes,    bit_opcodes,     video_opcodes,  compare_opcodes,
+        convert_opcodes,    move_opcodes,    access_opcodes, atomic_opcodes,
+        async_opcodes,      control_opcodes, call_opcodes,   barrier_opcodes,
+        collective_opcodes, texture_opcodes, matrix_opcodes, float_opcodes};
     for (size_t i = 0; i < COUNT_OF(families); i++)
         for (const Opcode *opcode = families[i]; opcode->name; opcode++)
             parser_remember(p, &p->opcodes, families[i] == float_opcodes, span_of(opcode->name),

@@ -1,0 +1,348 @@
+/* The warp-wide matrix instructions: mma, wmma, ldmatrix and movmatrix.
+ *
+ * One layout serves every fragment. The matrix is cut into tiles of 8 lines, taken down the lines
+ * first; four neighbouring lanes share a line, each with a run of adjacent elements. A line is a
+ * row of A or of an accumulator, and a column of B. */
+#include "cpu/instructions/formats.h"
+#include "cpu/ptx/decode.h"
+#include "cpu/run/warp.h"
+
+#include <math.h>
+
+enum { MAX_ELEMENTS = 16 * 256 };
+
+/* In the order of their names. */
+typedef enum { F16, BF16, TF32, F32, F64, S32, S8, U8, S4, U4, B1 } Element;
+#define ELEMENT_NAMES "f16 bf16 tf32 f32 f64 s32 s8 u8 s4 u4 b1"
+static const uint8_t element_bits[] = {16, 16, 32, 32, 64, 32, 8, 8, 4, 4, 1};
+static const uint8_t float_types[] = {TYPE_F16, TYPE_BF16, TYPE_TF32, TYPE_F32, TYPE_F64};
+
+typedef struct {
+    Element element;
+    unsigned lines, length; /* of the matrix */
+    unsigned run;
+    unsigned registers; /* wmma's f16 multiplicands have more than they need, and repeat */
+    unsigned first_operand;
+} Fragment;
+
+typedef struct {
+    unsigned m, n, k;
+} Shape;
+
+typedef struct {
+    Fragment d, a, b, c;
+    bool exclusive; /* of single bits: xor rather than and */
+} Product;
+
+typedef struct {
+    Fragment fragment;
+    bool lines_contiguous;
+} Transfer;
+
+static unsigned per_register(Element element)
+{
+    return element == F64 ? 1 : 32U / element_bits[element];
+}
+
+/* Where a lane's element is in the matrix, counting along its lines. */
+static unsigned position_of(const Fragment *fragment, unsigned lane, unsigned index)
+{
+    index %= fragment->lines * fragment->length / WARP_SIZE;
+    unsigned tile = index / fragment->run, tiles_down = fragment->lines / 8;
+    unsigned line = tile % tiles_down * 8 + lane / 4;
+    return line * fragment->length + (tile / tiles_down * 4 + lane % 4) * fragment->run +
+           index % fragment->run;
+}
+
+static uint64_t get_element(const Warp *warp, const Instruction *in, const Fragment *fragment,
+                            unsigned lane, unsigned index)
+{
+    unsigned per = per_register(fragment->element), bits = element_bits[fragment->element];
+    uint64_t word = read_lane(warp, in->operands[fragment->first_operand + index / per], lane);
+    return low_bits(word >> index % per * bits, bits);
+}
+
+/* A register's elements must be set in order. */
+static void set_element(const Warp *warp, const Instruction *in, const Fragment *fragment,
+                        unsigned lane, unsigned index, uint64_t value)
+{
+    unsigned per = per_register(fragment->element), bits = element_bits[fragment->element];
+    Slot slot = in->operands[fragment->first_operand + index / per];
+    uint64_t earlier = index % per ? read_lane(warp, slot, lane) : 0;
+    write_lane(warp, slot, lane, earlier | low_bits(value, bits) << index % per * bits);
+}
+
+static void gather(const Warp *warp, const Instruction *in, const Fragment *fragment,
+                   double *matrix)
+{
+    Element element = fragment->element;
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++) {
+        for (unsigned i = 0; i < fragment->lines * fragment->length / WARP_SIZE; i++) {
+            uint64_t bits = get_element(warp, in, fragment, lane, i);
+            if (element == S32 || element == S8 || element == S4)
+                bits = sign_extend(bits, element_bits[element]);
+            matrix[position_of(fragment, lane, i)] =
+                element <= F64 ? decode_float(bits, float_types[element]) : (double)(int64_t)bits;
+        }
+    }
+}
+
+/* Returns STEP_NEXT once the whole warp is here. */
+static Step converge(Warp *warp, const Instruction *in, Lanes lanes)
+{
+    if (lanes == ALL_LANES)
+        return STEP_NEXT;
+    if (warp->live != ALL_LANES)
+        return fault(warp, in, first_lane(lanes), EXEC_ILLEGAL_INSTRUCTION,
+                     "a matrix instruction needs all 32 threads of a warp");
+    add_path(warp, (Path){warp->frame, in, lanes, PATH_AT_CONVERGENCE, 0});
+    if (warp->paths[0].lanes == ALL_LANES)
+        warp->paths[0].state = PATH_READY;
+    return STEP_MOVED;
+}
+
+static uint64_t encode_sum(const Instruction *in, Element element, double sum)
+{
+    if (element <= F64)
+        return encode_float(sum, float_types[element], ROUND_NEAREST);
+    return (uint64_t)(int64_t)(in->flags & FLAG_SATFINITE ? fmax(fmin(sum, INT32_MAX), INT32_MIN)
+                                                          : sum);
+}
+
+static Step run_product(Warp *warp, const Instruction *in, Lanes lanes)
+{
+    Step step = converge(warp, in, lanes);
+    if (step != STEP_NEXT)
+        return step;
+    const Product *product = in->details;
+    unsigned n = product->c.length, k = product->a.length;
+    double a[MAX_ELEMENTS], b[MAX_ELEMENTS / 2], c[16 * 16];
+    gather(warp, in, &product->a, a);
+    gather(warp, in, &product->b, b);
+    gather(warp, in, &product->c, c);
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++) {
+        for (unsigned i = 0; i < product->d.lines * n / WARP_SIZE; i++) {
+            size_t position = position_of(&product->d, lane, i);
+            const double *row = a + position / n * k, *column = b + position % n * k;
+            double sum = c[position];
+            if (product->a.element == F64)
+                for (unsigned j = 0; j < k; j++)
+                    sum = fma(row[j], column[j], sum);
+            else
+                for (unsigned j = 0; j < k; j++)
+                    sum += product->exclusive ? row[j] != column[j] : row[j] * column[j];
+            set_element(warp, in, &product->d, lane, i, encode_sum(in, product->d.element, sum));
+        }
+    }
+    return STEP_NEXT;
+}
+
+/* The inputs are the address first and the stride last. */
+static Step run_transfer(Warp *warp, const Instruction *in, Lanes lanes)
+{
+    const Transfer *transfer = in->details;
+    const Fragment *fragment = &transfer->fragment;
+    unsigned bits = element_bits[fragment->element];
+    Access access = {in->space, in->output_count ? ACCESS_READ : ACCESS_WRITE, (bits + 7) / 8};
+    FOR_EACH_LANE (lane, lanes) {
+        uint64_t base = read_input(warp, in, 0, lane) + in->offset;
+        uint64_t stride = read_lane(warp, in->operands[in->operand_count - 1], lane);
+        for (unsigned i = 0; i < fragment->registers * per_register(fragment->element); i++) {
+            unsigned position = position_of(fragment, lane, i);
+            uint64_t line = position / fragment->length, along = position % fragment->length;
+            uint64_t bit =
+                bits * (transfer->lines_contiguous ? line * stride + along : along * stride + line);
+            char *place = map_address(warp, in, lane, access, base + bit / 8);
+            if (!place)
+                return STEP_FAULT;
+            uint64_t value = 0;
+            if (in->output_count) {
+                memcpy(&value, place, access.size);
+                set_element(warp, in, fragment, lane, i, value >> bit % 8);
+            } else {
+                value = get_element(warp, in, fragment, lane, i);
+                memcpy(place, &value, access.size);
+            }
+        }
+    }
+    return STEP_NEXT;
+}
+
+static Shape take_shape(Parser *p)
+{
+    static const Shape shapes[] = {{16, 16, 16}, {8, 32, 16},  {32, 8, 16}, {16, 16, 8},
+                                   {8, 8, 4},    {8, 8, 16},   {8, 8, 32},  {8, 8, 128},
+                                   {16, 8, 4},   {16, 8, 8},   {16, 8, 16}, {16, 8, 32},
+                                   {16, 8, 64},  {16, 8, 128}, {16, 8, 256}};
+    require_one_of(p, "sync");
+    take(p, "aligned");
+    return shapes[require_one_of(p, "m16n16k16 m8n32k16 m32n8k16 m16n16k8 m8n8k4 m8n8k16 m8n8k32 "
+                                    "m8n8k128 m16n8k4 m16n8k8 m16n8k16 m16n8k32 m16n8k64 "
+                                    "m16n8k128 m16n8k256")];
+}
+
+/* `role` is 'a', 'b', or 'c' for either accumulator. */
+static Fragment fragment_for(Parser *p, Shape shape, char role, Element element, bool is_wmma)
+{
+    Fragment fragment = {element,
+                         role == 'b' ? shape.n : shape.m,
+                         role == 'c' ? shape.n : shape.k,
+                         role == 'c' ? 2 : per_register(element),
+                         0,
+                         0};
+    fragment.registers = fragment.lines * fragment.length / WARP_SIZE / per_register(element);
+    bool accumulates = element == F16 || element == F32 || element == F64 || element == S32;
+    if (fragment.length % (4 * fragment.run) || fragment.registers > 8 ||
+        (role == 'c' && !accumulates)) {
+        refuse(p);
+        fragment.registers = 1;
+    } else if (is_wmma && element == F16 && role != 'c') {
+        fragment.registers = 8;
+    }
+    return fragment;
+}
+
+static void decode_fragment(Parser *p, Draft *draft, Fragment *fragment, bool output)
+{
+    fragment->first_operand = draft->in.operand_count;
+    decode_vector(p, draft, fragment->element == F64 ? TYPE_B64 : TYPE_B32, fragment->registers,
+                  output);
+}
+
+static void decode_product(Parser *p, Draft *draft, bool is_wmma)
+{
+    Shape shape = take_shape(p);
+    int a_layout = require_one_of(p, "row col"), b_layout = require_one_of(p, "row col");
+    if (!is_wmma && (a_layout != 0 || b_layout != 1))
+        refuse(p);
+    Element d = require_one_of(p, ELEMENT_NAMES), a = require_one_of(p, ELEMENT_NAMES), b, c;
+    int third = take_one_of(p, ELEMENT_NAMES);
+    if (third < 0) { /* wmma on f16 names only the accumulators */
+        c = a;
+        a = b = F16;
+    } else {
+        b = third;
+        c = require_one_of(p, ELEMENT_NAMES);
+    }
+    if ((d == S32) != (a > S32) || (d == S32) != (b > S32) || (d == S32) != (c == S32))
+        refuse(p);
+    Product product = {fragment_for(p, shape, 'c', d, is_wmma),
+                       fragment_for(p, shape, 'a', a, is_wmma),
+                       fragment_for(p, shape, 'b', b, is_wmma),
+                       fragment_for(p, shape, 'c', c, is_wmma), take_one_of(p, "and xor") == 1};
+    take(p, "popc");
+    take(p, "rn");
+    draft->in.flags = take_flags(p, d == S32 ? FLAG_SATFINITE : 0);
+    draft->in.run = run_product;
+    decode_fragment(p, draft, &product.d, true);
+    decode_fragment(p, draft, &product.a, false);
+    decode_fragment(p, draft, &product.b, false);
+    decode_fragment(p, draft, &product.c, false);
+    draft->in.details = program_copy(p, &product, sizeof product);
+}
+
+static void decode_mma(Parser *p, Draft *draft)
+{
+    decode_product(p, draft, false);
+}
+
+static void decode_wmma(Parser *p, Draft *draft)
+{
+    if (take(p, "mma")) {
+        decode_product(p, draft, true);
+        return;
+    }
+    bool store = require_one_of(p, "load store");
+    char role = "abcc"[require_one_of(p, "a b c d")];
+    bool by_column = require_one_of(p, "row col");
+    Shape shape = take_shape(p);
+    Transfer transfer = {fragment_for(p, shape, role, require_one_of(p, ELEMENT_NAMES), true),
+                         by_column == (role == 'b')};
+    draft->in.space = take_space(p);
+    draft->in.run = run_transfer;
+    if (!store)
+        decode_fragment(p, draft, &transfer.fragment, true);
+    decode_address(p, draft);
+    if (store)
+        decode_fragment(p, draft, &transfer.fragment, false);
+    unsigned dense = transfer.lines_contiguous ? transfer.fragment.length : transfer.fragment.lines;
+    add_input(draft, more_operands(p) ? parse_input(p, TYPE_U32, false)
+                                      : constant_slot(p, PLANE_NARROW, dense));
+    draft->in.details = program_copy(p, &transfer, sizeof transfer);
+}
+
+typedef uint16_t Tile[8][8];
+
+/* `variant` says whether to transpose. */
+static void spread(const Warp *warp, const Instruction *in, Slot slot, Tile tile)
+{
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++) {
+        unsigned line = lane / 4, along = lane % 4 * 2;
+        uint32_t low = in->variant ? tile[along][line] : tile[line][along];
+        uint32_t high = in->variant ? tile[along + 1][line] : tile[line][along + 1];
+        write_lane(warp, slot, lane, high << 16 | low);
+    }
+}
+
+static Step run_load_tiles(Warp *warp, const Instruction *in, Lanes lanes)
+{
+    Step step = converge(warp, in, lanes);
+    if (step != STEP_NEXT)
+        return step;
+    Tile tiles[4];
+    for (unsigned lane = 0; lane < in->output_count * 8U; lane++) {
+        const char *row = map_address(warp, in, lane, (Access){in->space, ACCESS_READ, 16},
+                                      read_input(warp, in, 0, lane) + in->offset);
+        if (!row)
+            return STEP_FAULT;
+        memcpy(tiles[lane / 8][lane % 8], row, 16);
+    }
+    for (unsigned i = 0; i < in->output_count; i++)
+        spread(warp, in, in->operands[i], tiles[i]);
+    return STEP_NEXT;
+}
+
+static Step run_transpose(Warp *warp, const Instruction *in, Lanes lanes)
+{
+    Step step = converge(warp, in, lanes);
+    if (step != STEP_NEXT)
+        return step;
+    Tile tile;
+    memcpy(tile, plane_of(warp, in->operands[1]), sizeof tile);
+    spread(warp, in, in->operands[0], tile);
+    return STEP_NEXT;
+}
+
+static void take_tile_modifiers(Parser *p, Instruction *in)
+{
+    require_one_of(p, "sync");
+    take(p, "aligned");
+    require_one_of(p, "m8n8");
+    take_type(p, ONLY(B16));
+    in->variant = take(p, "trans");
+}
+
+static void decode_ldmatrix(Parser *p, Draft *draft)
+{
+    take_tile_modifiers(p, &draft->in);
+    draft->in.space = take_space(p);
+    draft->in.run = run_load_tiles;
+    decode_vector(p, draft, TYPE_B32, 1U << require_one_of(p, "x1 x2 x4"), true);
+    decode_address(p, draft);
+}
+
+static void decode_movmatrix(Parser *p, Draft *draft)
+{
+    take_tile_modifiers(p, &draft->in);
+    draft->in.run = run_transpose;
+    decode_output(p, draft, TYPE_B32);
+    decode_input(p, draft, TYPE_B32);
+}
+
+const Opcode matrix_opcodes[] = {
+    {"mma", decode_mma, OP_OTHER},
+    {"wmma", decode_wmma, OP_OTHER},
+    {"ldmatrix", decode_ldmatrix, OP_OTHER},
+    {"movmatrix", decode_movmatrix, OP_OTHER},
+    {0},
+};
