@@ -1,49 +1,6 @@
-/* Loads, stores and fences. */
+/* Loads, stores and fences. `variant` is the number of elements. */
 #include "cpu/instructions/vectors.h"
 #include "cpu/ptx/decode.h"
-
-/* `variant` is the number of elements. The address is the first input. */
-static Access access_of(const Instruction *in, AccessKind kind)
-{
-    return (Access){in->space, kind, type_bits(in->type) / 8 * in->variant};
-}
-
-/* Finds each lane's bytes on the host. Lanes nearly always share one mapping, so it is looked up
- * for the first of them and then tried on all at once. */
-ALWAYS_INLINE int locate(Warp *warp, const Instruction *in, Lanes lanes, AccessKind kind,
-                         char *places[WARP_SIZE])
-{
-    Access access = access_of(in, kind);
-    Slot base = in->operands[in->output_count];
-    uint64_t addresses[WARP_SIZE], mask = address_mask(access.space), offset = in->offset;
-    const void *plane = plane_of(warp, base);
-    if (slot_kind(base) == PLANE_WIDE)
-        for (int lane = 0; lane < WARP_SIZE; lane++)
-            addresses[lane] = (((const uint64_t *)plane)[lane] + offset) & mask;
-    else
-        for (int lane = 0; lane < WARP_SIZE; lane++)
-            addresses[lane] = (((const uint32_t *)plane)[lane] + offset) & mask;
-
-    Mapping mapping;
-    unsigned first = first_lane(lanes);
-    if (map_access(warp, in, first, access, addresses[first], &mapping) < 0)
-        return -1;
-    uint64_t last = mapping.size - access.size, misalignment = access.size - 1, outside = 0;
-    for (int lane = 0; lane < WARP_SIZE; lane++) {
-        uint64_t inside = addresses[lane] - mapping.base;
-        uint64_t wrong = ((inside | (last - inside)) >> 63) | (addresses[lane] & misalignment);
-        outside |= wrong ? lane_bit_uint64_t[lane] : 0;
-        places[lane] = (char *)((uintptr_t)mapping.host + inside);
-    }
-    for (size_t lane = 0; mapping.lane_stride && lane < WARP_SIZE; lane++)
-        places[lane] = (char *)((uintptr_t)places[lane] + lane * mapping.lane_stride);
-    FOR_EACH_LANE (lane, lanes & (Lanes)outside) {
-        places[lane] = map_address(warp, in, lane, access, addresses[lane]);
-        if (!places[lane])
-            return -1;
-    }
-    return 0;
-}
 
 /* Kernels may race, as they may on a GPU; relaxed atomics make that defined here. */
 ALWAYS_INLINE uint64_t load_bytes(const char *place, size_t size)
@@ -78,44 +35,106 @@ ALWAYS_INLINE void store_bytes(void *place, size_t size, uint64_t value)
     }
 }
 
-/* Moves one element for a whole warp whose register is just as wide. */
-ALWAYS_INLINE void move_plane(void *plane, char *const *places, size_t offset, size_t size,
-                              bool store)
+/* Each lane's address, relative to the mapping. Returns whether all lie within it, aligned. */
+ALWAYS_INLINE bool find_offsets(const Warp *warp, const Instruction *in, const Mapping *mapping,
+                                uint64_t size, uint64_t offsets[WARP_SIZE])
 {
+    Slot base = in->operands[in->output_count];
+    const void *plane = plane_of(warp, base);
+    uint64_t shift = in->offset - mapping->base, mask = address_mask(in->space);
+    uint64_t last = mapping->size - size, all_bits = 0, beyond = 0;
+    if (slot_kind(base) == PLANE_WIDE)
+        for (int lane = 0; lane < WARP_SIZE; lane++)
+            offsets[lane] = (((const uint64_t *)plane)[lane] + shift) & mask;
+    else
+        for (int lane = 0; lane < WARP_SIZE; lane++)
+            offsets[lane] = (((const uint32_t *)plane)[lane] + shift) & mask;
+    for (int lane = 0; lane < WARP_SIZE; lane++) {
+        all_bits |= offsets[lane];
+        beyond |= last - offsets[lane];
+    }
+    return !((all_bits | beyond) >> 63) && !((all_bits | mapping->base) & (size - 1));
+}
+
+ALWAYS_INLINE bool are_consecutive(const uint64_t offsets[WARP_SIZE], uint64_t size)
+{
+    uint64_t differences = 0;
+    if (offsets[WARP_SIZE - 1] - offsets[0] != (WARP_SIZE - 1) * size)
+        return false;
+    for (uint64_t lane = 0; lane < WARP_SIZE; lane++)
+        differences |= offsets[lane] - lane * size - offsets[0];
+    return !differences;
+}
+
+/* Moves one element for each lane, to or from a register that is just as wide. */
+ALWAYS_INLINE void move_plane(void *plane, char *memory, size_t lane_stride,
+                              const uint64_t offsets[WARP_SIZE], size_t size, bool store)
+{
+    if (size >= 4 && !lane_stride && are_consecutive(offsets, size)) {
+        memory += offsets[0];
+        copy_plane(store ? memory : plane, store ? plane : memory, WARP_SIZE * size);
+        return;
+    }
 #pragma GCC unroll 8
     for (int lane = 0; lane < WARP_SIZE; lane++) {
+        char *place = memory + lane * lane_stride + offsets[lane];
         if (store)
-            store_bytes(places[lane] + offset, size,
+            store_bytes(place, size,
                         size == 8 ? ((uint64_t *)plane)[lane] : ((uint32_t *)plane)[lane]);
         else if (size == 8)
-            ((uint64_t *)plane)[lane] = load_bytes(places[lane] + offset, size);
+            ((uint64_t *)plane)[lane] = load_bytes(place, size);
         else
-            ((uint32_t *)plane)[lane] = (uint32_t)load_bytes(places[lane] + offset, size);
+            ((uint32_t *)plane)[lane] = (uint32_t)load_bytes(place, size);
     }
 }
 
+ALWAYS_INLINE bool move_whole_warp(Warp *warp, const Instruction *in, const Mapping *mapping,
+                                   size_t size, bool store)
+{
+    uint64_t offsets[WARP_SIZE];
+    if (!store && size < 4 && type_is_signed(in->type))
+        return false;
+    for (size_t element = 0; element < in->variant; element++)
+        if (slot_kind(in->operands[element + store]) != (size == 8 ? PLANE_WIDE : PLANE_NARROW))
+            return false;
+    if (!find_offsets(warp, in, mapping, size * in->variant, offsets))
+        return false;
+    for (size_t element = 0; element < in->variant; element++)
+        move_plane(plane_of(warp, in->operands[element + store]), mapping->host + element * size,
+                   mapping->lane_stride, offsets, size, store);
+    return true;
+}
+
+ALWAYS_INLINE void move_lane(Warp *warp, const Instruction *in, unsigned lane, char *place,
+                             size_t size, bool store)
+{
+    for (size_t element = 0; element < in->variant; element++, place += size) {
+        if (store) {
+            store_bytes(place, size, read_lane(warp, in->operands[element + 1], lane));
+        } else {
+            uint64_t value = load_bytes(place, size);
+            write_lane(warp, in->operands[element], lane,
+                       type_is_signed(in->type) ? sign_extend(value, size * 8) : value);
+        }
+    }
+}
+
+/* Lanes nearly always share one mapping, so the first lane's is tried on the rest. */
 ALWAYS_INLINE Step transfer(Warp *warp, const Instruction *in, Lanes lanes, size_t size, bool store)
 {
-    char *places[WARP_SIZE];
-    if (locate(warp, in, lanes, store ? ACCESS_WRITE : ACCESS_READ, places) < 0)
+    Access access = {in->space, store ? ACCESS_WRITE : ACCESS_READ, (uint32_t)size * in->variant};
+    Mapping mapping;
+    if (map_access(warp, in, first_lane(lanes), access, address_of(warp, in, first_lane(lanes)),
+                   &mapping) < 0)
         return STEP_FAULT;
-    bool is_signed = !store && type_is_signed(in->type);
-    for (size_t element = 0; element < in->variant; element++) {
-        Slot slot = in->operands[element + store];
-        size_t offset = element * size;
-        if (lanes == ALL_LANES && slot_kind(slot) == (size == 8 ? PLANE_WIDE : PLANE_NARROW) &&
-            (size >= 4 || !is_signed)) {
-            move_plane(plane_of(warp, slot), places, offset, size, store);
-            continue;
-        }
-        FOR_EACH_LANE (lane, lanes) {
-            if (store) {
-                store_bytes(places[lane] + offset, size, read_lane(warp, slot, lane));
-            } else {
-                uint64_t value = load_bytes(places[lane] + offset, size);
-                write_lane(warp, slot, lane, is_signed ? sign_extend(value, size * 8) : value);
-            }
-        }
+    if (lanes == ALL_LANES && move_whole_warp(warp, in, &mapping, size, store))
+        return STEP_NEXT;
+    FOR_EACH_LANE (lane, lanes) {
+        uint64_t address = address_of(warp, in, lane);
+        if ((address - mapping.base > mapping.size - access.size || address & (access.size - 1)) &&
+            map_access(warp, in, lane, access, address, &mapping) < 0)
+            return STEP_FAULT;
+        move_lane(warp, in, lane, mapped_address(&mapping, lane, address), size, store);
     }
     return STEP_NEXT;
 }
@@ -147,16 +166,18 @@ static Step run_ordered(Warp *warp, const Instruction *in, Lanes lanes)
 }
 
 /* Its bounds were checked when it was decoded. */
-static Step run_load_parameter(Warp *warp, const Instruction *in, Lanes lanes)
+ALWAYS_INLINE Step load_parameter(Warp *warp, const Instruction *in, Lanes lanes)
 {
     const char *bytes = (const char *)warp->worker->grid->launch->parameters + in->offset;
     size_t size = type_bits(in->type) / 8;
     for (size_t element = 0; element < in->variant; element++) {
         uint64_t value = load_bytes(bytes + element * size, size);
-        write_lanes(warp, in->operands[element], lanes, extend(value, in->type));
+        broadcast(warp, in->operands[element], lanes, extend(value, in->type));
     }
     return STEP_NEXT;
 }
+
+HANDLER_PAIR(load_parameter, load_parameter(warp, in, lanes))
 
 Draft frame_transfer(Slot value, Type type, uint32_t offset, bool store)
 {
@@ -193,11 +214,11 @@ static void decode_load(Parser *p, Draft *draft)
     const Binding *named = decode_address(p, draft);
     if (has_policy)
         parse_input(p, TYPE_B64, false);
-    uint64_t size = access_of(in, ACCESS_READ).size;
+    uint64_t size = type_bits(in->type) / 8 * in->variant;
     if (named && named->kind == BOUND_KERNEL_PARAMETER && in->offset % size == 0 &&
         in->offset < MAX_PARAMETER_BYTES &&
         in->offset + size <= p->body.function.kernel.parameter_bytes)
-        in->run = run_load_parameter;
+        in->run = best_handler((HandlerPair)BOTH(load_parameter));
 }
 
 static void decode_store(Parser *p, Draft *draft)

@@ -16,7 +16,7 @@ static Step run_copy(Warp *warp, const Instruction *in, Lanes lanes)
                          "cp.async of %u bytes is asked to read %u", in->variant, (unsigned)count);
         char *target =
             map_address(warp, in, lane, (Access){SPACE_SHARED, ACCESS_WRITE, in->variant},
-                        read_input(warp, in, 0, lane) + in->offset);
+                        address_of(warp, in, lane));
         if (!target)
             return STEP_FAULT;
         memset(target, 0, in->variant);
@@ -92,7 +92,7 @@ static Step run_mbarrier(Warp *warp, const Instruction *in, Lanes lanes)
 {
     FOR_EACH_LANE (lane, lanes) {
         char *place = map_address(warp, in, lane, (Access){in->space, ACCESS_UPDATE, 8},
-                                  read_input(warp, in, 0, lane) + in->offset);
+                                  address_of(warp, in, lane));
         if (!place)
             return STEP_FAULT;
         uint64_t operand = read_input(warp, in, 1, lane), result;

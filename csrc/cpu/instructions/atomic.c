@@ -89,7 +89,7 @@ static Step run_atomic(Warp *warp, const Instruction *in, Lanes lanes)
 {
     Access access = {in->space, ACCESS_UPDATE, type_bits(in->type) / 8};
     FOR_EACH_LANE (lane, lanes) {
-        uint64_t address = (read_input(warp, in, 0, lane) + in->offset) & address_mask(in->space);
+        uint64_t address = address_of(warp, in, lane);
         Mapping mapping;
         if (map_access(warp, in, lane, access, address, &mapping) < 0)
             return STEP_FAULT;
@@ -100,7 +100,7 @@ static Step run_atomic(Warp *warp, const Instruction *in, Lanes lanes)
         bool changed;
         uint64_t old = (access.size == 2   ? update16
                         : access.size == 4 ? update32
-                                           : update64)(in, mapping.host + (address - mapping.base),
+                                           : update64)(in, mapped_address(&mapping, lane, address),
                                                        read_input(warp, in, 1, lane), replacement,
                                                        mapping.private_to_worker, &changed);
         if (in->output_count)

@@ -1,6 +1,6 @@
 /* A block's barriers. A warp arrives once all its lanes that have not exited are waiting. */
 #include "cpu/instructions/collective.h"
-#include "cpu/run/warp.h"
+#include "cpu/instructions/vectors.h"
 
 /* In the order of their names. */
 enum { SYNC, ARRIVE, COUNT_TRUE, ALL_TRUE, ANY_TRUE };
@@ -20,7 +20,7 @@ static void release_warp(Warp *warp, const Barrier *barrier)
                                         barrier->true_threads == barrier->threads,
                                         barrier->true_threads != 0};
             enter_frame(warp, path->frame);
-            write_lanes(warp, in->operands[0], path->lanes, results[in->variant - COUNT_TRUE]);
+            broadcast(warp, in->operands[0], path->lanes, results[in->variant - COUNT_TRUE]);
         }
         add_path(warp, (Path){.frame = path->frame, .next = in + 1, .lanes = path->lanes});
     }

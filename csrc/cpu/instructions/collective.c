@@ -5,7 +5,7 @@
  * the last is the mask. */
 #include "cpu/instructions/collective.h"
 
-#include "cpu/run/warp.h"
+#include "cpu/instructions/vectors.h"
 
 enum { OP_SHUFFLE = OP_FAMILY, OP_VOTE, OP_MATCH, OP_REDUCE, OP_WARP_BARRIER };
 /* In the order of their names. */
@@ -13,19 +13,31 @@ enum { UP, DOWN, BUTTERFLY, INDEX };
 enum { ALL, ANY, UNIFORM, BALLOT };
 enum { SUM, LEAST, GREATEST, AND, OR, XOR };
 
-static void shuffle(const Warp *warp, const Instruction *in, unsigned lane, Lanes members)
+static void shuffle(const Warp *warp, const Instruction *in, Lanes lanes)
 {
-    int self = (int)lane, b = (int)read_input(warp, in, 1, lane) & 31;
-    uint64_t c = read_input(warp, in, 2, lane);
-    int segment = (int)(c >> 8 & 31), bound = (self & segment) | ((int)c & 31 & ~segment);
-    const int sources[] = {self - b, self + b, self ^ b, (self & segment) | (b & ~segment)};
-    int source = sources[in->variant];
-    bool valid = in->variant == UP ? source >= bound : source <= bound;
-    source = valid ? source : self;
-    /* What an absent lane gives is undefined. */
-    write_lane(warp, in->operands[0], lane, members >> source & 1 ? warp->offers[source] : 0);
-    if (in->output_count == 2)
-        write_lane(warp, in->operands[1], lane, valid);
+    const uint32_t *bs = plane_of(warp, in->operands[in->output_count + 1]);
+    const uint32_t *cs = plane_of(warp, in->operands[in->output_count + 2]);
+    uint32_t *results = plane_of(warp, in->operands[0]);
+    Lanes in_range = 0, live = warp->live;
+    int mode = in->variant;
+    FOR_EACH_LANE (lane, lanes) {
+        int self = (int)lane, b = (int)bs[lane] & 31, segment = (int)(cs[lane] >> 8) & 31;
+        int bound = (self & segment) | ((int)cs[lane] & 31 & ~segment);
+        int source = mode == UP          ? self - b
+                     : mode == DOWN      ? self + b
+                     : mode == BUTTERFLY ? self ^ b
+                                         : (self & segment) | (b & ~segment);
+        bool valid = mode == UP ? source >= bound : source <= bound;
+        source = valid ? source : self;
+        in_range |= (Lanes)valid << lane;
+        /* What an absent lane gives is undefined. */
+        results[lane] =
+            (warp->members[lane] & live) >> source & 1 ? (uint32_t)warp->offers[source] : 0;
+    }
+    if (in->output_count == 2) {
+        Lanes *predicate = plane_of(warp, in->operands[1]);
+        *predicate = (*predicate & ~lanes) | in_range;
+    }
 }
 
 static Lanes lanes_offering(const Warp *warp, Lanes members, uint64_t value)
@@ -70,13 +82,15 @@ static void match(const Warp *warp, const Instruction *in, unsigned lane, Lanes 
 
 static void finish_exchange(const Warp *warp, const Instruction *in, Lanes lanes)
 {
+    if (in->operation == OP_SHUFFLE) {
+        shuffle(warp, in, lanes);
+        return;
+    }
     Lanes previous = 0;
     uint64_t result = 0;
     FOR_EACH_LANE (lane, in->output_count ? lanes : 0) {
         Lanes members = warp->members[lane] & warp->live;
-        if (in->operation == OP_SHUFFLE) {
-            shuffle(warp, in, lane, members);
-        } else if (in->operation == OP_MATCH) {
+        if (in->operation == OP_MATCH) {
             match(warp, in, lane, members);
         } else {
             if (members != previous)
@@ -154,7 +168,7 @@ static Step run_exchange(Warp *warp, const Instruction *in, Lanes lanes)
 
 static Step run_active_mask(Warp *warp, const Instruction *in, Lanes lanes)
 {
-    write_lanes(warp, in->operands[0], lanes, lanes);
+    broadcast(warp, in->operands[0], lanes, lanes);
     return STEP_NEXT;
 }
 

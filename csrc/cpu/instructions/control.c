@@ -1,6 +1,6 @@
 /* Branches, the ends of threads, and the stack's own instructions. */
+#include "cpu/instructions/vectors.h"
 #include "cpu/ptx/decode.h"
-#include "cpu/run/warp.h"
 
 /* Runs only when lanes part; the warp takes a branch of all of them itself. */
 static Step run_branch(Warp *warp, const Instruction *in, Lanes lanes)
@@ -118,7 +118,7 @@ static Step run_alloca(Warp *warp, const Instruction *in, Lanes lanes)
         return STEP_FAULT;
     frame->local_top = (uint32_t)(start + size);
     frame->stack_used = stack_used;
-    write_lanes(warp, in->operands[0], lanes, start);
+    broadcast(warp, in->operands[0], lanes, start);
     return STEP_NEXT;
 }
 
@@ -137,7 +137,7 @@ static void decode_alloca(Parser *p, Draft *draft)
 
 static Step run_stack_save(Warp *warp, const Instruction *in, Lanes lanes)
 {
-    write_lanes(warp, in->operands[0], lanes, warp->frame->local_top);
+    broadcast(warp, in->operands[0], lanes, warp->frame->local_top);
     return STEP_NEXT;
 }
 

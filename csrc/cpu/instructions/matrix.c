@@ -145,7 +145,7 @@ static Step run_transfer(Warp *warp, const Instruction *in, Lanes lanes)
     unsigned bits = element_bits[fragment->element];
     Access access = {in->space, in->output_count ? ACCESS_READ : ACCESS_WRITE, (bits + 7) / 8};
     FOR_EACH_LANE (lane, lanes) {
-        uint64_t base = read_input(warp, in, 0, lane) + in->offset;
+        uint64_t base = address_of(warp, in, lane);
         uint64_t stride = read_lane(warp, in->operands[in->operand_count - 1], lane);
         for (unsigned i = 0; i < fragment->registers * per_register(fragment->element); i++) {
             unsigned position = position_of(fragment, lane, i);
@@ -292,7 +292,7 @@ static Step run_load_tiles(Warp *warp, const Instruction *in, Lanes lanes)
     Tile tiles[4];
     for (unsigned lane = 0; lane < in->output_count * 8U; lane++) {
         const char *row = map_address(warp, in, lane, (Access){in->space, ACCESS_READ, 16},
-                                      read_input(warp, in, 0, lane) + in->offset);
+                                      address_of(warp, in, lane));
         if (!row)
             return STEP_FAULT;
         memcpy(tiles[lane / 8][lane % 8], row, 16);

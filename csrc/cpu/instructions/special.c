@@ -23,6 +23,7 @@ enum {
     GRID_NUMBER,
     DYNAMIC_SHARED,
     TOTAL_SHARED,
+    RESERVED_SHARED,
     WORKSPACE_HIGH,
     WORKSPACE_LOW,
     CLOCK,
@@ -51,6 +52,7 @@ static const char *const names[] = {"%tid",
                                     "%gridid",
                                     "%dynamic_smem_size",
                                     "%total_smem_size",
+                                    "%reserved_smem_offset_1",
                                     "%envreg1",
                                     "%envreg2",
                                     "%clock",
@@ -103,6 +105,8 @@ static uint64_t uniform_value(Warp *warp, const Instruction *in)
     case TOTAL_SHARED:
         return align_to((uint64_t)launch->kernel->static_shared + launch->dynamic_shared,
                         SHARED_ALLOCATION_UNIT);
+    case RESERVED_SHARED:
+        return RESERVED_STRETCH << SHARED_STRETCH_BITS;
     case WORKSPACE_HIGH:
         return workspace >> 32;
     case WORKSPACE_LOW:
@@ -114,9 +118,9 @@ static uint64_t uniform_value(Warp *warp, const Instruction *in)
     }
 }
 
-static Step run_uniform(Warp *warp, const Instruction *in, Lanes lanes)
+ALWAYS_INLINE Step read_uniform(Warp *warp, const Instruction *in, Lanes lanes)
 {
-    write_lanes(warp, in->operands[0], lanes, uniform_value(warp, in));
+    broadcast(warp, in->operands[0], lanes, uniform_value(warp, in));
     return STEP_NEXT;
 }
 
@@ -130,7 +134,7 @@ static Step run_lane(Warp *warp, const Instruction *in, Lanes lanes)
     return STEP_NEXT;
 }
 
-static Step run_thread_index(Warp *warp, const Instruction *in, Lanes lanes)
+ALWAYS_INLINE Step read_thread_index(Warp *warp, const Instruction *in, Lanes lanes)
 {
     const uint32_t *extents = warp->worker->grid->launch->block;
     uint32_t index[3], values[WARP_SIZE];
@@ -152,6 +156,9 @@ static Step run_thread_index(Warp *warp, const Instruction *in, Lanes lanes)
             write_lane(warp, in->operands[0], lane, values[lane]);
     return STEP_NEXT;
 }
+
+HANDLER_PAIR(uniform, read_uniform(warp, in, lanes))
+HANDLER_PAIR(thread_index, read_thread_index(warp, in, lanes))
 
 static bool starts_with(Span name, const char *prefix)
 {
@@ -188,9 +195,10 @@ Slot read_special_register(Parser *p, Span name, PlaneKind kind)
         }
         return NO_SLOT;
     }
-    Draft draft = new_draft(which >= LANE && which <= LANES_FROM ? run_lane : run_uniform);
-    if (which == THREAD_INDEX)
-        draft.in.run = run_thread_index;
+    static HandlerPair uniform = BOTH(uniform), by_thread = BOTH(thread_index);
+    Draft draft = new_draft(best_handler(which == THREAD_INDEX ? by_thread : uniform));
+    if (which >= LANE && which <= LANES_FROM)
+        draft.in.run = run_lane;
     draft.in.variant = (uint8_t)which;
     if (which <= GRID_EXTENT)
         draft.in.rounding = parse_axis(p);

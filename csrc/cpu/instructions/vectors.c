@@ -87,8 +87,6 @@ ALWAYS_INLINE bool any_nan(const W *results, Lanes lanes)
 /* name, operation, types, source types, flags; the result's plane, the first two inputs', the
  * third's, the number of inputs; the result in terms of a, b and c. */
 #define ARITHMETIC(X)                                                                              \
-    X(move32, OP_MOV, ANY, ANY, 0, N, N, N, 1, a)                                                  \
-    X(move64, OP_MOV, ANY, ANY, 0, W, W, W, 1, a)                                                  \
     X(add32, OP_ADD, I16 | I32, ANY, 0, N, N, N, 2, a + b)                                         \
     X(add64, OP_ADD, I64, ANY, 0, W, W, W, 2, a + b)                                               \
     X(sub32, OP_SUB, I16 | I32, ANY, 0, N, N, N, 2, a - b)                                         \
@@ -222,6 +220,19 @@ COMPARISONS(DEFINE_COMPARISON)
 DEFINE_SELECT(select32, N)
 DEFINE_SELECT(select64, W)
 
+#define DEFINE_MOVE(name, T)                                                                       \
+    ALWAYS_INLINE Step name(Warp *warp, const Instruction *in, Lanes lanes)                        \
+    {                                                                                              \
+        T values[WARP_SIZE];                                                                       \
+        copy_plane(values, input(warp, in, 0, 1), sizeof values);                                  \
+        commit_##T(plane_of(warp, in->operands[0]), values, lanes);                                \
+        return STEP_NEXT;                                                                          \
+    }                                                                                              \
+    HANDLER_PAIR(name, name(warp, in, lanes))
+
+DEFINE_MOVE(move32, N)
+DEFINE_MOVE(move64, W)
+
 static Step run_predicate_logic(Warp *warp, const Instruction *in, Lanes lanes)
 {
     Lanes a = *(const Lanes *)input(warp, in, 0, 1);
@@ -251,6 +262,8 @@ typedef struct {
     {OP_SETP, 2, KIND_P, KIND_##In, KIND_##In, ANY, sources, 0, BOTH(name)},
 
 static const Shortcut shortcuts[] = {
+    {OP_MOV, 1, KIND_N, KIND_N, KIND_N, ANY, ANY, 0, BOTH(move32)},
+    {OP_MOV, 1, KIND_W, KIND_W, KIND_W, ANY, ANY, 0, BOTH(move64)},
     {OP_SELP, 3, KIND_N, KIND_N, KIND_P, ANY, ANY, 0, BOTH(select32)},
     {OP_SELP, 3, KIND_W, KIND_W, KIND_P, ANY, ANY, 0, BOTH(select64)},
     ARITHMETIC(LIST_ARITHMETIC) DOUBLE_ARITHMETIC(LIST_ARITHMETIC) COMPARISONS(LIST_COMPARISON)};

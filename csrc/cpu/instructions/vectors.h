@@ -47,23 +47,51 @@ static inline Handler *best_handler(HandlerPair pair)
             FOUR_BITS(24), FOUR_BITS(28)                                                           \
     }
 
-/* lane_bit_T[lane] is the lane's bit; commit_T stores the given lanes of a plane. */
+/* Left to itself the compiler copies in 16-byte pieces, which stalls the wider loads that follow.
+ */
+ALWAYS_INLINE void copy_plane(void *target, const void *source, size_t size)
+{
+    typedef uint32_t Piece __attribute__((vector_size(32), aligned(4), may_alias));
+#pragma GCC unroll 8
+    for (size_t i = 0; i < size / sizeof(Piece); i++)
+        ((Piece *)target)[i] = ((const Piece *)source)[i];
+}
+
+/* lane_bit_T[lane] is the lane's bit; commit_T stores the given lanes of a plane, and broadcast_T
+ * gives them all one value. */
 #define DEFINE_COMMIT(T)                                                                           \
     static const T lane_bit_##T[WARP_SIZE] = LANE_BITS;                                            \
     ALWAYS_INLINE void commit_##T(T *restrict plane, const T *restrict values, Lanes lanes)        \
     {                                                                                              \
         if (lanes == ALL_LANES) {                                                                  \
-            for (int lane = 0; lane < WARP_SIZE; lane++)                                           \
-                plane[lane] = values[lane];                                                        \
+            copy_plane(plane, values, WARP_SIZE * sizeof(T));                                      \
             return;                                                                                \
         }                                                                                          \
         for (int lane = 0; lane < WARP_SIZE; lane++) {                                             \
             T keep = (lanes & lane_bit_##T[lane]) ? 0 : (T)-1;                                     \
             plane[lane] = (plane[lane] & keep) | (values[lane] & ~keep);                           \
         }                                                                                          \
+    }                                                                                              \
+    ALWAYS_INLINE void broadcast_##T(T *plane, T value, Lanes lanes)                               \
+    {                                                                                              \
+        T values[WARP_SIZE];                                                                       \
+        for (int lane = 0; lane < WARP_SIZE; lane++)                                               \
+            values[lane] = value;                                                                  \
+        commit_##T(plane, values, lanes);                                                          \
     }
 
 DEFINE_COMMIT(uint32_t)
 DEFINE_COMMIT(uint64_t)
+
+ALWAYS_INLINE void broadcast(const Warp *warp, Slot slot, Lanes lanes, uint64_t value)
+{
+    void *plane = plane_of(warp, slot);
+    if (slot_kind(slot) == PLANE_NARROW)
+        broadcast_uint32_t(plane, (uint32_t)value, lanes);
+    else if (slot_kind(slot) == PLANE_WIDE)
+        broadcast_uint64_t(plane, value, lanes);
+    else
+        *(Lanes *)plane = (*(Lanes *)plane & ~lanes) | (value & 1 ? lanes : 0);
+}
 
 #endif

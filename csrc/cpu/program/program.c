@@ -93,7 +93,7 @@ static void describe(Function *function)
 {
     ExecKernel *kernel = &function->kernel;
     uint64_t shared = 0;
-    size_t stretches = DYNAMIC_STRETCH + 1;
+    size_t stretches = FIRST_VARIABLE_STRETCH;
     size_t count = walk(function);
     for (size_t i = 0; i < count; i++) {
         const Symbol *symbol = function->program->reached[i];
@@ -115,7 +115,7 @@ static void describe(Function *function)
         kernel->unsupported = "the kernel uses too much shared data: static shared memory is "
                               "limited to 49152 bytes; use dynamic shared memory for more";
     else if (stretches >= MAX_SHARED_STRETCHES)
-        kernel->unsupported = "the CPU device cannot run a kernel with over 8,189 shared variables";
+        kernel->unsupported = "the CPU device cannot run a kernel with over 8,188 shared variables";
     function->described = true;
 }
 
@@ -133,8 +133,9 @@ static const ExecKernel *described(Function *function)
 static void assign_stretches(Function *kernel)
 {
     ExecProgram *program = kernel->program;
-    uint32_t end = 0;
-    program->stretch_count = DYNAMIC_STRETCH + 1;
+    uint32_t end = RESERVED_SHARED_BYTES;
+    program->stretches[RESERVED_STRETCH] = (SharedStretch){"(reserved)", 0, end};
+    program->stretch_count = FIRST_VARIABLE_STRETCH;
     size_t count = walk(kernel);
     for (size_t i = 0; i < count; i++) {
         Symbol *symbol = program->reached[i];

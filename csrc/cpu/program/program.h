@@ -16,9 +16,12 @@
 
 enum {
     /* Each shared variable starts a stretch of addresses of its own, so that an overrun of one does
-     * not land in the next. Stretch 0 is empty and stretch 1 is the dynamic shared memory. */
+     * not land in the next. Stretch 0 is empty. */
     SHARED_STRETCH_BITS = 19,
     DYNAMIC_STRETCH = 1,
+    RESERVED_STRETCH = 2, /* what sm_80 sets aside for cooperative groups; it starts as zeros */
+    FIRST_VARIABLE_STRETCH = 3,
+    RESERVED_SHARED_BYTES = 1024,
     MAX_SHARED_STRETCHES = 1 << (32 - SHARED_STRETCH_BITS),
     MAX_STATIC_SHARED = 48 << 10,
     MAX_LOCAL_BYTES = 512 << 10,

@@ -200,7 +200,7 @@ static void build(Parser *p, const ExecSource *sources, size_t count)
     program->reached =
         parser_checked(p, region_allocate(&program->memory, symbols * sizeof(Symbol *)));
     program->stretches = parser_checked(
-        p, region_allocate(&program->memory, (program->variables.count + DYNAMIC_STRETCH + 1) *
+        p, region_allocate(&program->memory, (program->variables.count + FIRST_VARIABLE_STRETCH) *
                                                  sizeof(SharedStretch)));
 }
 

@@ -61,8 +61,9 @@ static void initialise_block(Worker *worker, Block *block, uint64_t number)
     block->index[1] = (uint32_t)(number / extents[0] % extents[1]);
     block->index[2] = (uint32_t)(number / extents[0] / extents[1]);
     block->live_warps = block->warp_count;
-    /* Shared memory starts as NaN, so that reading it before writing it shows. */
-    memset(block->shared, 0xFF, grid->shared_bytes);
+    memset(block->shared, 0, RESERVED_SHARED_BYTES);
+    /* The rest starts as NaN, so that reading it before writing it shows. */
+    memset(block->shared + RESERVED_SHARED_BYTES, 0xFF, grid->shared_bytes - RESERVED_SHARED_BYTES);
     for (uint32_t i = 0; i < block->warp_count; i++) {
         Warp *warp = &block->warps[i];
         uint32_t threads = grid->block_threads - i * WARP_SIZE;

@@ -169,5 +169,5 @@ char *map_address(Warp *warp, const Instruction *in, unsigned lane, Access acces
     address &= address_mask(access.space);
     if (map_access(warp, in, lane, access, address, &mapping) < 0)
         return NULL;
-    return mapping.host + lane * mapping.lane_stride + (address - mapping.base);
+    return mapped_address(&mapping, lane, address);
 }

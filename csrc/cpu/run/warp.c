@@ -23,16 +23,6 @@ Step run_evaluator(Warp *warp, const Instruction *in, Lanes lanes)
     return STEP_NEXT;
 }
 
-void write_lanes(const Warp *warp, Slot slot, Lanes lanes, uint64_t value)
-{
-    if (lanes == ALL_LANES)
-        fill_plane(plane_of(warp, slot), slot_kind(slot),
-                   slot_kind(slot) == PLANE_PREDICATE ? value & 1 : value);
-    else
-        FOR_EACH_LANE (lane, lanes)
-            write_lane(warp, slot, lane, value);
-}
-
 void add_path(Warp *warp, Path path)
 {
     for (unsigned i = 0; i < warp->path_count; i++) {

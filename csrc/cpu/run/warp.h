@@ -165,7 +165,6 @@ static inline const ExecHost *host_of(const Warp *warp)
 typedef enum { TURN_FAULT = -1, TURN_BLOCKED, TURN_RAN, TURN_SPUN } Turn;
 Turn run_warp(Warp *warp);
 Handler run_evaluator;
-void write_lanes(const Warp *warp, Slot slot, Lanes lanes, uint64_t value);
 void add_path(Warp *warp, Path path);
 /* Takes the lanes off their paths. */
 void remove_lanes(Warp *warp, Lanes lanes);
@@ -210,6 +209,17 @@ char *map_address(Warp *warp, const Instruction *in, unsigned lane, Access acces
 static inline uint64_t address_mask(Space space)
 {
     return space >= SPACE_SHARED ? UINT32_MAX : UINT64_MAX;
+}
+
+/* Of an instruction whose first input is the base of an address. */
+static inline uint64_t address_of(const Warp *warp, const Instruction *in, unsigned lane)
+{
+    return (read_input(warp, in, 0, lane) + in->offset) & address_mask(in->space);
+}
+
+static inline char *mapped_address(const Mapping *mapping, unsigned lane, uint64_t address)
+{
+    return mapping->host + lane * mapping->lane_stride + (address - mapping->base);
 }
 
 /* fault.c. The first fault stops the grid and is the one reported. */
