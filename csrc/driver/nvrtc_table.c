@@ -1,6 +1,7 @@
 #include "driver/nvrtc_table.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -29,6 +30,20 @@ static const struct {
     {"nvrtcGetLTOIR", offsetof(NvrtcTable, ltoir.read)},
 };
 
+/* NVRTC opens this library by its bare name, which some of the wheels give it no way to find. */
+static void preload_builtins(const char *library, const NvrtcTable *table)
+{
+    const char *slash = strrchr(library, '/');
+    int major = 0;
+    int minor = 0;
+    if (!slash || table->version(&major, &minor) != NVRTC_OK)
+        return;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%.*s/libnvrtc-builtins.so.%d.%d", (int)(slash - library), library,
+             major, minor);
+    dlopen(path, RTLD_NOW | RTLD_LOCAL);
+}
+
 int nvrtc_open(const char *library, char *reason, size_t reason_size)
 {
     void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
@@ -48,6 +63,7 @@ int nvrtc_open(const char *library, char *reason, size_t reason_size)
     }
     void *optional = dlsym(handle, "nvrtcSetFlowCallback");
     memcpy(&table.set_flow_callback, &optional, sizeof optional);
+    preload_builtins(library, &table);
     nvrtc = table;
     return 0;
 }

@@ -45,6 +45,7 @@ def size_limit() -> int:
 
 def make_key(*facts: object) -> bytes:
     """The key for facts whose `repr` says everything about them."""
+    facts += (os.environ.get("NVRTC_APPEND_FLAGS"),)
     return hashlib.sha256(dependencies.installation() + repr(facts).encode()).digest()
 
 

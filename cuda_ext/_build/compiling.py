@@ -17,6 +17,8 @@ from cuda_ext._schema import Description, ImageKind
 from cuda_ext._specs import Target
 
 _LINE_OPTIONS = {"-G", "--device-debug", "-lineinfo", "--generate-line-info"}
+# Past either, parsing takes longer than starting a process.
+_HEAVY_CHARACTERS, _HEAVY_HEADERS = 100_000, 100
 _NEEDS_DEVICE_RUNTIME = ("device-side kernel launch could not", "requires separate compilation")
 
 
@@ -47,7 +49,7 @@ def _describe(ptx: bytes, recipe: Recipe) -> Description:
     return description
 
 
-def build(toolchain: Toolchain, target: Target, recipe: Recipe, kind: ImageKind) -> Unit:
+def build(toolchain: Toolchain, target: Target, recipe: Recipe, kind: ImageKind, heavy: bool = False) -> Unit:
     """Compiles to "ptx", "cubin" or "ltoir"."""
     options = [f"-arch={'sm' if kind == 'cubin' else 'compute'}_{recipe['arch']}"]
     options += recipe["options"]
@@ -55,14 +57,14 @@ def build(toolchain: Toolchain, target: Target, recipe: Recipe, kind: ImageKind)
         options.append("-lineinfo")  # so that a fault names its line
     job = nvrtc.start(toolchain, recipe, options)
     lto_job = nvrtc.start(toolchain, recipe, [*options, "-dlto"]) if kind == "ltoir" else None
-    type_pass = TypePass(toolchain, recipe)
+    type_pass = TypePass(toolchain, recipe, heavy)
 
     output = nvrtc.finish(job)
     if output.error:
         if not recipe["relocatable"] and any(each in output.log for each in _NEEDS_DEVICE_RUNTIME):
             recipe = recipe.copy()
             recipe["relocatable"] = True
-            return build(toolchain, target, recipe, kind)
+            return build(toolchain, target, recipe, kind, heavy)
         raise nvrtc.refusal(recipe["name"], output, toolchain)
     ptx = _without_working_directory(output.ptx, recipe["name"])
     description = _describe(ptx, recipe)
@@ -108,8 +110,13 @@ def compile_request(target: Target, request: Request) -> tuple[Unit, Dependencie
         complete=snapshot.complete,
         include_dirs=[] if snapshot.complete else snapshot.user_dirs,
     )
-    repeatable = snapshot.complete and not snapshot.reads_clock
-    return build(toolchain, target, recipe, kind), snapshot.dependencies if repeatable else None
+    own_size = len(snapshot.source) + sum(map(len, snapshot.headers.values()))
+    heavy = own_size > _HEAVY_CHARACTERS or snapshot.installed_headers > _HEAVY_HEADERS
+    unit = build(toolchain, target, recipe, kind, heavy)
+    # NVRTC adds these options by itself, and they may name headers.
+    hidden_options = os.environ.get("NVRTC_APPEND_FLAGS")
+    repeatable = snapshot.complete and not snapshot.reads_clock and not hidden_options
+    return unit, snapshot.dependencies if repeatable else None
 
 
 def rebuild(target: Target, recipe: Recipe) -> Unit:

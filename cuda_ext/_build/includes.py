@@ -35,7 +35,9 @@ _TOKENS = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-_INSTALLED_INCLUDE = re.compile(rb'include[ \t(]*("[^"\n]+"|<[^>\n]+>)')
+# Installed headers are many and tidy, so a quicker pattern serves. Their comments hold examples.
+_INSTALLED_INCLUDE = re.compile(rb'\n[ \t]*#[ \t]*include[ \t]*("[^"\n]+"|<[^>\n]+>)')
+_INSTALLED_TEST = re.compile(rb'_(?:include|INCLUDE)\(("[^"\n]+"|<[^>\n]+>)')
 
 
 def line_directive(name: str) -> str:
@@ -47,9 +49,11 @@ def line_directive(name: str) -> str:
 def _includes_of_installed(path: str, _stamp: bytes) -> tuple[str, ...]:
     try:
         with open(path, "rb") as file:
-            return tuple(map(os.fsdecode, _INSTALLED_INCLUDE.findall(file.read())))
+            code = b"\n" + file.read()
     except OSError:
         return ()
+    names = _INSTALLED_INCLUDE.findall(code) + _INSTALLED_TEST.findall(code)
+    return tuple(map(os.fsdecode, names))
 
 
 class Snapshot:
@@ -61,6 +65,7 @@ class Snapshot:
         self.dependencies.stamps.update(toolchain.stamps)
         self.complete = True  # false if a macro computes the name of a header
         self.reads_clock = False
+        self.installed_headers = 0
         self._installed_dirs = (SHIMS, *toolchain.include_dirs)
         self.user_dirs = [
             folder
@@ -192,6 +197,7 @@ class Snapshot:
         if not known:
             self.dependencies.stamps[path] = path_stamp
             self._pending_installed.append(path)
+            self.installed_headers += 1
         return path
 
     def _follow_installed(self, path: str) -> None:

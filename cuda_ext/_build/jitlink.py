@@ -3,26 +3,22 @@
 from __future__ import annotations
 
 import hashlib
-import marshal
-import os
 import re
-import subprocess
-import sys
 from collections.abc import Sequence
 
-from cuda_ext import _compiler, _image
+from cuda_ext import _image
 from cuda_ext._build import cache, images, prototypes, text
 from cuda_ext._build.dependencies import Dependencies, stamp
 from cuda_ext._build.link_options import LTO
 from cuda_ext._build.nvrtc import compile_error
 from cuda_ext._build.toolchain import find_library
 from cuda_ext._build.unit import Unit
+from cuda_ext._build.worker import Worker
 from cuda_ext._core import NotSupportedError
 from cuda_ext._specs import Target
 
 # nvJitLinkInputType
 _INPUT_TYPES = {"cubin": 1, "ptx": 2, "ltoir": 3, "fatbin": 4, "object": 5, "archive": 6}
-_WORKER = os.path.join(os.path.dirname(__file__), "jitlink_worker.py")
 
 
 def _run(library: str, units: Sequence[Unit], options: Sequence[str]) -> tuple[bytes, str]:
@@ -30,23 +26,13 @@ def _run(library: str, units: Sequence[Unit], options: Sequence[str]) -> tuple[b
         (_INPUT_TYPES[unit.kind], text.encode(unit.name), unit.data + b"\0" * (unit.kind == "ptx"))
         for unit in units
     )
-    request = (os.fsencode(library), tuple(map(text.encode, options)), inputs, "-ptx" in options)
     try:
-        done = subprocess.run(
-            [sys.executable, "-I", "-S", _WORKER, _compiler.__file__],
-            input=marshal.dumps(request),
-            capture_output=True,
-            check=False,
-        )
+        worker = Worker("link", library, tuple(map(text.encode, options)), inputs, "-ptx" in options)
     except OSError as error:
         raise NotSupportedError(f"nvJitLink needs a Python process of its own: {error}") from None
-    log = text.log_text(done.stderr)
-    if done.returncode or not done.stdout:
-        raise compile_error(
-            "", f"{log}\nerror: nvJitLink crashed (status {done.returncode})".strip()
-        )
-    code, image, errors, notes = marshal.loads(done.stdout)
-    lines = "\n".join((text.log_text(errors), log, text.log_text(notes))).splitlines()
+    answer, printed = worker.wait()
+    code, image, errors, notes = answer or (-1, b"", b"error: nvJitLink crashed", b"")
+    lines = text.log_text(b"\n".join((errors, printed, notes))).splitlines()
     log = "\n".join(line for line in lines if line and not line.startswith(("INFO:", "Info:")))
     # It reports success after some errors, and writes some of them only to stderr.
     if code or not image or re.search(r"^(\w+ )?(error|fatal)\b", log, re.MULTILINE):

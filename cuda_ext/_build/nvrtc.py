@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections.abc import Sequence
@@ -51,6 +52,11 @@ _ADVICE = (
 )
 
 
+_Strings = tuple[bytes, ...]
+_Arguments = tuple[bytes, bytes, _Strings, _Strings, _Strings, _Strings]
+_Answer = tuple[str, bytes, bytes, bytes, bytes, tuple[str, ...]]
+
+
 class Output(NamedTuple):
     error: str  # "" after a success
     log: str
@@ -77,16 +83,38 @@ def _expression(name: str) -> str:
     return name if name.startswith(("&", "(", "static_cast")) else f"&{name}"
 
 
+class _DistantJob:
+    """A compile in another process, done here after all if that process fails."""
+
+    def __init__(self, library: str, arguments: _Arguments) -> None:
+        from cuda_ext._build.worker import Worker
+
+        self._worker, self._arguments = Worker("compile", library, *arguments), arguments
+
+    def wait(self) -> _Answer:
+        answer: _Answer | None = self._worker.wait()[0]
+        return answer or _compiler.Job(*self._arguments).wait()
+
+
+Job = _compiler.Job | _DistantJob
+
+
 def start(
-    toolchain: Toolchain, recipe: Recipe, options: Sequence[str], epilogue: str = ""
-) -> _compiler.Job:
+    toolchain: Toolchain,
+    recipe: Recipe,
+    options: Sequence[str],
+    epilogue: str = "",
+    *,
+    distant: bool = False,
+) -> Job:
+    """NVRTC parses one source at a time in a process. A `distant` compile has another process."""
     folders = (*recipe["include_dirs"], SHIMS, *toolchain.include_dirs)
     # Unless told not to, NVRTC raises the stack limit of the process and calls cuInit.
     ours = ["-modify-stack-limit=false", *["-no-cache"] * (toolchain.version >= (12, 9))]
     ours += ["-rdc=true"] * recipe["relocatable"] + [f"-I{folder}" for folder in folders]
     # The names of variables in anonymous namespaces are made from this.
     file_name = re.sub(r"[^\w.]", "_", os.path.basename(recipe["name"]), flags=re.ASCII)
-    return _compiler.Job(
+    arguments = (
         text.encode(f"{recipe['source']}\n\n{epilogue}" if epilogue else recipe["source"]),
         text.encode(f"{NOWHERE}/{file_name[-100:]}"),
         tuple(map(text.encode, recipe["headers"])),
@@ -94,6 +122,10 @@ def start(
         tuple(map(text.encode, (*ours, *options))),
         tuple(text.encode(_expression(name)) for name in recipe["instantiate"]),
     )
+    if distant:
+        with contextlib.suppress(OSError):
+            return _DistantJob(toolchain.library, arguments)
+    return _compiler.Job(*arguments)
 
 
 def _tidy_log(log: bytes) -> str:
@@ -103,7 +135,7 @@ def _tidy_log(log: bytes) -> str:
     return "\n\n".join(each for each in kept if not each.startswith("Remark: The warnings can"))
 
 
-def finish(job: _compiler.Job) -> Output:
+def finish(job: Job) -> Output:
     error, log, ptx, cubin, ltoir, entries = job.wait()
     return Output(error, _tidy_log(log), ptx, cubin, ltoir, entries)
 

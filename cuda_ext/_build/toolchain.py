@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import glob
 import os
@@ -108,10 +107,6 @@ def open_toolchain(driver_version: int) -> Toolchain:
     stamps = {library: dependencies.stamp(library)}
     try:
         version, architectures = _compiler.open_nvrtc(os.fsencode(library))
-        # NVRTC opens this by its bare name, which some of the wheels give it no way to find.
-        builtins = "{}/libnvrtc-builtins.so.{}.{}".format(os.path.dirname(library), *version)
-        if os.path.exists(builtins):
-            ctypes.CDLL(builtins)
     except OSError as error:
         raise NotSupportedError(
             f"NVRTC cannot be used ({error}): run `{install_command(driver_version)}`"

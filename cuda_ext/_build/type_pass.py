@@ -7,10 +7,11 @@ probe supplies both: a kernel, added to that build alone, that uses a box holdin
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Sequence
 
-from cuda_ext import _compiler, _image
+from cuda_ext import _image
 from cuda_ext._build import cache, merging, nvrtc
 from cuda_ext._build.dependencies import Dependencies
 from cuda_ext._build.dtypes import TypeGraph
@@ -54,6 +55,7 @@ _DEFINED_STRUCT = re.compile(
     r"(?:\{|:(?!:))|\btypedef\s+struct\b[^{};]*\{[^{}]*\}\s*(\w+)\s*;"
 )
 _POINTED_TO = re.compile(r"\b(\w+)\s*(?:const\s*)?[*&]")
+_BEYOND_MINIMAL = re.compile(r"cuda[A-Z]|CUDA(?!_ARCH)\w|tex[\dC]|surf[\dC]|<<<|_H__|include")
 _MAX_GUESSES = 64
 _MAX_SINGLE_PROBES = 16
 
@@ -90,18 +92,20 @@ def _guessed_probes(code: str) -> str:
     )
 
 
-def _start(toolchain: Toolchain, recipe: Recipe, probes: str) -> _compiler.Job:
+def _start(
+    toolchain: Toolchain, recipe: Recipe, probes: str, *extra: str, distant: bool = False
+) -> nvrtc.Job:
     options = [each for each in recipe["options"] if not _BACK_END_OPTION.fullmatch(each)]
     if {"-G", "--device-debug"}.isdisjoint(recipe["options"]):
         options.append("-U__CUDACC_DEBUG__")  # or the two builds could see different structs
-    options += [f"-arch=compute_{recipe['arch']}", "-G", "-w"]
-    return nvrtc.start(toolchain, recipe, options, probes)
+    options += [f"-arch=compute_{recipe['arch']}", "-G", "-w", *extra]
+    return nvrtc.start(toolchain, recipe, options, probes, distant=distant)
 
 
 class _Build:
     """A finished debug build: its description, or why there is none."""
 
-    def __init__(self, job: _compiler.Job) -> None:
+    def __init__(self, job: nvrtc.Job) -> None:
         self.description: Description | None = None
         self.probed: dict[int, int] = {}  # from the number of a probe to its type
         output = nvrtc.finish(job)
@@ -135,13 +139,20 @@ class _Build:
 
 
 class TypePass:
-    """Starts when it is made, so that it runs beside the real compile."""
+    """Starts when it is made, so that it runs beside the real compile.
 
-    def __init__(self, toolchain: Toolchain, recipe: Recipe) -> None:
+    It parses only once the real compile has, unless it has a process of its own. That pays for a
+    `heavy` source. A light one is parsed without the built-in declarations that it does not use.
+    """
+
+    def __init__(self, toolchain: Toolchain, recipe: Recipe, heavy: bool) -> None:
         self._toolchain, self._recipe = toolchain, recipe
         self._code = "\n".join([recipe["source"], *recipe["headers"].values()])
-        self._guesses = _guessed_probes(self._code)
-        self._job = _start(toolchain, recipe, self._guesses)
+        guesses = _guessed_probes(self._code)
+        minimal = toolchain.version >= (12, 4) and not _BEYOND_MINIMAL.search(self._code)
+        self._took_shortcuts = minimal or bool(guesses)
+        distant = heavy and len(os.sched_getaffinity(0)) > 1
+        self._job = _start(toolchain, recipe, guesses, *["-minimal"] * minimal, distant=distant)
 
     def _run(self, probes: str) -> _Build:
         return _Build(_start(self._toolchain, self._recipe, probes))
@@ -191,7 +202,7 @@ class TypePass:
     def apply_to(self, description: Description) -> str:
         """Gives the real build's description its types. Returns a warning, or ""."""
         build = _Build(self._job)
-        if not build.description and self._guesses:
+        if not build.description and self._took_shortcuts:
             build = self._run("")
         build = self._complete(build)
         if build.description:
