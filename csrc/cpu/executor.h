@@ -171,7 +171,7 @@ typedef struct {
     uint32_t grid[3];
     uint32_t block[3];
     uint32_t dynamic_shared;
-    const void *parameters; /* parameter_bytes, laid out by ExecKernel.parameters */
+    const void *parameters; /* parameter_bytes, laid out by ExecKernel.parameters; 8-aligned */
     bool cooperative;       /* the executor supplies grid.sync's workspace itself */
     size_t stack_size;      /* CU_LIMIT_STACK_SIZE */
     /* May be NULL. Once nonzero, the grid stops within milliseconds with EXEC_INTERRUPTED. */

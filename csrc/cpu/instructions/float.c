@@ -1,12 +1,11 @@
 /* Floating-point arithmetic. Below f64 it is done in doubles, which have room to round correctly
- * afterwards. An approximate instruction gives the correctly rounded result. */
+ * afterwards. An approximate instruction gives the exact result, rounded. */
 #include "cpu/instructions/formats.h"
 #include "cpu/ptx/decode.h"
 
-#include <fenv.h>
 #include <math.h>
 
-enum { OP_RCP = OP_FAMILY, OP_RSQRT, OP_SIN, OP_COS, OP_LG2, OP_EX2, OP_TANH };
+enum { OP_SIN = OP_FAMILY, OP_COS, OP_LG2, OP_TANH };
 
 static double extremum(const Instruction *in, double a, double b)
 {
@@ -85,11 +84,10 @@ static void evaluate_narrow(const Instruction *in, const uint64_t *inputs, uint6
 /* The volatiles keep the arithmetic between the two changes of mode. */
 static double compute_directed(const Instruction *in, const double *values)
 {
-    static const int modes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
     volatile double a = values[0], b = values[1], c = values[2];
-    fesetround(modes[in->rounding]);
+    set_host_rounding(in->rounding);
     volatile double result = compute(in, a, b, c);
-    fesetround(FE_TONEAREST);
+    set_host_rounding(ROUND_NEAREST);
     return result;
 }
 

@@ -1,5 +1,6 @@
 #include "cpu/instructions/formats.h"
 
+#include <fenv.h>
 #include <math.h>
 
 typedef struct {
@@ -30,6 +31,12 @@ static int least_normal_exponent(Format format)
 static double power_of_two(int exponent)
 {
     return double_of_bits((uint64_t)(1023 + exponent) << 52);
+}
+
+void set_host_rounding(Rounding rounding)
+{
+    static const int modes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
+    fesetround(modes[rounding]);
 }
 
 double decode_float(uint64_t bits, Type type)

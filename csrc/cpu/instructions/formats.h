@@ -46,6 +46,7 @@ static inline Type element_type(Type type)
     return type == TYPE_F16X2 || type == TYPE_BF16X2 ? type - 1 : type;
 }
 
+void set_host_rounding(Rounding rounding); /* any but ROUND_NEAREST_AWAY */
 double decode_float(uint64_t bits, Type type);
 /* A NaN keeps its payload only in f64. A tf32 comes laid out as an f32. */
 uint64_t encode_float(double value, Type type, Rounding rounding);

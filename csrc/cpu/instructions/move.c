@@ -1,5 +1,6 @@
 /* mov, and the conversions between generic addresses and those of a state space. */
 #include "cpu/ptx/decode.h"
+#include "cpu/run/warp.h"
 
 static void evaluate_move(const Instruction *in, const uint64_t *inputs, uint64_t *outputs)
 {
@@ -93,22 +94,35 @@ static void decode_cvta(Parser *p, Draft *draft)
     }
 }
 
-static void evaluate_isspacep(const Instruction *in, const uint64_t *inputs, uint64_t *outputs)
+static Space space_holding(const ExecHost *host, uint64_t address)
 {
-    uint64_t window = inputs[0] >> 32 << 32;
-    Space space = SPACE_GLOBAL;
-    if (window == SHARED_WINDOW)
-        space = SPACE_SHARED;
-    else if (window == LOCAL_WINDOW)
-        space = inputs[0] & KERNEL_PARAMETERS ? SPACE_PARAM : SPACE_LOCAL;
-    /* A kernel's parameters lie within the global window. */
-    outputs[0] = space == in->space || (space == SPACE_PARAM && in->space == SPACE_GLOBAL);
+    ExecAllocation found;
+    if (address >> 32 == SHARED_WINDOW >> 32)
+        return SPACE_SHARED;
+    if (address >> 32 == LOCAL_WINDOW >> 32)
+        return address & KERNEL_PARAMETERS ? SPACE_PARAM : SPACE_LOCAL;
+    if (host && host->find_allocation(host->context, address, &found) == 0 && found.read_only &&
+        address - found.base < found.size)
+        return SPACE_CONST;
+    return SPACE_GLOBAL;
+}
+
+static Step run_isspacep(Warp *warp, const Instruction *in, Lanes lanes)
+{
+    const ExecHost *host = in->space <= SPACE_CONST ? host_of(warp) : NULL;
+    FOR_EACH_LANE (lane, lanes) {
+        Space space = space_holding(host, read_input(warp, in, 0, lane));
+        /* A kernel's parameters lie within the global window. */
+        write_lane(warp, in->operands[0], lane,
+                   space == in->space || (space == SPACE_PARAM && in->space == SPACE_GLOBAL));
+    }
+    return STEP_NEXT;
 }
 
 static void decode_isspacep(Parser *p, Draft *draft)
 {
     draft->in.space = take_space(p);
-    evaluate_with(draft, evaluate_isspacep);
+    draft->in.run = run_isspacep;
     decode_output(p, draft, TYPE_PRED);
     decode_input(p, draft, TYPE_U64);
 }

@@ -31,6 +31,16 @@ ALWAYS_INLINE N truncate_to_s32(float value)
     return value >= 0x1p31F ? INT32_MAX : value <= -0x1p31F ? 0x80000000U : (N)(int32_t)safe;
 }
 
+ALWAYS_INLINE float flushed(N bits)
+{
+    return F(bits & 0x7F800000 ? bits : bits & 0x80000000U);
+}
+
+ALWAYS_INLINE N saturated(float value)
+{
+    return bits_of_float(value > 1 ? 1 : value > 0 ? value : 0);
+}
+
 /* Orders floats other than NaN as integers, with -0 below +0. */
 ALWAYS_INLINE int32_t float_order(N bits)
 {
@@ -101,6 +111,10 @@ ALWAYS_INLINE bool any_nan(const W *results, Lanes lanes)
     X(mul_wide_s32, OP_MUL, ONLY(S32), ANY, FLAG_WIDE, W, N, N, 2, L(S(a)) * S(b))                 \
     X(mad_wide_u32, OP_MAD, ONLY(U32), ANY, FLAG_WIDE, W, N, W, 3, ((W)a * b + c))                 \
     X(mad_wide_s32, OP_MAD, ONLY(S32), ANY, FLAG_WIDE, W, N, W, 3, (W)(L(S(a)) * S(b)) + c)        \
+    X(div_u32, OP_DIV, ONLY(U32), ANY, 0, N, N, N, 2, b ? a / b : UINT32_MAX)                      \
+    X(rem_u32, OP_REM, ONLY(U32), ANY, 0, N, N, N, 2, b ? a % b : UINT32_MAX)                      \
+    X(div_s32, OP_DIV, ONLY(S32), ANY, 0, N, N, N, 2, b ? L(S(a)) / S(b) : -1)                     \
+    X(rem_s32, OP_REM, ONLY(S32), ANY, 0, N, N, N, 2, b ? L(S(a)) % S(b) : -1)                     \
     X(neg32, OP_NEG, I16 | I32, ANY, 0, N, N, N, 1, -a)                                            \
     X(min_u32, OP_MIN, ONLY(U32), ANY, 0, N, N, N, 2, a < b ? a : b)                               \
     X(max_u32, OP_MAX, ONLY(U32), ANY, 0, N, N, N, 2, a < b ? b : a)                               \
@@ -137,6 +151,12 @@ ALWAYS_INLINE bool any_nan(const W *results, Lanes lanes)
     X(min_f32, OP_MIN, ONLY(F32), ANY, 0, N, N, N, 2, float_extremum(a, b, true))                  \
     X(max_f32, OP_MAX, ONLY(F32), ANY, 0, N, N, N, 2, float_extremum(a, b, false))                 \
     X(sqrt_f32, OP_SQRT, ONLY(F32), ANY, 0, N, N, N, 1, canonical(sqrtf(F(a))))                    \
+    X(rcp_f32, OP_RCP, ONLY(F32), ANY, 0, N, N, N, 1, canonical(1 / F(a)))                         \
+    X(rsqrt_f32, OP_RSQRT, ONLY(F32), ANY, FLAG_APPROX, N, N, N, 1,                                \
+      canonical((float)(1 / sqrt((double)F(a)))))                                                  \
+    X(ex2_f32, OP_EX2, ONLY(F32), ANY, FLAG_APPROX | FLAG_FTZ, N, N, N, 1,                         \
+      canonical(flushed(bits_of_float(exp2f(F(a))))))                                              \
+    X(saturate_f32, OP_CVT, ONLY(F32), ONLY(F32), FLAG_SAT, N, N, N, 1, saturated(F(a)))           \
     X(fma_f32, OP_MAD, ONLY(F32), ANY, 0, N, N, N, 3, canonical(fmaf(F(a), F(b), F(c))))           \
     X(fms_f32, OP_MAD, ONLY(F32), ANY, FLAG_NEGATE_ADDEND, N, N, N, 3,                             \
       canonical(fmaf(F(a), F(b), -F(c))))                                                          \
@@ -273,21 +293,35 @@ static bool applies(const Shortcut *shortcut, const Instruction *in)
     return shortcut->operation == in->operation && shortcut->types >> in->type & 1 &&
            shortcut->source_types >> in->source_type & 1 &&
            shortcut->flags == (in->flags & ~FLAG_CONTRACTIBLE) &&
-           in->rounding == (shortcut->flags & FLAG_INTEGRAL ? ROUND_ZERO : ROUND_NEAREST) &&
            in->operand_count == shortcut->input_count + 1 &&
            slot_kind(in->operands[0]) == shortcut->output &&
            slot_kind(in->operands[1]) == shortcut->first_input &&
            slot_kind(in->operands[shortcut->input_count]) == shortcut->last_input;
 }
 
-Handler *fastest_handler(const Instruction *in)
+static Step run_directed(Warp *warp, const Instruction *in, Lanes lanes)
+{
+    const Shortcut *shortcut = in->details;
+    set_host_rounding(in->rounding);
+    Step step = best_handler(shortcut->handlers)(warp, in, lanes);
+    set_host_rounding(ROUND_NEAREST);
+    return step;
+}
+
+void choose_fastest_handler(Instruction *in)
 {
     if (in->run != run_evaluator || in->output_count != 1 || in->type == TYPE_NONE)
-        return in->run;
+        return;
     if (in->type == TYPE_PRED && in->operation != OP_SETP)
-        return run_predicate_logic;
-    for (size_t i = 0; i < COUNT_OF(shortcuts); i++)
-        if (applies(&shortcuts[i], in))
-            return best_handler(shortcuts[i].handlers);
-    return in->run;
+        in->run = run_predicate_logic;
+    for (size_t i = 0; i < COUNT_OF(shortcuts) && in->run == run_evaluator; i++) {
+        if (!applies(&shortcuts[i], in))
+            continue;
+        if (in->rounding == (in->flags & FLAG_INTEGRAL ? ROUND_ZERO : ROUND_NEAREST)) {
+            in->run = best_handler(shortcuts[i].handlers);
+        } else if (type_is_float(in->type) && in->operation <= OP_DIV) {
+            in->run = run_directed;
+            in->details = &shortcuts[i];
+        }
+    }
 }

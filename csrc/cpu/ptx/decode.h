@@ -76,7 +76,7 @@ Draft frame_transfer(Slot value, Type type, uint32_t offset, bool store);
 Draft return_draft(void);
 /* Emits what reads the special register into a new slot; NO_SLOT if the name is not one. */
 Slot read_special_register(Parser *p, Span name, PlaneKind kind);
-/* A handler that does the same as the instruction's own with vector code, or that one. */
-Handler *fastest_handler(const Instruction *in);
+/* Swaps a finished instruction's evaluator for vector code, where there is some. */
+void choose_fastest_handler(Instruction *in);
 
 #endif

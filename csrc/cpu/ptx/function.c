@@ -143,7 +143,7 @@ static void finish_code(Parser *p)
         return;
     for (size_t i = 0; i < body->code.count; i++) {
         code[i].operands = slots + code[i].first_operand;
-        code[i].run = fastest_handler(&code[i]);
+        choose_fastest_handler(&code[i]);
     }
     body->function.code = code;
     body->function.code_length = (uint32_t)body->code.count;

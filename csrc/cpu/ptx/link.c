@@ -108,6 +108,23 @@ static void publish(Parser *p, NameKind kind, Symbol *symbol)
         parser_remember(p, names, kind, name, symbol);
 }
 
+/* Counts only what the kernel names itself; the rest is found when the kernel is first used. */
+static void check_shared_memory(Parser *p, const Function *kernel)
+{
+    uint64_t bytes = 0, visit = ++p->program->visit;
+    for (size_t i = 0; i < kernel->use_count; i++) {
+        Symbol *symbol = kernel->uses[i];
+        if (!symbol->is_function && symbol->defined && symbol->visit != visit)
+            bytes += ((const Variable *)symbol)->description.size;
+        symbol->visit = visit;
+    }
+    if (bytes > MAX_STATIC_SHARED && !parse_failed(p))
+        exec_fail(p->error, EXEC_INVALID_PTX,
+                  "kernel %.800s uses too much shared data: %llu bytes, past the limit of %d; use "
+                  "dynamic shared memory for more",
+                  kernel->symbol.name, (unsigned long long)bytes, MAX_STATIC_SHARED);
+}
+
 static void link_functions(Parser *p)
 {
     ExecProgram *program = p->program;
@@ -120,6 +137,7 @@ static void link_functions(Parser *p)
         if (symbol->defined && function->is_kernel) {
             parser_append(p, &program->kernels, (const void *)&function, sizeof(Function *));
             publish(p, NAME_KERNEL, symbol);
+            check_shared_memory(p, function);
         } else if (!symbol->defined && is_device_runtime(symbol->name)) {
             refuse_device_runtime(p, function);
         } else if (!symbol->defined && symbol->referenced) {

@@ -61,6 +61,24 @@ static SourceFile *file_numbered(Parser *p, uint64_t number)
     return file;
 }
 
+/* Compilers write the bytes of a name that is not ASCII as octal escapes. */
+static char *unescape(char *text)
+{
+    char *out = text;
+    for (const char *next = text; next && *next; out++) {
+        *out = *next++;
+        if (*out == '\\' && strspn(next, "01234567") >= 3) {
+            *out = (char)((next[0] - '0') << 6 | (next[1] - '0') << 3 | (next[2] - '0'));
+            next += 3;
+        } else if (*out == '\\' && *next) {
+            *out = *next++;
+        }
+    }
+    if (out)
+        *out = 0;
+    return text;
+}
+
 void parse_file_directive(Parser *p)
 {
     SourceFile *file = file_numbered(p, expect_integer(p, UINT32_MAX));
@@ -75,7 +93,7 @@ void parse_file_directive(Parser *p)
     while (start && path.start[start - 1] != '/')
         start--;
     if (file)
-        file->name = program_copy(p, path.start + start, path.length - start);
+        file->name = unescape(program_copy(p, path.start + start, path.length - start));
 }
 
 typedef struct {

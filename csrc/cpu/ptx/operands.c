@@ -98,11 +98,8 @@ static Slot checked_register(Parser *p, Span name, const Binding *binding, Type 
 static Slot scalar_register(Parser *p, Span name, const Binding *binding, Type type, bool wider)
 {
     Slot slot = checked_register(p, name, binding, type, wider);
-    if (binding->elements == 1) {
-        if (at_token(p, TOKEN_DIRECTIVE)) /* a byte selector of a video instruction */
-            refuse(p);
+    if (binding->elements == 1)
         return slot;
-    }
     static const char *const selectors[] = {"x", "y", "z", "w", "r", "g", "b", "a"};
     for (unsigned i = 0; i < COUNT_OF(selectors); i++)
         if (i % 4 < binding->elements && accept_directive(p, selectors[i]))

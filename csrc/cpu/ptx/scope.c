@@ -118,7 +118,7 @@ uint32_t reserve_local(Parser *p, uint64_t size, uint32_t alignment)
     uint64_t offset = align_to(p->body.local_top, alignment);
     if (offset + size > MAX_LOCAL_BYTES) {
         parse_error(p, "a function needs %llu bytes of local memory, past the limit of %d",
-                    (unsigned long long)(offset + size), MAX_LOCAL_BYTES);
+                    (unsigned long long)offset + size, MAX_LOCAL_BYTES);
         return 0;
     }
     p->body.local_top = (uint32_t)(offset + size);

@@ -19,7 +19,6 @@ static const char *const lacking_opcodes[] = {"clusterlaunchcontrol",
                                               "sured",
                                               "tcgen05",
                                               "tensormap",
-                                              "vmad",
                                               "wgmma"};
 
 void index_opcodes(Parser *p)

@@ -28,8 +28,8 @@ void thread_index(const Warp *warp, unsigned lane, uint32_t index[3])
 {
     const uint32_t *extents = warp->worker->grid->launch->block;
     uint32_t thread = warp->index * WARP_SIZE + lane;
-    uint32_t row = thread < extents[0] ? 0 : thread / extents[0];
-    index[2] = row < extents[1] ? 0 : row / extents[1];
+    uint32_t row = thread / extents[0];
+    index[2] = row / extents[1];
     index[1] = row - index[2] * extents[1];
     index[0] = thread - row * extents[0];
 }

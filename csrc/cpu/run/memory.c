@@ -165,7 +165,7 @@ int map_access(Warp *warp, const Instruction *in, unsigned lane, Access access, 
 
 char *map_address(Warp *warp, const Instruction *in, unsigned lane, Access access, uint64_t address)
 {
-    Mapping mapping;
+    Mapping mapping = {0};
     address &= address_mask(access.space);
     if (map_access(warp, in, lane, access, address, &mapping) < 0)
         return NULL;

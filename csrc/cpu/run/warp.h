@@ -174,7 +174,7 @@ void end_lanes(Warp *warp, Lanes lanes);
 
 /* frame.c */
 void *take_piece(Worker *worker, size_t size); /* aligned to 64; NULL when out of memory */
-void return_piece(Worker *worker, void *piece);
+void return_piece(Worker *worker, void *bytes);
 void free_pieces(Worker *worker);
 /* `call` is NULL for the kernel's own frame. Returns NULL after reporting a fault. */
 Frame *push_frame(Warp *warp, const Function *function, const Instruction *call, Lanes lanes);
