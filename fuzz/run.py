@@ -1,6 +1,6 @@
-"""Fuzz the image readers under ASan and UBSan. Needs clang and nvcc.
+"""Fuzz the image readers and the CPU device's executor under ASan and UBSan. Needs clang and nvcc.
 
-python fuzz/run.py [--seconds 600] [ptx elf fatbin dwarf signature names]
+python fuzz/run.py [--seconds 600] [ptx elf fatbin dwarf signature names cpu_ptx]
 
 A finding stops the run and is saved in build/fuzz/; pass it to the harness there to replay it.
 """
@@ -12,6 +12,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -23,7 +24,7 @@ DWARF_DIVIDER = b"\xff====\xff"
 
 
 def nvcc(*options: str) -> bytes:
-    output = BUILD / "nvcc.out"
+    output = BUILD / f"nvcc-{os.getpid()}.out"
     compiler = shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc"
     subprocess.run([compiler, "-w", *options, HERE / "seed.cu", "-o", output], check=True)
     return output.read_bytes()
@@ -91,6 +92,21 @@ def name_seeds() -> Iterator[bytes]:
     yield b"_Z1f1AIiiE" + b"".join(b"S_IS%d_S%d_E" % (i, i) for i in range(9))
 
 
+def cpu_ptx_seeds() -> Iterator[bytes]:
+    """Small kernels, so that a mutation is likely to leave one that runs."""
+    tests = HERE.parent / "tests"
+    sys.path.insert(0, str(tests))
+    from differential.cases import FAMILIES
+    from differential.program import build
+
+    for cases in FAMILIES.values():
+        for start in range(0, len(cases), 12):
+            yield build(cases[start : start + 12 : 4], target=90, threads=72)[0].encode()
+    language = (tests / "differential" / "language.ptx").read_bytes()
+    yield language
+    yield language + b"\f" + nvcc("-ptx", "-rdc=true", "-lineinfo", "-arch=sm_80")
+
+
 SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "ptx": ptx_seeds,
     "elf": elf_seeds,
@@ -98,21 +114,35 @@ SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "dwarf": dwarf_seeds,
     "signature": signature_seeds,
     "names": name_seeds,
+    "cpu_ptx": cpu_ptx_seeds,
 }
 
 
-def build_readers() -> list[Path]:
-    sources = [*sorted(CSRC.glob("image/*.c")), HERE / "checks.c"]
-    sanitizers = "-fsanitize=fuzzer-no-link,address,undefined"
-    subprocess.run(["clang", *FLAGS, sanitizers, "-c", *sources], check=True, cwd=BUILD)
-    return [BUILD / f"{source.stem}.o" for source in sources]
+def sources_of(target: str) -> list[Path]:
+    if target == "cpu_ptx":
+        folders = ("instructions", "program", "ptx", "run")
+        return [source for folder in folders for source in CSRC.glob(f"cpu/{folder}/*.c")]
+    return [*CSRC.glob("image/*.c"), HERE / "checks.c"]
 
 
-def fuzz(target: str, readers: list[Path], seconds: int) -> str:
-    harness, corpus = BUILD / f"fuzz_{target}", BUILD / f"corpus_{target}"
-    sanitizers = "-fsanitize=fuzzer,address,undefined"
-    source = HERE / f"fuzz_{target}.c"
-    subprocess.run(["clang", *FLAGS, sanitizers, source, *readers, "-o", harness], check=True)
+def build_harness(target: str) -> Path:
+    objects = BUILD / f"objects_{target}"
+    objects.mkdir(parents=True, exist_ok=True)
+    compiler = [*os.environ.get("FUZZ_CC", "clang").split(), *FLAGS]
+    sources = [HERE / f"fuzz_{target}.c", *sorted(sources_of(target))]
+    for source in sources:
+        command = [*compiler, "-fsanitize=fuzzer-no-link,address,undefined", "-c", source]
+        subprocess.run(command, check=True, cwd=objects)
+    harness = BUILD / f"fuzz_{target}"
+    link = ["-fsanitize=fuzzer,address,undefined", "-lm", "-o", harness]
+    subprocess.run(
+        [*compiler, *(objects / f"{each.stem}.o" for each in sources), *link], check=True
+    )
+    return harness
+
+
+def fuzz(target: str, seconds: int) -> str:
+    harness, corpus = build_harness(target), BUILD / f"corpus_{target}"
     corpus.mkdir(exist_ok=True)
     for number, seed in enumerate(SEEDS[target]()):
         (corpus / f"seed{number}").write_bytes(seed)
@@ -137,10 +167,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.targets) - set(SEEDS):
         parser.error(f"no such target: {', '.join(sorted(unknown))}")
-    BUILD.mkdir(parents=True, exist_ok=True)
-    readers = build_readers()
     for target in arguments.targets or SEEDS:
-        print(fuzz(target, readers, arguments.seconds), flush=True)
+        print(fuzz(target, arguments.seconds), flush=True)
 
 
 if __name__ == "__main__":
