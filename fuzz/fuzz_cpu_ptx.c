@@ -13,7 +13,7 @@ static uint64_t allocate(void *context, const char *name, size_t size, size_t al
                          bool constant, bool managed)
 {
     void *memory;
-    if (allocation_count == MAX_ALLOCATIONS || size > MAX_BYTES ||
+    if (allocation_count == MAX_ALLOCATIONS || size > MAX_BYTES || alignment > MAX_BYTES ||
         posix_memalign(&memory, alignment > 256 ? alignment : 256, size ? size : 1))
         return 0;
     memset(memory, 0, size);
@@ -41,9 +41,9 @@ static int print(void *context, ExecReader *reader, uint64_t format, uint64_t ar
     return reader->read(reader, format, bytes, sizeof bytes);
 }
 
-static uint64_t heap_allocate(void *context, uint64_t size)
+static uint64_t heap_allocate(void *context, uint64_t size, uint64_t alignment)
 {
-    return allocate(context, NULL, size, 16, false, false);
+    return allocate(context, NULL, size, alignment, false, false);
 }
 
 static int refuse(ExecError *error)
@@ -115,7 +115,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const char *text = (const char *)data, *divider = memchr(data, '\f', size);
     size_t first = divider ? (size_t)(divider - text) : size;
     ExecSource sources[] = {{"first", text, first}, {NULL, divider, size - first}};
-    uint64_t buffer = heap_allocate(NULL, BUFFER_BYTES);
+    uint64_t buffer = heap_allocate(NULL, BUFFER_BYTES, 0);
     ExecError error;
     ExecProgram *program = exec_program_load(sources, divider ? 2 : 1, &host, &error);
     if (!program && (error.status == EXEC_OK || !error.message[0]))

@@ -95,7 +95,8 @@ typedef struct {
 
     /* vprintf: returns the device's result. `arguments` may be 0. */
     int (*print)(void *context, ExecReader *reader, uint64_t format, uint64_t arguments);
-    uint64_t (*heap_allocate)(void *context, uint64_t size); /* 0 when the heap is full */
+    /* 0 when the heap is full. `alignment` is a power of two, or 0 for malloc's own. */
+    uint64_t (*heap_allocate)(void *context, uint64_t size, uint64_t alignment);
     int (*heap_free)(void *context, uint64_t address, ExecError *error); /* never given 0 */
 
     int (*fetch_texture)(void *context, const ExecTextureFetch *fetch, uint32_t texel[4],

@@ -64,9 +64,9 @@ static int print(void *context, ExecReader *reader, uint64_t format, uint64_t ar
     return device_printf(((Context *)context)->output, reader, format, arguments);
 }
 
-static uint64_t heap_allocate(void *context, uint64_t size)
+static uint64_t heap_allocate(void *context, uint64_t size, uint64_t alignment)
 {
-    return device_heap_allocate(((Context *)context)->heap, size);
+    return device_heap_allocate(((Context *)context)->heap, size, alignment);
 }
 
 static int heap_free(void *context, uint64_t address, ExecError *error)

@@ -155,13 +155,19 @@ static Handler *transfer_handler(Type type, bool store)
     return best_handler(handlers[store][__builtin_ctz(type_bits(type) / 8)]);
 }
 
+/* A GPU moves a vector all at once, and CUB's scans rely on it to pass a value with its flag. */
 static Step run_ordered(Warp *warp, const Instruction *in, Lanes lanes)
 {
+    pthread_mutex_t *vector_lock = in->variant > 1 ? &warp->worker->grid->vector_lock : NULL;
     bool store = in->output_count == 0;
     warp->polled |= !store;
+    if (vector_lock)
+        pthread_mutex_lock(vector_lock);
     atomic_thread_fence(memory_order_acq_rel);
     Step step = transfer_handler(in->type, store)(warp, in, lanes);
     atomic_thread_fence(memory_order_acq_rel);
+    if (vector_lock)
+        pthread_mutex_unlock(vector_lock);
     return step;
 }
 
@@ -181,7 +187,7 @@ HANDLER_PAIR(load_parameter, load_parameter(warp, in, lanes))
 
 Draft frame_transfer(Slot value, Type type, uint32_t offset, bool store)
 {
-    type = type == TYPE_PRED ? TYPE_B8 : type == TYPE_B128 ? TYPE_B64 : type;
+    type = type == TYPE_PRED ? TYPE_B8 : type;
     Draft draft = new_draft(transfer_handler(type, store));
     draft.in.type = type;
     draft.in.space = SPACE_LOCAL;
@@ -198,8 +204,9 @@ Draft frame_transfer(Slot value, Type type, uint32_t offset, bool store)
 static void take_access_modifiers(Parser *p, Instruction *in, bool store)
 {
     in->space = take_space(p);
-    in->variant = (uint8_t)take_vector(p);
-    in->type = take_type(p, SCALAR_TYPES | BYTE_TYPES | HALF_TYPES);
+    unsigned elements;
+    in->type = take_elements(p, SCALAR_TYPES | BYTE_TYPES | HALF_TYPES, &elements);
+    in->variant = (uint8_t)elements;
     bool ordered = take_ordering(p) || take(p, "cv") || take(p, "cg");
     in->run = ordered ? run_ordered : transfer_handler(in->type, store);
     take_cache_hints(p);

@@ -65,7 +65,8 @@ static int perform(Caller *caller, Builtin builtin, const uint64_t *arguments, u
         *result = (uint64_t)host->print(host->context, &caller->reader, arguments[0], arguments[1]);
         return caller->faulted ? -1 : 0;
     case BUILTIN_MALLOC:
-        *result = host->heap_allocate(host->context, arguments[0]);
+        if (!(arguments[1] & (arguments[1] - 1)))
+            *result = host->heap_allocate(host->context, arguments[0], arguments[1]);
         return 0;
     case BUILTIN_FREE:
         return free_block(caller, arguments[0]);

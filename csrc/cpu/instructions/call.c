@@ -27,7 +27,13 @@ static int enter(Warp *warp, const Instruction *in, Lanes lanes, const Function 
     if (!frame)
         return -1;
     const Signature *site = &in->call->arguments;
-    for (uint32_t i = site->result_count; i < site->count; i++)
+    uint32_t fixed = callee->signature.count - callee->signature.variadic;
+    FOR_EACH_LANE (lane, callee->signature.variadic ? lanes : 0) {
+        uint64_t rest = caller->local_base + (site->count > fixed ? site->items[fixed].offset : 0);
+        uint32_t formal = frame->local_base + callee->signature.items[fixed].offset;
+        memcpy(local_memory(warp, lane, formal), &rest, sizeof rest);
+    }
+    for (uint32_t i = site->result_count; i < fixed; i++)
         copy_value(warp, lanes, frame->local_base + callee->signature.items[i].offset,
                    caller->local_base + site->items[i].offset, site->items[i].size);
     warp->budget -= callee->code_length;

@@ -48,12 +48,15 @@ static void evaluate_vector_move(const Instruction *in, const uint64_t *inputs, 
 static void decode_move(Parser *p, Draft *draft)
 {
     Instruction *in = &draft->in;
-    unsigned elements = take_vector(p);
-    in->type = take_type(p, SCALAR_TYPES | HALF_TYPES | ONLY(PRED));
+    unsigned elements;
+    in->type = take_elements(p, SCALAR_TYPES | HALF_TYPES | ONLY(PRED), &elements);
     if (elements > 1) {
         evaluate_with(draft, evaluate_vector_move);
-        decode_vector(p, draft, in->type, elements, true);
-        decode_vector(p, draft, in->type, elements, false);
+        for (int side = 0; side < 2; side++) {
+            if (count_elements(p) > elements) /* a .b128 as four pieces */
+                refuse(p);
+            decode_vector(p, draft, in->type, elements, side == 0);
+        }
         return;
     }
     unsigned pieces = count_elements(p);

@@ -16,12 +16,14 @@ int exec_fail(ExecError *error, ExecStatus status, const char *format, ...)
     return -1;
 }
 
-bool signatures_match(const Signature *one, const Signature *other)
+bool signatures_match(const Signature *declared, const Signature *other)
 {
-    if (one->count != other->count || one->result_count != other->result_count)
+    uint32_t fixed = declared->count - declared->variadic;
+    if ((other->count != declared->count && other->count != fixed) ||
+        declared->result_count != other->result_count)
         return false;
-    for (uint32_t i = 0; i < one->count; i++)
-        if (one->items[i].size != other->items[i].size)
+    for (uint32_t i = 0; i < fixed; i++)
+        if (declared->items[i].size != other->items[i].size)
             return false;
     return true;
 }

@@ -70,6 +70,7 @@ typedef enum { BUILTIN_NONE, BUILTIN_PRINTF, BUILTIN_MALLOC, BUILTIN_FREE, BUILT
 typedef struct {
     const ExecParameter *items;
     uint32_t result_count, count;
+    bool variadic; /* the last parameter receives the local address of the remaining arguments */
 } Signature;
 
 typedef struct {
@@ -136,7 +137,8 @@ struct ExecProgram {
 
 typedef enum { NAME_LINKED, NAME_KERNEL, NAME_VARIABLE } NameKind;
 
-bool signatures_match(const Signature *one, const Signature *other);
+/* `other` is another declaration, or the arguments of a call. */
+bool signatures_match(const Signature *declared, const Signature *other);
 void fill_plane(void *plane, PlaneKind kind, uint64_t value);
 /* Also updates the constants through which code reads the address. */
 void set_symbol_address(ExecProgram *program, Symbol *symbol, uint64_t address);

@@ -33,6 +33,8 @@ Type take_type(Parser *p, uint32_t allowed);      /* the first that is left */
 uint32_t take_flags(Parser *p, uint32_t allowed);
 Space take_space(Parser *p);
 unsigned take_vector(Parser *p);
+/* A vector's length and type, where .b128 stands for .v2.b64. */
+Type take_elements(Parser *p, uint32_t allowed, unsigned *count);
 bool take_rounding(Parser *p, Instruction *in);
 bool take_ordering(Parser *p); /* whether other threads' accesses are meant to be seen */
 void take_cache_hints(Parser *p);

@@ -35,6 +35,14 @@ static void parse_formal(Parser *p)
     Declaration declaration;
     parse_declaration_type(p, &declaration);
     parse_declarator(p, &declaration);
+    Signature *signature = &p->body.function.signature;
+    if (signature->variadic)
+        parse_error(p, "only the last parameter may be an array of no size");
+    if (!is_kernel && declaration.rank && !declaration.size) {
+        signature->variadic = in_register = true;
+        declaration =
+            (Declaration){.name = declaration.name, .type = TYPE_B64, .size = 8, .alignment = 8};
+    }
     if (in_register && (declaration.rank || declaration.size > 8))
         parse_failure(p, EXEC_NOT_SUPPORTED, "the CPU device lacks vector .reg parameters");
     ExecParameter formal = {is_kernel ? reserve_kernel_parameter(p, &declaration)
@@ -187,6 +195,7 @@ static Function *declare_function(Parser *p, Span name, Linkage linkage)
         function->signature = *signature;
         function->is_kernel = body->function.is_kernel;
     } else if (!signatures_match(&function->signature, signature) ||
+               function->signature.variadic != signature->variadic ||
                function->is_kernel != body->function.is_kernel) {
         parse_failure(p, EXEC_LINK_ERROR,
                       "the prototype of %s does not match its other declaration",
@@ -210,6 +219,8 @@ void parse_function(Parser *p, bool is_kernel, Linkage linkage)
     open_scope(p);
     if (!is_kernel)
         parse_formals(p);
+    if (body->function.signature.variadic)
+        parse_error(p, "a result is an array of no size");
     body->function.signature.result_count = (uint32_t)body->formals.count;
     Span name = expect_name(p);
     parse_formals(p);

@@ -66,6 +66,7 @@ static int resolve_builtin(Function *function, ExecError *error)
     } builtins[] = {
         {"vprintf", BUILTIN_PRINTF, 1, 3, {{0, 4}, {0, 8}, {0, 8}}},
         {"malloc", BUILTIN_MALLOC, 1, 2, {{0, 8}, {0, 8}}},
+        {"__cuda_syscall_aligned_malloc", BUILTIN_MALLOC, 1, 3, {{0, 8}, {0, 8}, {0, 8}}},
         {"free", BUILTIN_FREE, 0, 1, {{0, 8}}},
         {"__assertfail", BUILTIN_ASSERT, 0, 5, {{0, 8}, {0, 8}, {0, 4}, {0, 8}, {0, 8}}},
     };
@@ -73,8 +74,9 @@ static int resolve_builtin(Function *function, ExecError *error)
     for (size_t i = 0; i < COUNT_OF(builtins); i++) {
         if (strcmp(name, builtins[i].name) != 0)
             continue;
-        Signature expected = {builtins[i].items, builtins[i].result_count, builtins[i].count};
-        if (!signatures_match(&function->signature, &expected))
+        Signature expected = {builtins[i].items, builtins[i].result_count, builtins[i].count,
+                              false};
+        if (function->signature.variadic || !signatures_match(&expected, &function->signature))
             return exec_fail(error, EXEC_LINK_ERROR,
                              "the prototype of %s does not match the device's own", name);
         function->builtin = builtins[i].builtin;
@@ -86,7 +88,8 @@ static int resolve_builtin(Function *function, ExecError *error)
 static bool is_device_runtime(const char *name)
 {
     return (strncmp(name, "cuda", 4) == 0 && name[4] >= 'A' && name[4] <= 'Z') ||
-           strncmp(name, "__cudaCDP", 9) == 0;
+           strncmp(name, "__cudaCDP", 9) == 0 ||
+           (strncmp(name, "__cuda_syscall", 14) == 0 && strcmp(name + 14, "_aligned_malloc") != 0);
 }
 
 static void refuse_device_runtime(Parser *p, Function *function)

@@ -97,6 +97,13 @@ unsigned take_vector(Parser *p)
     return 1U << (take_one_of(p, "v2 v4") + 1);
 }
 
+Type take_elements(Parser *p, uint32_t allowed, unsigned *count)
+{
+    bool halves = take(p, "b128");
+    *count = halves ? 2 : take_vector(p);
+    return halves ? TYPE_B64 : take_type(p, allowed);
+}
+
 bool take_rounding(Parser *p, Instruction *in)
 {
     int rounding = take_one_of(p, "rn rz rm rp");

@@ -87,9 +87,7 @@ bool accept_second_output(Parser *p)
 static Slot checked_register(Parser *p, Span name, const Binding *binding, Type type, bool wider)
 {
     unsigned has = type_bits(binding->type), needs = type_bits(type);
-    if (binding->type == TYPE_B128)
-        refuse(p);
-    else if (has != needs && !(wider && has > needs && type != TYPE_PRED))
+    if (has != needs && !(wider && has > needs && type != TYPE_PRED))
         parse_error(p, "%.*s has %u bits where the instruction takes %u", SPAN_ARGUMENTS(name), has,
                     needs);
     return binding->slot;

@@ -106,6 +106,10 @@ Slot new_register(Parser *p, PlaneKind kind)
 
 Binding new_registers(Parser *p, Type type, unsigned elements)
 {
+    if (type == TYPE_B128) { /* held as a vector of its halves */
+        type = TYPE_B64;
+        elements = 2;
+    }
     Slot first = new_register(p, plane_for(type));
     for (unsigned i = 1; i < elements; i++)
         new_register(p, plane_for(type));

@@ -196,6 +196,7 @@ int exec_run(const ExecLaunch *launch, ExecError *error)
         .block_count = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2],
         .block_threads = launch->block[0] * launch->block[1] * launch->block[2],
         .error = error,
+        .vector_lock = PTHREAD_MUTEX_INITIALIZER,
         .workspace = {sizeof grid.workspace},
     };
     error->status = EXEC_OK;

@@ -8,6 +8,8 @@
 
 #include "cpu/program/program.h"
 
+#include <pthread.h>
+
 enum { BARRIER_COUNT = 16, NO_BARRIER = -1, CACHED_ALLOCATIONS = 64, SIZE_CLASSES = 48 };
 
 /* One call, made by some lanes of a warp together. */
@@ -47,6 +49,7 @@ typedef struct {
     atomic_bool stopped; /* whoever sets it writes `error` */
     atomic_uint frees;   /* of heap blocks: each makes cached allocations stale */
     _Alignas(64) atomic_uint_fast64_t next_block;
+    pthread_mutex_t vector_lock;        /* around ordered loads and stores of vectors */
     _Alignas(64) uint32_t workspace[2]; /* of grid.sync: its size, then its counter */
 } Grid;
 

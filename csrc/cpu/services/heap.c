@@ -73,13 +73,15 @@ static uint64_t find_place(DeviceHeap *heap, uint64_t at, uint64_t length)
     return 0;
 }
 
-static uint64_t place_block(DeviceHeap *heap, uint64_t size)
+static uint64_t place_block(DeviceHeap *heap, uint64_t size, uint64_t alignment)
 {
     if (size > heap->limit || footprint(size) > heap->limit - heap->used)
         return 0;
-    uint64_t address = find_place(heap, heap->cursor, footprint(size));
+    uint64_t room = footprint(size) + alignment - ALIGNMENT;
+    uint64_t address = find_place(heap, heap->cursor, room);
     if (!address)
-        address = find_place(heap, heap->start, footprint(size));
+        address = find_place(heap, heap->start, room);
+    address = (address + alignment - 1) & -alignment;
     Block *block = address ? malloc(sizeof *block) : NULL;
     if (!block)
         return 0;
@@ -93,10 +95,10 @@ static uint64_t place_block(DeviceHeap *heap, uint64_t size)
     return address;
 }
 
-uint64_t device_heap_allocate(DeviceHeap *heap, uint64_t size)
+uint64_t device_heap_allocate(DeviceHeap *heap, uint64_t size, uint64_t alignment)
 {
     pthread_mutex_lock(&heap->mutex);
-    uint64_t address = place_block(heap, size);
+    uint64_t address = place_block(heap, size, alignment < ALIGNMENT ? ALIGNMENT : alignment);
     pthread_mutex_unlock(&heap->mutex);
     if (address)
         memset((void *)(uintptr_t)address, POISON, size < POISONED_BYTES ? size : POISONED_BYTES);
