@@ -8,7 +8,9 @@ import numpy as np
 
 # Keys in the metadata of a uintp dtype that stands for a pointer, texture or surface.
 HANDLE_KEY = "cuda_ext"  # "pointer", "texture" or "surface"
-POINTEE_KEY = "pointee"  # for a pointer: its Pointee as a plain tuple, whose dtypes have no metadata
+POINTEE_KEY = (
+    "pointee"  # for a pointer: its Pointee as a plain tuple, whose dtypes have no metadata
+)
 
 ParamKind = Literal[
     "integer",  # integers, bool and enums: `dtype` gives the range

@@ -2,6 +2,7 @@
 
 from ._convert import cast, convert
 from ._dtypes import as_dtype, bfloat16_dtype, buffer_format
+from ._numbers import show
 from ._sources import from_buffer
 
-__all__ = ["as_dtype", "bfloat16_dtype", "buffer_format", "cast", "convert", "from_buffer"]
+__all__ = ["as_dtype", "bfloat16_dtype", "buffer_format", "cast", "convert", "from_buffer", "show"]

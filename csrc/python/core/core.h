@@ -1,0 +1,54 @@
+/* Included first by every file of the extension cuda_ext._core.
+ *
+ * The driver's state belongs to the process, so types and exceptions are static too. */
+#ifndef CX_PYTHON_CORE_H
+#define CX_PYTHON_CORE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <structmember.h>
+
+#define PY_ARRAY_UNIQUE_SYMBOL cuda_ext_numpy_api
+#define NPY_NO_DEPRECATED_API NPY_1_22_API_VERSION
+#define NPY_TARGET_VERSION NPY_1_22_API_VERSION
+#ifndef CX_DEFINES_NUMPY_API
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+#include <numpy/arrayscalars.h>
+
+#include <stdbool.h>
+
+/* For PyMethodDef, whose one function type stands for several. */
+#define METHOD(function) ((PyCFunction)(void (*)(void))(function))
+#define FASTCALL (METH_FASTCALL | METH_KEYWORDS)
+
+static inline bool is_given(PyObject *argument)
+{
+    return argument && argument != Py_None;
+}
+
+static inline PyObject *none_unless_failed(int status)
+{
+    return status < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static inline const char *type_name(PyObject *object)
+{
+    return Py_TYPE(object)->tp_name;
+}
+
+static inline Py_hash_t hash_address(const void *address)
+{
+    return (Py_hash_t)((uintptr_t)address >> 4);
+}
+
+/* The result of == or != for objects that are or are not `equal`. */
+static inline PyObject *equality(int operation, bool comparable, bool equal)
+{
+    if (!comparable || (operation != Py_EQ && operation != Py_NE))
+        return Py_NewRef(Py_NotImplemented);
+    return PyBool_FromLong(equal == (operation == Py_EQ));
+}
+
+#endif

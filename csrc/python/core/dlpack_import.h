@@ -1,0 +1,13 @@
+/* Buffers over DLPack tensors. `*buffer` is left NULL for one that the device cannot reach. */
+#ifndef CX_PYTHON_DLPACK_IMPORT_H
+#define CX_PYTHON_DLPACK_IMPORT_H
+
+#include "python/core/buffer.h"
+
+/* Through the C exchange API; returns 0 if the type lacks it, and 1 if it served. A buffer that is
+ * not `lasting` is for the current call alone. */
+int dlpack_import_directly(PyObject *object, bool lasting, BufferObject **buffer);
+/* Through __dlpack__. With `lasting`, pinned host memory counts as within reach. */
+int dlpack_import(PyObject *object, bool lasting, BufferObject **buffer);
+
+#endif

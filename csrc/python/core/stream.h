@@ -1,0 +1,15 @@
+/* cuda_ext.Stream, and the `stream=` argument. */
+#ifndef CX_PYTHON_STREAM_H
+#define CX_PYTHON_STREAM_H
+
+#include "python/core/core.h"
+
+#include "runtime/stream.h"
+
+int stream_register(PyObject *module);
+
+/* The stream that the user chose for work on `device`, by `argument` (which may be NULL or None) or
+ * by `with stream:`. `*stream` is a new reference, or NULL if there is no choice. */
+int chosen_stream(PyObject *argument, Device *device, Stream **stream);
+
+#endif

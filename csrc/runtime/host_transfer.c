@@ -1,0 +1,229 @@
+#include "runtime/host_transfer.h"
+
+#include <stdlib.h>
+
+#include "runtime/graph.h"
+#include "runtime/holds.h"
+#include "runtime/wait.h"
+#include "transfer/host_copy.h"
+#include "transfer/staging.h"
+
+/* Up to here the driver puts pageable bytes into the stream itself, and does not wait. */
+enum { SMALL_COPY_BYTES = 64 << 10, UPLOAD_BYTES_PER_TICK = 2048 };
+enum { LOCKED_HOST_COPY_BYTES = 1 << 20 };
+
+typedef struct {
+    void *unlocked;
+} Interruption;
+
+static bool is_interrupted(void *argument)
+{
+    Interruption *interruption = argument;
+    host_lock(interruption->unlocked);
+    bool interrupted = wait_check_interrupt() < 0;
+    interruption->unlocked = host_unlock();
+    return interrupted;
+}
+
+static int run_staged(Work *work, StagingOutcome (*run)(const StagedCopy *), uintptr_t address,
+                      const Layout *host, size_t swap)
+{
+    Interruption interruption;
+    StagedCopy copy = {
+        .context = work->device->context,
+        .stream = work->stream->handle,
+        .device = address,
+        .host = *host,
+        .swap = swap,
+        .interrupted = is_interrupted,
+        .argument = &interruption,
+    };
+    interruption.unlocked = host_unlock();
+    StagingOutcome outcome = run(&copy);
+    host_lock(interruption.unlocked);
+    if (outcome.interrupted)
+        return -1;
+    if (outcome.code != CUDA_SUCCESS && !outcome.call)
+        return fail(FAIL_HOST_MEMORY, "out of host memory");
+    return check_driver(work->device, outcome.code, outcome.call);
+}
+
+static int begin_transfer(Work *work, const View *view, Stream *stream)
+{
+    work->runs_now = true;
+    if (work_add(work, view->resource) < 0 || work_begin(work, view->resource->device, stream) < 0)
+        return -1;
+    return work->captured ? fail_driver(NULL, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+                                        "a copy to or from the host")
+                          : 0;
+}
+
+static int upload_small(Work *work, uintptr_t address, const Layout *host, size_t swap,
+                        size_t nbytes)
+{
+    /* The source may be pinned, which the driver would read later. The host's lock guards this. */
+    static _Alignas(64) unsigned char pageable[SMALL_COPY_BYTES];
+    host_gather(pageable, host, swap);
+    work->stream->queued += nbytes / UPLOAD_BYTES_PER_TICK;
+    return DRIVER(work->device, cuMemcpyHtoDAsync, address, pageable, nbytes, work->stream->handle);
+}
+
+static int upload_contiguous(const View *target, const Layout *host, size_t swap, Stream *stream)
+{
+    size_t nbytes = layout_count(host) * host->itemsize;
+    if (nbytes == 0)
+        return 0;
+    Work work;
+    work_init(&work);
+    int status = begin_transfer(&work, target, stream);
+    if (status == 0)
+        status = nbytes <= SMALL_COPY_BYTES
+                     ? upload_small(&work, target->layout.address, host, swap, nbytes)
+                     : run_staged(&work, staging_upload, target->layout.address, host, swap);
+    if (status == 0)
+        holds_overwrite(target->resource, &target->layout);
+    return work_end(&work, status);
+}
+
+int view_upload(View *view, Dimensions *dimensions, const Layout *like, const Layout *host,
+                size_t swap, Device *device, Stream *stream)
+{
+    if (graph_being_recorded())
+        stream = NULL;
+    if (view_allocate(view, dimensions, like, device, stream) < 0)
+        return -1;
+    if (upload_contiguous(view, host, swap, stream) == 0)
+        return 0;
+    resource_release(view->resource);
+    return -1;
+}
+
+/* For pinned and managed memory, which the host reaches itself once the work on it is over. */
+static int copy_within_host(const Layout *target, const Layout *source, size_t swap,
+                            Resource *shared)
+{
+    size_t nbytes = layout_count(source) * source->itemsize;
+    if (wait_for_resource(shared) < 0)
+        return -1;
+    if (nbytes == 0)
+        return 0;
+    bool apart = !layouts_may_overlap(target, source);
+    bool gathers = apart && layout_is_contiguous(target),
+         scatters = apart && layout_is_contiguous(source);
+    void *packed = gathers || scatters ? NULL : allocate(nbytes);
+    if (!gathers && !scatters && !packed)
+        return -1;
+    void *unlocked = nbytes > LOCKED_HOST_COPY_BYTES ? host_unlock() : NULL;
+    if (packed) {
+        host_gather(packed, source, swap);
+        host_scatter(target, packed, 0);
+    } else if (gathers)
+        host_gather((void *)target->address, source, swap);
+    else
+        host_scatter(target, (void *)source->address, swap);
+    if (unlocked)
+        host_lock(unlocked);
+    free(packed);
+    return 0;
+}
+
+int copy_from_host(const View *target, const Layout *host, size_t swap, Stream *stream)
+{
+    if (memory_is_host_visible(target->memory) && !graph_being_recorded()) {
+        if (copy_within_host(&target->layout, host, swap, target->resource) < 0)
+            return -1;
+        holds_overwrite(target->resource, &target->layout);
+        return 0;
+    }
+    if (layout_is_contiguous(&target->layout) && !graph_being_recorded())
+        return upload_contiguous(target, host, swap, stream);
+    View packed;
+    Dimensions dimensions;
+    stream = view_stream(target, stream);
+    if (view_upload(&packed, &dimensions, &target->layout, host, swap, target->resource->device,
+                    stream) < 0)
+        return -1;
+    int status = copy_on_device(target, &packed, stream);
+    resource_release(packed.resource);
+    return status;
+}
+
+static Resource *take_read_slot(Device *device)
+{
+    if (device->read_slot_count)
+        return device->read_slots[--device->read_slot_count];
+    Resource *slot = storage_allocate(device, device->legacy, MEMORY_PINNED, SMALL_COPY_BYTES);
+    if (slot)
+        storage_uncount(slot);
+    return slot;
+}
+
+/* Through pinned memory, since a copy to pageable memory would block in the driver. */
+static int download_small(const Layout *host, size_t swap, const View *source, Stream *stream,
+                          size_t nbytes)
+{
+    Device *device = source->resource->device;
+    Resource *slot = take_read_slot(device);
+    if (!slot)
+        return -1;
+    Work work;
+    work_init(&work);
+    work.host_reads = true;
+    int status = work_add(&work, slot) < 0 ? -1 : begin_transfer(&work, source, stream);
+    if (status == 0)
+        status = DRIVER(device, cuMemcpyDtoHAsync, (void *)slot->address, source->layout.address,
+                        nbytes, work.stream->handle);
+    status = work_end(&work, status);
+    if (status == 0)
+        host_scatter(host, (void *)slot->address, swap);
+    if (status == 0 && device->read_slot_count < SPARE_READ_SLOTS)
+        device->read_slots[device->read_slot_count++] = slot;
+    else
+        resource_release(slot);
+    return status;
+}
+
+static int download_large(const Layout *host, size_t swap, const View *source, Stream *stream)
+{
+    /* Waiting first leaves the array alone after a fault, and keeps the staging chunks free. */
+    if (wait_for_resource(source->resource) < 0)
+        return -1;
+    Work work;
+    work_init(&work);
+    int status = begin_transfer(&work, source, stream);
+    if (status == 0 && work.stream->completed < work.stream->queued)
+        status = wait_for_tick(work.stream, work.stream->queued);
+    if (status == 0)
+        status = run_staged(&work, staging_download, source->layout.address, host, swap);
+    /* It has arrived, so it leaves no use behind. */
+    work.begun &= status < 0;
+    return work_end(&work, status);
+}
+
+int copy_to_host(const Layout *host, size_t swap, const View *source, Stream *stream)
+{
+    size_t nbytes = layout_count(host) * host->itemsize;
+    Resource *resource = source->resource;
+    if (nbytes == 0)
+        return wait_for_resource(resource);
+    if (memory_is_host_visible(source->memory))
+        return copy_within_host(host, &source->layout, swap, resource);
+    if (layout_is_contiguous(&source->layout)) {
+        if (nbytes > SMALL_COPY_BYTES)
+            return download_large(host, swap, source, stream);
+        if (resource->escaped && wait_for_resource(resource) < 0)
+            return -1;
+        return download_small(host, swap, source, stream, nbytes);
+    }
+    View packed;
+    Dimensions dimensions;
+    stream = view_stream(source, stream);
+    if (wait_for_resource(resource) < 0 ||
+        view_allocate(&packed, &dimensions, &source->layout, resource->device, stream) < 0)
+        return -1;
+    int status = copy_on_device(&packed, source, stream);
+    if (status == 0)
+        status = copy_to_host(host, swap, &packed, stream);
+    resource_release(packed.resource);
+    return status;
+}

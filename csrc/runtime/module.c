@@ -1,0 +1,144 @@
+#include "runtime/module.h"
+
+#include "runtime/storage.h"
+
+static void unload(Resource *resource)
+{
+    void *unlocked = host_unlock();
+    CUresult code = cu.cuModuleUnload(((Module *)resource)->handle);
+    host_lock(unlocked);
+    note_driver(resource->device, code);
+}
+
+static const ResourceType MODULE = {.free_handles = unload};
+
+static CUresult load_unlocked(Module *module, const void *image)
+{
+    void *unlocked = host_unlock();
+    CUresult code = cu.cuModuleLoadData(&module->handle, image);
+    host_lock(unlocked);
+    return code;
+}
+
+/* Only the Ex form gives the JIT's log, so a refused image is offered once more. */
+static int explain_refusal(Device *device, const void *image, const char *name, CUresult code)
+{
+    char log[4096] = "";
+    if (code == CUDA_ERROR_OUT_OF_MEMORY || is_kernel_fault(code))
+        return fail_driver(device, code, "cuModuleLoadData");
+    if (!driver_is_cpu()) {
+        CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+        void *values[] = {log, (void *)(sizeof log - 1)};
+        CUmodule handle = NULL;
+        if (cu.cuModuleLoadDataEx(&handle, image, 2, options, values) == CUDA_SUCCESS)
+            cu.cuModuleUnload(handle);
+    }
+    return fail_with_code(code == CUDA_ERROR_NOT_SUPPORTED ? FAIL_NOT_SUPPORTED : FAIL_IMAGE, code,
+                          "%s cannot be loaded on device %d (sm_%d%d, CUDA %d.%d): %s%s%s", name,
+                          device->ordinal, device->limits.major, device->limits.minor,
+                          runtime.driver_version / 1000, runtime.driver_version % 1000 / 10,
+                          driver_explanation(code), *log ? "\n" : "", log);
+}
+
+static int load_entered(Module *module, const void *image, const char *name)
+{
+    Device *device = module->base.device;
+    CUresult code = load_unlocked(module, image);
+    if (code == CUDA_ERROR_OUT_OF_MEMORY) {
+        if (storage_trim(device) < 0)
+            return -1;
+        code = load_unlocked(module, image);
+    }
+    return code == CUDA_SUCCESS ? 0 : explain_refusal(device, image, name, code);
+}
+
+Module *module_load(Device *device, const void *image, const char *name)
+{
+    resources_poll(device);
+    CUcontext previous;
+    if (device_enter(device, &previous) < 0)
+        return NULL;
+    Module *module = resource_new(sizeof *module, &MODULE, device);
+    if (module && load_entered(module, image, name) < 0) {
+        resource_discard(&module->base);
+        module = NULL;
+    }
+    device_leave(device, previous);
+    return module;
+}
+
+static int check_found(Device *device, CUresult code, const char *kind, const char *entry)
+{
+    if (code == CUDA_ERROR_NOT_FOUND)
+        return fail_with_code(FAIL_NOT_FOUND, code, "the loaded module has no %s '%s'", kind,
+                              entry);
+    return check_driver(device, code, "looking up a name in the module");
+}
+
+int module_find_variable(Module *module, const char *entry, uintptr_t *address, size_t *nbytes)
+{
+    Device *device = module->base.device;
+    CUcontext previous;
+    if (device_enter(device, &previous) < 0)
+        return -1;
+    CUdeviceptr found = 0;
+    CUresult code = cu.cuModuleGetGlobal(&found, nbytes, module->handle, entry);
+    *address = found;
+    int status = check_found(device, code, "symbol", entry);
+    device_leave(device, previous);
+    return status;
+}
+
+static int describe_function(Device *device, Function *function)
+{
+    int dynamic_shared = 0;
+    const struct {
+        CUfunction_attribute attribute;
+        int *value;
+    } wanted[] = {
+        {CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, &function->max_threads},
+        {CU_FUNC_ATTRIBUTE_NUM_REGS, &function->registers},
+        {CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, &function->static_shared},
+        {CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, &function->local_bytes},
+        {CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, &dynamic_shared},
+    };
+    for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++)
+        if (DRIVER(device, cuFuncGetAttribute, wanted[i].value, wanted[i].attribute,
+                   function->handle) < 0)
+            return -1;
+    function->max_dynamic_shared = dynamic_shared > 0 ? (uint64_t)dynamic_shared : 0;
+    return 0;
+}
+
+int module_find_function(Module *module, const char *entry, const char *name, Function *function)
+{
+    static uint64_t functions_found;
+    Device *device = module->base.device;
+    CUcontext previous;
+    if (device_enter(device, &previous) < 0)
+        return -1;
+    *function = (Function){.id = ++functions_found, .name = name};
+    CUresult code = cu.cuModuleGetFunction(&function->handle, module->handle, entry);
+    int status = check_found(device, code, "kernel", entry);
+    if (status == 0)
+        status = describe_function(device, function);
+    device_leave(device, previous);
+    return status;
+}
+
+int function_parameter_size(Module *module, const Function *function, size_t index, size_t *size)
+{
+    if (!cu.cuFuncGetParamInfo)
+        return PARAMETER_UNKNOWN;
+    Device *device = module->base.device;
+    CUcontext previous;
+    if (device_enter(device, &previous) < 0)
+        return -1;
+    size_t offset;
+    CUresult code = cu.cuFuncGetParamInfo(function->handle, index, &offset, size);
+    int status = code == CUDA_ERROR_INVALID_VALUE
+                     ? PARAMETER_PAST_END
+                     : check_driver(device, code, "cuFuncGetParamInfo");
+    device_leave(device, previous);
+    return status;
+}

@@ -1,0 +1,106 @@
+"""Pickles. Stored ones name the load_ functions here, so these keep their names for good."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Iterator
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from cuda_ext import _core, _sharing
+from cuda_ext._core import Buffer, Kernel, Module, Symbol
+from cuda_ext._programs import current_target
+from cuda_ext._specs import HANDLE_KEY
+from cuda_ext._values._dtypes import Array, DType, is_bfloat16
+
+FORMAT = 1
+
+
+def _check_format(version: object) -> None:
+    if version != FORMAT:
+        raise pickle.UnpicklingError(
+            f"this was pickled in format {version!r}, and this cuda_ext reads format {FORMAT}: "
+            "upgrade cuda_ext"
+        )
+
+
+def load_module(version: int, state: object) -> Module:
+    from cuda_ext._build import program_from_state
+
+    _check_format(version)
+    return _core._load_program(program_from_state(current_target(), state))
+
+
+def load_kernel(version: int, module: Module, name: str, signature: str | None) -> Kernel:
+    _check_format(version)
+    return module.get_function(name, signature)
+
+
+def load_symbol(version: int, module: Module, name: str, dtype: Any, shape: Any) -> Symbol:
+    _check_format(version)
+    return module.get_global(name, dtype, shape)
+
+
+def load_buffer(version: int, data: Any, dtype: Any, shape: Any, memory: Any) -> Buffer:
+    _check_format(version)
+    buffer = _core.empty(shape, dtype, memory=memory)
+    buffer.copy_from(memoryview(data))
+    return buffer
+
+
+def load_shared(version: int, *ticket: Any) -> _sharing.SharedBuffer:
+    _check_format(version)
+    return _sharing.from_ticket(_sharing.Ticket(*ticket))
+
+
+def portable_dtype(dtype: DType) -> DType | str:
+    """bfloat16 goes by name, since only one side may have ml_dtypes."""
+    return "bfloat16" if is_bfloat16(dtype) else dtype
+
+
+class _Bytes(np.ndarray):
+    """Pickles as plain bytes, out of band where that is offered. NumPy's own format changes."""
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        data = pickle.PickleBuffer(self.data) if int(protocol) >= 5 else self.tobytes()
+        return memoryview, (data,)
+
+
+def _handle_columns(array: Array) -> Iterator[Array]:
+    if array.dtype.metadata and HANDLE_KEY in array.dtype.metadata:
+        yield array
+    for name in array.dtype.names or ():
+        yield from _handle_columns(array[name])
+
+
+def _reduce_buffer(buffer: Buffer) -> tuple[Any, ...]:
+    data = np.empty(buffer.nbytes, np.uint8)
+    buffer.copy_to(data.data)
+    if any(column.any() for column in _handle_columns(data.view(buffer.dtype))):
+        raise TypeError(
+            f"{buffer!r} holds pointers or textures, which mean nothing elsewhere; send what they "
+            "refer to, and fill them in there"
+        )
+    dtype = portable_dtype(buffer.dtype)
+    return load_buffer, (FORMAT, data.view(_Bytes), dtype, buffer.shape, buffer.memory)
+
+
+def _reduce_symbol(symbol: Symbol) -> tuple[Any, ...]:
+    declared = symbol.module._program.variable(symbol.name).dtype is not None
+    given = (portable_dtype(symbol.dtype), symbol.shape)
+    return load_symbol, (
+        FORMAT,
+        symbol.module,
+        symbol.name,
+        *(given if symbol.typed and not declared else (None, None)),
+    )
+
+
+def reduce(obj: Module | Kernel | Buffer) -> tuple[Any, ...]:
+    if isinstance(obj, Module):
+        obj.__enter__()  # raises if it is closed
+        return load_module, (FORMAT, obj._program.state())
+    if isinstance(obj, Kernel):
+        return load_kernel, (FORMAT, obj.module, obj.name, obj._origin[1])
+    return _reduce_symbol(obj) if isinstance(obj, Symbol) else _reduce_buffer(obj)

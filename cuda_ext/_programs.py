@@ -1,0 +1,78 @@
+"""The ways to make a module. The build machinery is imported on first use."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from cuda_ext import _core
+
+if TYPE_CHECKING:
+    from cuda_ext._build import Program
+    from cuda_ext._specs import Target
+
+_Path = str | os.PathLike[str]
+_LinkInput = _Path | bytes | bytearray | memoryview
+
+
+def current_target() -> Target:
+    from cuda_ext._specs import Target
+
+    capability = _core.current_device().compute_capability
+    return Target(capability, _core.driver() == "cuda", _core._driver_version())
+
+
+def compile(
+    source: str,
+    *,
+    options: str | Iterable[str] = (),
+    defines: Mapping[str, object] | None = None,
+    include_dirs: _Path | Iterable[_Path] = (),
+    headers: Mapping[str, str] | None = None,
+    instantiate: str | Iterable[str] = (),
+    link: _LinkInput | Iterable[_LinkInput] = (),
+    name: str | None = None,
+) -> _core.Module:
+    """Compile CUDA C++ to a new Module on the current device, through a disk cache.
+
+    `options` go to NVRTC. `defines` maps macros to values, and `headers` file names to text.
+    `instantiate` lists templates, such as "scale<float>". `link` takes what link() takes.
+    `name` is the file name in messages. A lone str is one item.
+    """
+    from cuda_ext._build import compile_program
+
+    program = compile_program(
+        current_target(),
+        source,
+        options=options,
+        defines=defines,
+        include_dirs=include_dirs,
+        headers=headers,
+        instantiate=instantiate,
+        link=link,
+        name=name,
+    )
+    return _core._load_program(program)
+
+
+def link(*inputs: _LinkInput, options: str | Iterable[str] = ()) -> _core.Module:
+    """Link PTX, cubins, fatbins, objects, static libraries, LTO-IR and .cu files to a Module.
+
+    Each input is a path or bytes; PTX may also be a str.
+    """
+    from cuda_ext._build import link_program
+
+    return _core._load_program(link_program(current_target(), *inputs, options=options))
+
+
+def program_from_image(image: object) -> Program:
+    from cuda_ext import _build
+
+    return _build.program_from_image(current_target(), image)
+
+
+def program_from_file(path: object) -> Program:
+    from cuda_ext import _build
+
+    return _build.program_from_file(current_target(), path)
