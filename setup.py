@@ -158,6 +158,7 @@ class BuildObjects(build_ext):
 
 setup(
     packages=[
+        "_cuda_ext_pytest",
         *find_namespace_packages(include=["cuda_ext", "cuda_ext.*"]),
         *(f"cuda_ext.{name}" for name in find_namespace_packages(include=["kernels", "kernels.*"])),
     ],

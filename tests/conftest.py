@@ -6,12 +6,13 @@ import subprocess
 import sys
 import tempfile
 import textwrap
-import warnings
 from pathlib import Path
 
 import pytest
 
+import _cuda_ext_pytest
 import cuda_ext as cx
+from _cuda_ext_pytest.device import driver
 
 try:
     from hypothesis import HealthCheck, settings
@@ -24,8 +25,13 @@ else:
     settings.load_profile("suite")
 
 
+def pytest_addoption(pluginmanager):
+    # A build in place has no entry point, unless it is also installed.
+    if not pluginmanager.is_registered(_cuda_ext_pytest):
+        pluginmanager.register(_cuda_ext_pytest, "cuda_ext")
+
+
 def pytest_configure(config):
-    config.addinivalue_line("markers", "gpu: needs a real GPU")
     config.addinivalue_line("markers", "cpu_device: needs the CPU device")
     cache = tempfile.TemporaryDirectory(prefix="cuda_ext-tests-")
     config.add_cleanup(cache.cleanup)
@@ -35,15 +41,7 @@ def pytest_configure(config):
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
 
 
-def driver():
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", cx.NoGpuWarning)
-        return cx.driver()
-
-
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and driver() != "cuda":
-        pytest.skip("needs a GPU")
     if item.get_closest_marker("cpu_device") and driver() != "cpu":
         pytest.skip("needs CUDA_EXT_DRIVER=cpu")
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal as equal
 
 import cuda_ext as cx
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("cuda_device")]
 
 EVERY_PROTOCOL = [as_is, OnlyDLPack, OnlyOldDLPack, OnlyInterface]
 SPIN = """extern "C" __global__ void spin(long long cycles) {

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal as equal
 
 import cuda_ext as cx
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("cuda_device")]
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal as equal
 
 import cuda_ext as cx
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("cuda_device")]
 
 DTYPES = "bool uint8 int8 int16 int32 int64 float16 float32 float64 complex64 complex128"
 

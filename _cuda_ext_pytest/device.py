@@ -1,0 +1,65 @@
+"""All that the plugin asks of cuda_ext, which is imported on demand."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+
+
+def driver() -> str:
+    """Starts the driver. The header and the skips say where there is no GPU, so nothing warns."""
+    import cuda_ext
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", cuda_ext.NoGpuWarning)
+        return cuda_ext.driver()
+
+
+def describe() -> str:
+    import cuda_ext
+
+    try:
+        kind = driver()
+    except (cuda_ext.CudaError, ValueError) as error:
+        return f"cuda_ext: no device: {error}"
+    device = cuda_ext.current_device()
+    major, minor = device.compute_capability
+    return f"cuda_ext: {device.name}, compute capability {major}.{minor}, driver {kind}"
+
+
+def is_started() -> bool:
+    core = sys.modules.get("cuda_ext._core")
+    return core is not None and bool(core._is_started())
+
+
+def is_fault(error: BaseException | None) -> bool:
+    return is_started() and isinstance(error, sys.modules["cuda_ext"].KernelFault)
+
+
+def wait() -> Exception | None:
+    """Waits for all queued work, and returns a kernel's fault: a new one, or one that lasts."""
+    if not is_started():
+        return None
+    import cuda_ext
+
+    try:
+        cuda_ext.synchronize()
+    except cuda_ext.KernelFault as fault:
+        return fault.with_traceback(None)
+    return None
+
+
+def raise_new_fault() -> None:
+    """A GPU repeats its fault for good, but a test that expected it has not failed."""
+    __tracebackhide__ = True
+    fault = wait()
+    if fault and not str(fault).startswith("earlier, "):
+        raise fault
+
+
+def bytes_in_use() -> int:
+    if not is_started():
+        return 0
+    import cuda_ext
+
+    return sum(device.memory_in_use for device in cuda_ext.devices())

@@ -1,0 +1,92 @@
+"""The tables that notebooks show for modules, kernels, symbols and buffers.
+
+They describe an object and never read its memory, so they do not wait for the GPU.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from html import escape
+from itertools import islice
+
+from cuda_ext._core import Buffer, CudaError, Kernel, Module, Symbol
+
+_MAX_ROWS = 30
+_MAX_CHARACTERS = 300  # in one cell
+_LEFT = 'style="text-align: left"'
+
+
+def _code(value: object) -> str:
+    text = str(value)
+    if len(text) > _MAX_CHARACTERS:
+        text = text[:_MAX_CHARACTERS] + "…"
+    # Notebooks typeset what stands between dollars, except in code.
+    return f"<code>{escape(text)}</code>"
+
+
+def _table(titles: Sequence[str], rows: Iterable[Sequence[object]], count: int = 1) -> str:
+    if not count:
+        return ""
+    lines = ["".join(f"<th {_LEFT}>{title}</th>" for title in titles)]
+    for row in islice(rows, _MAX_ROWS):
+        lines.append("".join(f"<td {_LEFT}>{_code(cell)}</td>" for cell in row))
+    if count > _MAX_ROWS:
+        lines.append(f'<td colspan="{len(titles)}" {_LEFT}>and {count - _MAX_ROWS} more</td>')
+    return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
+
+
+def _type_of(buffer: Buffer) -> str:
+    dtype = buffer.dtype
+    name = "{" + ", ".join(dtype.names) + "}" if dtype.names else str(dtype)
+    return name + (str(list(buffer.shape)) if buffer.ndim else "")
+
+
+def _parameters(kernel: Kernel) -> str:
+    return ", ".join(
+        f"{param.ctype}{'' if param.ctype.endswith('*') else ' '}{param.name}".strip()
+        for param in kernel.params
+    )
+
+
+def _module(module: Module) -> str:
+    kernels, symbols = module.kernels, module.symbols
+    kernel_rows = ((name, _parameters(kernel)) for name, kernel in kernels.items())
+    symbol_rows = ((name, _type_of(each), each.space) for name, each in symbols.items())
+    return (
+        f"<b>Module</b> on device {module.device.ordinal}"
+        + _table(("kernel", "parameters"), kernel_rows, len(kernels))
+        + _table(("symbol", "type", "space"), symbol_rows, len(symbols))
+    )
+
+
+def _kernel(kernel: Kernel) -> str:
+    params = [(param.name, param.ctype, param.size) for param in kernel.params]
+    usage = (kernel.registers, kernel.static_shared, kernel.local_memory, kernel.max_block)
+    return (
+        f"<b>Kernel</b> {_code(kernel.name)}"
+        + _table(("parameter", "type", "bytes"), params, len(params))
+        + _table(("registers", "shared bytes", "local bytes", "largest block"), [usage])
+    )
+
+
+def _buffer(buffer: Buffer) -> str:
+    title, facts = "<b>Buffer</b>", {"type": _type_of(buffer), "bytes": str(buffer.nbytes)}
+    if isinstance(buffer, Symbol):
+        title = f"<b>Symbol</b> {_code(buffer.name)}"
+        facts["space"] = buffer.space
+    else:
+        facts |= {"strides": str(buffer.strides), "memory": buffer.memory}
+    facts |= {"device": str(buffer.device.ordinal), "address": hex(buffer.ptr)}
+    table = _table(list(facts), [list(facts.values())])
+    return title + (", read-only" if buffer.readonly else "") + table
+
+
+def repr_html(obj: Module | Kernel | Buffer) -> str:
+    try:
+        if isinstance(obj, Module):
+            body = _module(obj)
+        else:
+            body = _kernel(obj) if isinstance(obj, Kernel) else _buffer(obj)
+    except (ValueError, CudaError):  # it is closed, or its device is lost
+        body = _code(repr(obj))
+    return f"<div>{body}</div>"

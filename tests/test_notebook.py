@@ -1,0 +1,198 @@
+"""The IPython extension and the HTML tables, in a shell in this process, and the tutorial."""
+
+import gc
+import pickle
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+import cuda_ext as cx
+
+HELLO = '%%cuda m\n__global__ void hello(int n) { printf("got %d\\n", n); }'
+NAMES = """%%cuda m --instantiate "scale<float, 2>"
+namespace phys { __constant__ float G[2][3]; }
+struct Body { float mass; int id; };
+__device__ const Body sun = {1, 2};
+template <class T, int N> __global__ void scale(const T *x, T *y) { *y = N * *x; }
+__global__ void smooth() {}
+"""
+
+
+@pytest.fixture(scope="module")
+def ipython(tmp_path_factory):
+    interactiveshell = pytest.importorskip("IPython.core.interactiveshell")
+    from traitlets.config import Config
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # which a shell replaces
+        shell = interactiveshell.InteractiveShell.instance(
+            config=Config(HistoryManager={"enabled": False}),
+            ipython_dir=str(tmp_path_factory.mktemp("ipython")),
+        )
+        shell.run_line_magic("load_ext", "cuda_ext")
+        shell.run_line_magic("reload_ext", "cuda_ext")
+        yield shell
+        shell.clear_instance()
+
+
+@pytest.fixture
+def shell(ipython):
+    yield ipython
+    ipython.reset()
+
+
+@pytest.fixture(scope="module")
+def module():
+    return cx.compile(NAMES.partition("\n")[2], instantiate="scale<float, 2>")
+
+
+def run(shell, *cells):
+    for cell in cells:
+        shell.run_cell(cell).raise_error()
+
+
+def test_options_values_and_headers(shell, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "near.h").write_text("__device__ int far();")
+    (tmp_path / "my library.cu").write_text("__device__ int far() { return 100; }")
+    run(
+        shell,
+        "n = 20",
+        '%%cuda m -DA={n} -D B=3 --use_fast_math --instantiate=k<int> --link "my library.cu"\n'
+        '#include "near.h"\ntemplate <class T> __global__ void k(T *x) { *x = far() + A + B; }',
+    )
+    x = np.zeros(1, "i4")
+    shell.user_ns["m"].kernels["k<int>"](x, block=1)
+    assert x[0] == 123
+
+
+@pytest.mark.parametrize("line", ["", "-DA=1", "a.b", "class", "m --link", "m '-DA"])
+def test_a_bad_line_shows_the_usage(shell, line, capsys):
+    assert not shell.run_cell(f"%%cuda {line}\n__global__ void k() {{}}").success
+    assert "%%cuda NAME" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("blank", [0, 2])
+def test_an_error_points_at_the_cells_line(shell, blank, capsys):
+    shell.user_ns["m"] = "before"
+    cell = "\n" * blank + "%%cuda m\n\n__global__ void k() {\n  oops;\n}"
+    error = shell.run_cell(cell).error_in_exec
+    assert isinstance(pickle.loads(pickle.dumps(error)), cx.CompileError)
+    shown = capsys.readouterr().out
+    assert f"cell m({4 + blank}): error" in shown
+    assert "Traceback" not in shown
+    assert shell.user_ns["m"] == "before"
+
+
+def test_warnings_are_shown(shell, capsys):
+    run(shell, "%%cuda m\n__global__ void k() { int unused; }")
+    assert "cell m(2): warning" in capsys.readouterr().err
+
+
+def test_printf_shows_in_the_cell_that_launched(shell, capsys):
+    run(shell, HELLO, "m.kernels['hello'](42, block=1)")
+    assert capsys.readouterr().out == "got 42\n"
+
+
+@pytest.mark.cpu_device
+def test_running_a_cell_again_leaks_nothing(shell):
+    from cpu_driver import census
+
+    def after_runs(count):
+        run(shell, *[HELLO, "m.kernels['hello'](1, block=1)"] * count)
+        gc.collect()
+        cx.current_device().trim()
+        return census()
+
+    assert after_runs(2) == after_runs(10)
+
+
+@pytest.mark.parametrize("jedi", [False, True])
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        ('m.kernels["sm', ["smooth"]),
+        ('m.kernels["s', ["scale<float, 2>", "smooth"]),
+        ("m.symbols['phys::", ["phys::G"]),
+        ('k = m.get_function("s', ["scale<float, 2>", "smooth"]),
+        ("print(m.get_global('phys::", ["phys::G"]),
+        ('m.get_global("', ["phys::G", "sun"]),
+    ],
+)
+def test_names_complete(shell, typed, expected, jedi):
+    from IPython.core.completer import provisionalcompleter
+
+    run(shell, NAMES)
+    shell.Completer.use_jedi = jedi
+    with provisionalcompleter():
+        lines = [
+            typed[: each.start] + each.text
+            for each in shell.Completer.completions(typed, len(typed))
+        ]
+    opening = max(typed.rfind('"'), typed.rfind("'")) + 1
+    assert sorted(line[opening:].rstrip("\"']") for line in lines) == expected
+
+
+def texts(obj):
+    """The text of each element. Markup that a name let in would break the parse, or split one."""
+    return [text.strip() for text in ElementTree.fromstring(obj._repr_html_()).itertext()]
+
+
+def test_tables(module):
+    assert {"scale<float, 2>", "const float *x, float *y", "float32[2, 3]"} <= set(texts(module))
+    assert {"scale<float, 2>", "const float *", "y"} <= set(
+        texts(module.kernels["scale<float, 2>"])
+    )
+    assert {"sun", "{mass, id}", "global", ", read-only"} <= set(texts(module.symbols["sun"]))
+    assert {"int16[3, 2]", "12", "(2, 6)"} <= set(texts(cx.zeros((2, 3), "i2").T))
+
+
+def test_field_names_stay_text():
+    assert "{<script>&}[1]" in texts(cx.zeros(1, [("<script>&", "u1")]))
+
+
+def test_a_large_module_has_a_small_table():
+    module = cx.compile("".join(f"__device__ int v{n};" for n in range(100)))
+    assert "and 70 more" in texts(module)
+
+
+def test_closed_objects_show():
+    module = cx.compile("__device__ int v; __global__ void k() {}")
+    objects = [module, module.kernels["k"], module.symbols["v"], cx.zeros(1, "u1")]
+    objects[0].close()
+    objects[-1].close()
+    for each in objects:
+        assert "closed" in "".join(texts(each))
+
+
+@pytest.mark.cpu_device
+def test_showing_never_waits(capsys):
+    module = cx.compile('__device__ int v; __global__ void k(int *) { printf("ran"); }')
+    buffer = cx.zeros(1, "i4")
+    module.kernels["k"](buffer, block=1)
+    for each in (module, module.kernels["k"], module.symbols["v"], buffer):
+        each._repr_html_()
+    assert capsys.readouterr().out == ""
+    cx.synchronize()
+    assert capsys.readouterr().out == "ran"
+
+
+def test_the_tutorial(tmp_path, monkeypatch):
+    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
+    pytest.importorskip("ipykernel")
+    pytest.importorskip("matplotlib")
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    monkeypatch.setenv("CUDA_EXT_DRIVER", cx.driver())
+    notebook = nbformat.read(Path(__file__).parents[1] / "examples/tutorial.ipynb", as_version=4)
+    nbformat.validate(notebook)
+    resources = {"metadata": {"path": tmp_path}}
+    nbclient.NotebookClient(notebook, timeout=200, resources=resources).execute()
+    outputs = {cell.id: cell.get("outputs", []) for cell in notebook.cells}
+    for picture in ("picture", "timing"):
+        assert any("image/png" in output.get("data", {}) for output in outputs[picture])
+    assert "escape_time" in outputs["table"][0]["data"]["text/html"]
+    assert "hello from thread 3" in "".join(output["text"] for output in outputs["printf"])
+    assert "float64" in "".join(output["text"] for output in outputs["mistake"])
