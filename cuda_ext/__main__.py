@@ -1,0 +1,62 @@
+"""Check an installation, look into a file of device code, or run a first kernel."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+import cuda_ext as cx
+from cuda_ext import _inspect
+from cuda_ext._cli import demo, info
+
+__all__: list[str] = []
+
+_PROGRAM = "python -m cuda_ext"
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=_PROGRAM, description=__doc__)
+    add = parser.add_subparsers(dest="command", title="commands").add_parser
+    add("info", help="show the driver, devices, compiler and cache, and how to get what is missing")
+    add("inspect", help="list the kernels and symbols in a file; needs no GPU").add_argument(
+        "file", metavar="FILE", help="CUDA C++, PTX, a cubin, a fatbin, an object or a library"
+    )
+    add("demo", help="blur an image with taps in constant memory, and compare with NumPy")
+    return parser
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    parser = _parser()
+    arguments = parser.parse_args(argv)
+    if arguments.command == "demo":
+        return 0 if demo.run() else 1
+    if arguments.command == "info":
+        print(info.report())
+    elif arguments.command == "inspect":
+        print(_inspect.report(arguments.file))
+    else:
+        parser.print_help()
+    return 0
+
+
+def _main(argv: Sequence[str] | None = None) -> int:
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: print(f"note: {message}", file=sys.stderr)
+            status = _run(argv)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as after `| head`; the interpreter's last flush must not fail too
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (cx.CudaError, OSError, ValueError, ImportError) as error:
+        print(f"{_PROGRAM}: {error}", file=sys.stderr)
+        return 1
+    return status
+
+
+if __name__ == "__main__":
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.exit(_main())

@@ -1,0 +1,1 @@
+"""The parts of `cuda_ext.kernel_tuner`."""
