@@ -21,6 +21,7 @@ VIEWS: list[tuple[str, str, Cut]] = [
     ("float32, every second element", "f4", lambda a: a[:, ::2]),
     ("uint8, without its border", "u1", lambda a: a[1:-1, 1:-1]),
     ("uint8, transposed", "u1", lambda a: a.T),
+    ("uint8, an RGBA image transposed", "u1", lambda a: a.reshape(len(a), -1, 4).T),
 ]
 
 

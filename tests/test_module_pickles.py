@@ -1,0 +1,84 @@
+"""Modules travel between processes and devices with their types."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cuda_ext as cx
+from cuda_ext import _image
+from cuda_ext._build import compile_program, nvrtc, program_from_state
+from cuda_ext._specs import Target
+
+SOURCE = """#include "gain.h"
+__constant__ Gain gain = {2, 1};
+template <class T> __global__ void amplify(T *x) { *x = *x * gain.scale + gain.shift; }"""
+HEADER = "struct Gain { float scale; short shift; }; struct Idle { char c; double d; };"
+KEYWORDS = {"headers": {"gain.h": HEADER}, "instantiate": "amplify<float>"}
+# The module above, pickled in the first format on the CPU device. It must keep loading.
+STORED = Path(__file__).parent / "data" / "module-v1.pickle"
+
+
+def check(module):
+    x = np.float32([5])
+    module.get_function("amplify<float>")(x, block=1)
+    assert x[0] == 11
+    assert module.get_global("gain").dtype == module.dtype("Gain")
+    assert module.dtype("Idle").itemsize == 16
+    with pytest.raises(TypeError, match="float64"):
+        module.get_function("amplify<float>")(np.zeros(1), block=1)
+
+
+def test_symbols_start_afresh_and_headers_need_not_exist(tmp_path):
+    (tmp_path / "gain.h").write_text(HEADER)
+    module = cx.compile(SOURCE, include_dirs=[tmp_path], instantiate="amplify<float>")
+    module.get_global("gain").copy_from({"scale": 0, "shift": 0})
+    (tmp_path / "gain.h").unlink()
+    check(pickle.loads(pickle.dumps(module)))
+
+
+def test_a_stored_pickle():
+    check(pickle.loads(STORED.read_bytes()))
+
+
+def test_receiving_again_does_no_work(monkeypatch):
+    pickled = pickle.dumps(cx.compile(SOURCE, **KEYWORDS).get_function("amplify<float>"))
+    pickle.loads(pickled)
+    monkeypatch.setattr(nvrtc, "start", None)
+    monkeypatch.setattr(_image, "describe", None)
+    for _ in range(20):
+        assert pickle.loads(pickled).params[0].ctype == "float *"
+
+
+@pytest.mark.parametrize(
+    "sender",
+    [Target((7, 5), False, 13000), Target((7, 5), True, 13000), Target((9, 0), True, 13000)],
+    ids=["cpu", "sm_75", "sm_90"],
+)
+@pytest.mark.parametrize("link", [(), [b"__device__ int other;"]], ids=["whole", "linked"])
+def test_from_another_device(sender, link):
+    if link and sender.runs_machine_code:
+        link, options = (), "-dlto"  # nvJitLink links for any GPU, where the driver would not
+    else:
+        options = ()
+    if sender.runs_machine_code or not link or cx.driver() == "cpu":
+        state = compile_program(sender, SOURCE, link=link, options=options, **KEYWORDS).state()
+        load, _ = cx.compile("").__reduce__()[:2]
+        check(load(state))
+
+
+@pytest.mark.parametrize(
+    "damage, message",
+    [
+        (lambda state: (99, *state[1:]), "format 99"),
+        (lambda state: state[:-1], "damaged"),
+        (lambda state: (*state[:2], b"{", *state[3:]), "damaged"),
+        (lambda state: (*state[:3], state[3][:-40], *state[4:]), "cannot be loaded"),
+        (lambda state: None, "not the state"),
+    ],
+)
+def test_a_state_that_cannot_be_used(damage, message):
+    gpu = Target((8, 0), True, 13000)
+    with pytest.raises(cx.ImageError, match=message):
+        program_from_state(gpu, damage(compile_program(gpu, SOURCE, **KEYWORDS).state()))

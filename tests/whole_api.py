@@ -1,0 +1,272 @@
+"""Short uses of the whole API, each checking its own answer, and a way to make them fail.
+
+test_fault_injection.py imports this in new processes, which have two CPU devices.
+"""
+
+import gc
+import itertools
+import pickle
+import sys
+
+import cpu_driver
+import numpy as np
+
+import cuda_ext as cx
+
+SOURCE = r"""
+struct Job { const int *from; int *to; };
+__constant__ int step;
+__device__ Job job;
+__global__ void add(int *x) { x[threadIdx.x] += step; }
+__global__ void set(int *x, int value) { x[threadIdx.x] = value; }
+__global__ void run(Job given) { given.to[threadIdx.x] = given.from[threadIdx.x]; }
+__global__ void run_stored() { job.to[threadIdx.x] = job.from[threadIdx.x]; }
+__global__ void many(int *a, int *b, int *c, int *d, int *e, int *f, int *g, int *h, int *i, int *j)
+{ *a = *b + *c + *d + *e + *f + *g + *h + *i + *j; }
+__global__ void stretch(cudaTextureObject_t t, cudaSurfaceObject_t s) {
+    surf1Dwrite(2 * tex1D<float>(t, threadIdx.x), s, 4 * threadIdx.x);
+}
+__global__ void talk() { printf(" "); }
+"""
+HEADER = ".version 8.0\n.target sm_80\n.address_size 64\n"
+CALLEE = HEADER + ".visible .func nothing() { ret; }"
+CALLER = HEADER + (
+    ".extern .func nothing();\n.visible .global .u32 value = 5;\n"
+    ".visible .entry k(.param .u32 n) { call nothing; ret; }"
+)
+FOUR = np.arange(4, dtype="i4")
+LARGE = np.arange(1 << 18, dtype="i4").reshape(512, 512)
+SCENARIOS = {}
+
+
+def scenario(function):
+    SCENARIOS[function.__name__] = function
+    return function
+
+
+def check(actual, expected):
+    if isinstance(actual, cx.Buffer):
+        actual = actual.to_numpy()
+    assert np.array_equal(actual, expected), (actual, expected)
+
+
+class Exporter:
+    """Another library's array."""
+
+    def __init__(self, buffer):
+        self.__dlpack__, self.__dlpack_device__ = buffer.__dlpack__, buffer.__dlpack_device__
+
+
+@scenario
+def devices(module):
+    device = cx.devices()[0]
+    assert device.name and device.compute_capability == (8, 0) and device.attributes
+    assert device.memory_info()[1] > 0
+    for size in (2048, 1024):
+        device.stack_size = size
+    device.trim()
+
+
+@scenario
+def compiling(module):
+    with cx.compile("__constant__ float c[2] = {1, 2}; __global__ void k(int n) {}") as compiled:
+        compiled.kernels["k"](1, block=1)
+        check(compiled.symbols["c"], [1, 2])
+
+
+@scenario
+def linking_and_pickling(module):
+    linked = pickle.loads(pickle.dumps(cx.link(CALLER, CALLEE)))
+    linked.get_function("k", "int n")(1, block=1)
+    check(linked.get_global("value", "u4"), [5])
+    check(pickle.loads(pickle.dumps(cx.to_device(FOUR))), FOUR)
+
+
+@scenario
+def kinds_of_memory(module):
+    for memory in ("device", "pinned", "managed"):
+        with cx.zeros(4, "i4", memory=memory) as buffer:
+            buffer[1:] = FOUR[1:]
+            assert bytes(buffer) == FOUR.tobytes()
+
+
+@scenario
+def views(module):
+    buffer = cx.to_device([[1, 2], [3, 4]], "i8")
+    buffer[:, 0].fill(7)
+    buffer.copy_from(buffer.T)
+    check(buffer[::-1].copy(), [[2, 4], [7, 7]])
+    assert buffer[1, 1] == 4
+
+
+@scenario
+def large_copies(module):
+    buffer, out = cx.to_device(LARGE.T), np.empty_like(LARGE)
+    buffer.copy_to(out.T)
+    check(out, LARGE)
+
+
+@scenario
+def launches(module):
+    module.get_global("step").copy_from(1)
+    add, buffer, host = module.get_function("add"), cx.to_device(FOUR), FOUR.copy()
+    add(buffer, threads=4, block=4, shared=64 << 10)
+    add[1, 4](buffer)
+    add(host[::-1], block=4, cooperative=True)
+    check(buffer, host + 1)
+    assert add.occupancy(32) > 0 and add.registers > 0
+    module.get_function("talk")(block=1)
+
+
+@scenario
+def many_arguments(module):
+    buffers = [cx.to_device(FOUR[1:2]) for _ in range(10)]
+    module.get_function("many")(*buffers, block=1)
+    check(buffers[0], [9])
+
+
+@scenario
+def pointers_in_structs(module):
+    first, second = cx.empty(4, "i4"), cx.empty(4, "i4")
+    module.get_function("run")({"from": cx.to_device(FOUR), "to": first}, block=4)
+    module.get_global("job").copy_from({"from": first, "to": second})
+    module.get_function("run_stored")(block=4)
+    check(second, FOUR)
+
+
+@scenario
+def streams(module):
+    buffer, host = cx.zeros(4, "i4"), cx.empty(4, "i4", memory="pinned")
+    first, second, third = cx.Stream(), cx.Stream(priority=-1), cx.Stream()
+    start = first.record()
+    module.get_function("set")(buffer, 3, block=4, stream=first)
+    end = first.record()
+    second.wait(end)
+    with second:
+        buffer.copy_to(host)
+    third.wait(second)
+    buffer.fill(0, stream=third.handle)
+    del buffer
+    check(host, [3] * 4)
+    end.synchronize()
+    third.synchronize()
+    assert start.elapsed_ms(end) >= 0 and end.done and third.done
+
+
+@scenario
+def graphs(module):
+    buffer, result, add = cx.empty(4, "i4"), cx.empty(4, "i4"), module.get_function("add")
+    with cx.Graph() as graph:
+        buffer.fill(1)
+        module.get_global("step").copy_from(2)
+        add(buffer, block=4)
+        add(buffer, block=2, cooperative=True)
+        result[::-1].copy_from(buffer)
+    graph.launch()
+    graph.launch(cx.Stream())
+    del graph
+    check(result, [3, 3, 5, 5])
+
+
+@scenario
+def textures(module):
+    texture, surface = cx.Texture(np.zeros(4, "f4")), cx.Surface(np.zeros(4, "f4"))
+    texture.copy_from(FOUR)
+    module.get_function("stretch")(texture, surface, block=4)
+    check(surface.to_numpy(), 2 * FOUR)
+
+
+@scenario
+def exchange(module):
+    buffer = cx.zeros(4, "i4")
+    module.get_function("set")(Exporter(buffer), 2, block=4)
+    cx.asbuffer(Exporter(buffer))[0] = 1
+    check(cx.asbuffer(buffer.ptr, shape=2, dtype="i4", owner=buffer), [1, 2])
+
+
+@scenario
+def two_devices(module):
+    here = cx.to_device(FOUR)
+    with cx.Device(1):
+        there = cx.empty(4, "i4")
+    there[::-1].copy_from(here)
+    there.copy_to(here)
+    check(here, FOUR[::-1])
+
+
+class DriverFailures:
+    def __init__(self, code):
+        self.code = code
+
+    def arm(self, nth):
+        cpu_driver.fail_call(nth, self.code)
+
+    def disarm(self):
+        """Returns what was made to fail, if the scenario came that far."""
+        name = cpu_driver.failed_call()
+        cpu_driver.fail_call(0)
+        return name
+
+
+class AllocationFailures:
+    def arm(self, nth):
+        cx._core._fail_allocation(nth)
+
+    def disarm(self):
+        return None if cx._core._fail_allocation(0) else "an allocation"
+
+
+def settle(module):
+    """Lets go of everything that is only waiting to be released, and counts the rest."""
+    cpu_driver.call("cuCtxSetCurrent", 0)
+    module.get_global("job").copy_from({"from": None, "to": None})
+    gc.collect()
+    for device in cx.devices():
+        device.trim()
+    kinds = [kind for kind in vars(cx._core).values() if isinstance(kind, type)]
+    return {
+        **cpu_driver.census(),
+        "in use": [device.memory_in_use for device in cx.devices()],
+        # Every instance refers to its type.
+        **{kind.__name__: sys.getrefcount(kind) for kind in [*kinds, Exporter]},
+        "references": [sys.getrefcount(each) for each in (module, FOUR, LARGE, FOUR.dtype)],
+    }
+
+
+def differences(before, after):
+    return {name: (before[name], after[name]) for name in before if before[name] != after[name]}
+
+
+def fail_once(use, module, failures, nth):
+    """Returns what failed, or None if there were fewer than `nth` chances."""
+    failures.arm(nth)
+    try:
+        use(module)
+    except (cx.CudaError, MemoryError):
+        failed = failures.disarm()
+        assert failed, "an error without a failure"
+        return failed
+    return failures.disarm()
+
+
+def sweep(failures):
+    """Makes each step of each scenario fail in turn. Returns what failed, each time."""
+    module, failed = cx.compile(SOURCE), []
+    for use in [*SCENARIOS.values()] * 2:
+        use(module)
+    settle(module)
+    gc.freeze()
+    for name, use in SCENARIOS.items():
+        before = settle(module)
+        for nth in itertools.count(1):
+            print(f"{name}, step {nth}", file=sys.stderr)
+            what = fail_once(use, module, failures, nth)
+            if not what:
+                break
+            failed.append(what)
+            context = cpu_driver.make("cuCtxGetCurrent")
+            assert not context or what == "cuCtxSetCurrent", f"{what} left a context current"
+            use(module)
+            assert not (leaks := differences(before, settle(module))), (what, leaks)
+            assert not (misuse := cpu_driver.take_misuse()), (what, misuse)
+    return failed
