@@ -16,8 +16,8 @@ template <int Channels> struct floats { using type = float; };
 template <> struct floats<2> { using type = float2; };
 template <> struct floats<4> { using type = float4; };
 
-template <class T> auto channel(T texel, int) -> decltype(texel.x);
-template <class T> T channel(T texel, long);
+template <class T> __device__ auto channel(T texel, int) -> decltype(texel.x);
+template <class T> __device__ T channel(T texel, long);
 
 // The host converts the texels of a normalised texture to floats.
 template <class Texel, cudaTextureReadMode Mode> struct result { using type = Texel; };
