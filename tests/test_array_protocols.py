@@ -145,7 +145,7 @@ def test_a_round_trip_shares_memory(module, wrap):
         ({"shape": (0,), "data": None}, []),
         ({"shape": (1,), "deleter": Deleter()}, [0]),
     ],
-    ids=str,
+    ids=lambda each: str(each)[:36],
 )
 def test_layouts_come_in(six, versioned, fields, expected):
     buffer = cx.asbuffer(Producer(six, versioned=versioned, **fields))
