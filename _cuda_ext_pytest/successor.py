@@ -58,6 +58,8 @@ class Server:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        self.log.seek(0)  # starting worked, so only what follows can explain a death
+        self.log.truncate()
         items = {identify(item): item for item in session.items}
         isolation: Any = self.config.pluginmanager.get_plugin("cuda_ext.isolation")
         while not isolation.retired:

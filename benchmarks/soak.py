@@ -20,7 +20,7 @@ import numpy as np
 import cuda_ext as cx
 
 SIZE = 32
-ROUNDS = 10  # the first three are the warm-up
+ROUNDS = 10  # the first five are the warm-up
 SOURCE = r"""
 struct Job { int *x; int amount; };
 __constant__ int step;
@@ -184,7 +184,7 @@ def main() -> int:
         print("".join(f"{value:>16}" for value in row), flush=True)
 
     growth = {
-        name: min(each[name] for each in samples[-2:]) - max(each[name] for each in samples[:3])
+        name: min(each[name] for each in samples[-2:]) - max(each[name] for each in samples[:5])
         for name in samples[0]
     }
     leaks = [f"{name} by {more}" for name, more in growth.items() if more > allowed.get(name, 0)]

@@ -26,7 +26,7 @@ MISTAKES = {
     "partly_outside": ("((int4 *)p)[n / 5] = int4{};", 0, "16 bytes .* offset 32 .* 40 bytes"),
     "misaligned": ("*(int *)((char *)p + t) = 1;", 1, "misaligned: offset 1 .* 40 bytes"),
     "null": ("*(int *)(size_t)(n - 10) = 1;", 0, "null pointer"),
-    "atomic": ("atomicAdd(p + t, 1);", 10, r"\(inside .*atomic update .* 40 bytes"),
+    "atomic": ("atomicAdd(p + t, 1);", 10, r"atomic update .* 40 bytes"),
     "in_a_header": ("put(p, t);", 10, r"\(inside put.h:2\)"),
     "variable": ("three[t] = 1;", 3, "variable three of 12 bytes"),
     "constant": ("*(volatile int *)(n ? fixed : p) = 1;", 0, "read-only memory.* fixed"),

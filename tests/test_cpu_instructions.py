@@ -82,6 +82,8 @@ def test_approximations_stay_within_their_bounds(name, function, reach, relative
         exact = function(*inputs)
         last = abs(inputs[-1])
         covered = ~((last > reach) & np.isfinite(last))
+        if name.endswith(".ftz.f64"):  # these read the upper word, where a NaN can look infinite
+            covered &= ~np.isnan(last)
         if name.startswith("div.approx"):
             covered &= ~((last < limits.tiny) & (last > 0))
         # Beside the ends of the range, a result may go either way.

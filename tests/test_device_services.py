@@ -109,6 +109,7 @@ def test_a_failed_assert_names_its_condition_and_thread(kernels):
         cx.KernelFault, match=r"(?s)(?=.*x\[threadIdx.x\] > 0)(?=.*\(2, ?0, ?0\))"
     ) as error:
         kernels["positive"](np.int32([1, 1, 0]), block=3)
+        cx.synchronize()
     assert error.value.name == "CUDA_ERROR_ASSERT"
     kernels["positive"](np.int32([1, 1, 1]), block=3)
 

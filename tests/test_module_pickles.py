@@ -64,8 +64,8 @@ def test_from_another_device(sender, link):
         options = ()
     if sender.runs_machine_code or not link or cx.driver() == "cpu":
         state = compile_program(sender, SOURCE, link=link, options=options, **KEYWORDS).state()
-        load, _ = cx.compile("").__reduce__()[:2]
-        check(load(state))
+        load, (version, _) = cx.compile("").__reduce__()
+        check(load(version, state))
 
 
 @pytest.mark.parametrize(

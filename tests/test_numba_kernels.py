@@ -197,10 +197,12 @@ class Colour(enum.Enum):
 
 
 def test_every_kind_of_scalar():
+    limit = np.timedelta64(119, "s")
+
     def store(flag, small, long, z, pair, when, colour, out):
         out[0], out[1], out[2], out[3] = flag, small, long >> 60, z
         out[4] = pair[0] * pair[1][1]
-        out[5] = when > np.timedelta64(119, "s")
+        out[5] = when > limit
         out[6] = colour == Colour.BLUE
 
     pair = types.Tuple((types.float64, types.UniTuple(types.int32, 2)))

@@ -269,6 +269,4 @@ def test_reads_that_a_gpu_would_garble_are_named(module):
     with pytest.raises(cx.KernelFault, match="integers was read as floats"):
         sample(module, cx.Texture(np.int32([1])), [[0]])
     with pytest.raises(cx.KernelFault, match="use tex1D"):
-        module.get_function("by_index")(
-            cx.Texture(np.float32([1])), np.zeros(1, "f4"), block=1
-        )
+        module.get_function("by_index")(cx.Texture(np.float32([1])), np.zeros(1, "f4"), block=1)

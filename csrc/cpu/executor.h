@@ -41,7 +41,7 @@ typedef struct {
     uint64_t base;
     uint64_t size; /* as asked for, not rounded */
     bool freed;
-    bool read_only; /* to kernels: __constant__ variables */
+    bool read_only; /* to the kernels of its module: __constant__ variables */
     const char
         *name; /* a variable's name, else NULL; with `freed`, why live memory is out of reach */
 } ExecAllocation;

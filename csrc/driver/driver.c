@@ -54,8 +54,9 @@ static bool initialise(void *handle, const char *library, DriverOpening *opening
     else {
         PFN_cuGetErrorString_v6000 describe =
             (PFN_cuGetErrorString_v6000)dlsym(handle, "cuGetErrorString");
-        const char *text = NULL;
-        if (!describe || describe(opening->code, &text) != CUDA_SUCCESS || !text)
+        PFN_cxCpuLastError last_error = (PFN_cxCpuLastError)dlsym(handle, "cxCpuLastError");
+        const char *text = last_error ? last_error() : NULL;
+        if (!text && (!describe || describe(opening->code, &text) != CUDA_SUCCESS || !text))
             text = "unknown error";
         refuse(opening, DRIVER_BROKEN, "cuInit failed with %d (%s)", (int)opening->code, text);
     }
@@ -65,7 +66,8 @@ static bool initialise(void *handle, const char *library, DriverOpening *opening
 static bool is_missing_file(const char *dl_error, const char *library)
 {
     size_t length = strlen(library);
-    /* The loader names the file it could not find first: a missing dependency is a broken driver. */
+    /* The loader names the file it could not find first: a missing dependency is a broken driver.
+     */
     return strncmp(dl_error, library, length) == 0 && dl_error[length] == ':' &&
            strstr(dl_error, "cannot open shared object file");
 }

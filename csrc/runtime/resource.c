@@ -49,6 +49,14 @@ static void remove_completed_uses(Resource *resource)
             remove_use(resource, i);
 }
 
+bool resource_is_idle(const Resource *resource)
+{
+    for (int i = 0; i < resource->use_count; i++)
+        if (!stream_has_done(resource->uses[i].stream, resource->uses[i].tick))
+            return false;
+    return !resource->escaped;
+}
+
 static bool make_room_for_use(Resource *resource)
 {
     if (resource->use_count < resource->use_capacity)

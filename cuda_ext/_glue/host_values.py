@@ -112,7 +112,9 @@ def raw_bytes(obj: Any) -> Array | None:
     if hasattr(obj, "__array__") or hasattr(obj, "__array_interface__"):
         return None
     view = memoryview(obj)
-    return np.asarray(view).view(np.uint8) if view.format.lstrip("@=<>!") in ("B", "c") else None
+    if view.itemsize != 1 or view.format.lstrip("@=<>!") not in ("B", "c"):
+        return None  # a packed ctypes structure claims the format "B" too
+    return np.asarray(view).view(np.uint8)
 
 
 def destination_array(obj: Any, what: str) -> Array:

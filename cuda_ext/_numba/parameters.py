@@ -239,7 +239,7 @@ class Record(_Elements):
 
     def flatten(self, value: Any) -> list[Any]:
         if isinstance(value, np.void) and not value.dtype.hasobject:
-            value = np.ndarray((), value.dtype, buffer=value.data)  # so that writes reach it
+            value = np.asarray(value)  # a view, so that writes reach it
         if (size := self._array(value).size) != 1:
             self._refuse(f"takes one record, not {size}")
         return [value]

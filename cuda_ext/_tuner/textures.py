@@ -86,8 +86,7 @@ def _make_texture(value: Any, declared: _Declared | None) -> cx.Texture:
     array = _texels(options["array"], declared) if declared else options["array"]
     address = options.get("address_mode") or "clamp"
     if not isinstance(address, str):
-        ndim = declared.ndim if declared else array.ndim
-        address = (*(each or "clamp" for each in address), *["clamp"] * (ndim - len(address)))
+        address = tuple(each or "clamp" for each in address)
     return cx.Texture(
         array,
         filter=options.get("filter_mode") or "point",

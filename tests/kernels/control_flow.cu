@@ -158,7 +158,8 @@ __global__ void chain(unsigned long long (*links)[2])
 
 __global__ void variable_array(int *out)
 {
-    int n = I % 5 + 1, *items = (int *)alloca(n * sizeof(int));
+    int n = I % 5 + 1, *items; // NVRTC has no alloca(), though nvcc does
+    asm volatile("alloca.u64 %0, %1, 4; cvta.local.u64 %0, %0;" : "=l"(items) : "l"(n * sizeof(int)));
     for (int i = 0; i < n; i++)
         items[i] = i * I;
     out[I] = items[out[I] % n];

@@ -1,4 +1,4 @@
-/* The three symbols through which a driver is opened. */
+/* The symbols through which a driver is opened. */
 #include <string.h>
 
 #include "cpu/driver/call.h"
@@ -15,6 +15,11 @@ static void interrupt(void)
     driver_unlock();
 }
 
+CX_EXPORT const char *cxCpuLastError(void)
+{
+    return call_last_error();
+}
+
 /* clang-format off */
 static const struct {
     const char *name;
@@ -27,7 +32,7 @@ static const struct {
 #define CX_ROW(name, version, type) {#name, version, (AnyFunction)cpu_##name},
     CX_OPTIONAL_ENTRY_POINTS(CX_ROW)
 #undef CX_ROW
-    {"cxCpuLastError", 12000, (AnyFunction)call_last_error},
+    {"cxCpuLastError", 12000, (AnyFunction)cxCpuLastError},
     {"cxCpuInterrupt", 12000, interrupt},
 };
 /* clang-format on */

@@ -106,6 +106,15 @@ static int refuse_forbidden(const Request *request, const ExecAllocation *found)
     return refuse_access(request, EXEC_ILLEGAL_ADDRESS, reason);
 }
 
+static bool owns_variable(const ExecProgram *program, uint64_t address)
+{
+    Variable *const *variables = program->variables.items;
+    for (size_t i = 0; i < program->variables.count; i++)
+        if (variables[i]->description.address == address)
+            return true;
+    return false;
+}
+
 static int look_up_global(const Request *request, CachedAllocation *cached, Mapping *mapping)
 {
     Grid *grid = request->warp->worker->grid;
@@ -118,6 +127,9 @@ static int look_up_global(const Request *request, CachedAllocation *cached, Mapp
                                  ? "is out of bounds: a null pointer"
                                  : "is out of bounds: the device has no buffer at all");
     *mapping = global_mapping(found.base, found.size);
+    /* To another module's kernel, which cannot have it cached, a constant is ordinary memory. */
+    if (found.read_only && request->access.kind != ACCESS_READ)
+        found.read_only = owns_variable(grid->program, found.base);
     if (holds(found.base, found.size, request) &&
         (found.freed || (found.read_only && request->access.kind != ACCESS_READ)))
         return refuse_forbidden(request, &found);

@@ -18,7 +18,7 @@ BufferObject *buffer_new(PyTypeObject *type, Lease *lease, Memory memory, PyArra
                          const Layout *layout)
 {
     int ndim = layout->ndim;
-    BufferObject *self = PyObject_NewVar(BufferObject, type, 2 * (Py_ssize_t)ndim);
+    BufferObject *self = PyObject_GC_NewVar(BufferObject, type, 2 * (Py_ssize_t)ndim);
     if (!self)
         return NULL;
     ptrdiff_t *shape = self->dimensions, *strides = shape + ndim;
@@ -37,6 +37,8 @@ BufferObject *buffer_new(PyTypeObject *type, Lease *lease, Memory memory, PyArra
     self->readonly = self->untyped = self->unused = false;
     self->variable = self->module = self->weak_references = NULL;
     self->anchor = NULL;
+    if (lease->resource && lease->resource->owner)
+        PyObject_GC_Track(self);
     return self;
 }
 
@@ -66,6 +68,7 @@ BufferObject *buffer_derive(BufferObject *base, PyArray_Descr *dtype, const Layo
 static void buffer_dealloc(PyObject *object)
 {
     BufferObject *self = (BufferObject *)object;
+    PyObject_GC_UnTrack(self);
     if (self->weak_references)
         PyObject_ClearWeakRefs(object);
     resource_release(self->anchor);
@@ -73,7 +76,13 @@ static void buffer_dealloc(PyObject *object)
     Py_DECREF(self->dtype);
     Py_XDECREF(self->variable);
     Py_XDECREF(self->module);
-    PyObject_Free(self);
+    PyObject_GC_Del(self);
+}
+
+static int buffer_traverse(PyObject *self, visitproc visit, void *arg)
+{
+    Py_VISIT(((BufferObject *)self)->lease);
+    return 0;
 }
 
 PyObject *buffer_type_text(BufferObject *buffer)
@@ -326,7 +335,8 @@ PyTypeObject BufferType = {
               "and asbuffer; indexed and assigned to as in NumPy.",
     .tp_basicsize = sizeof(BufferObject),
     .tp_itemsize = sizeof(ptrdiff_t),
-    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+    .tp_traverse = buffer_traverse,
     .tp_weaklistoffset = offsetof(BufferObject, weak_references),
     .tp_dealloc = buffer_dealloc,
     .tp_repr = buffer_repr,

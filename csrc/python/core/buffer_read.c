@@ -74,6 +74,14 @@ static int check_destination(BufferObject *source, PyArrayObject *array)
                        "the destination is read-only; copy to a writable array or a bytearray");
 }
 
+/* In a view of some fields of an array, what looks like padding is the other fields. */
+static bool may_hide_fields(PyArrayObject *array)
+{
+    PyObject *base = PyArray_BASE(array);
+    return PyDataType_HASFIELDS(PyArray_DESCR(array)) && base && PyArray_Check(base) &&
+           PyArray_DESCR((PyArrayObject *)base) != PyArray_DESCR(array);
+}
+
 static int read_into_array(BufferObject *source, PyArrayObject *array, PyObject *stream)
 {
     Dimensions dimensions;
@@ -84,7 +92,7 @@ static int read_into_array(BufferObject *source, PyArrayObject *array, PyObject 
         return refuse_untyped(source, PyArray_DESCR(array)->typeobj->tp_name);
     if (check_destination(source, array) < 0 || check_shapes_match(source, &host) < 0)
         return -1;
-    if (matches)
+    if (matches && !may_hide_fields(array))
         return read_layout(source, &host, swap, stream);
     PyArrayObject *snapshot = result_array_new(source->dtype, &source->layout);
     PyObject *done = NULL;

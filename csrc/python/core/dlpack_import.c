@@ -32,8 +32,11 @@ static int place(const DLTensor *tensor, ForeignArray *array)
 {
     int ordinal = tensor->device.device_id;
     Whereabouts whereabouts;
-    if (!is_gpu_memory(tensor))
+    if (tensor->device.device_type == DL_CPU || tensor->device.device_type == DL_CUDA_HOST)
         return foreign_array_locate(array, &whereabouts);
+    if (!is_gpu_memory(tensor))
+        return fail(FAIL_VALUE, "the array is on a DLPack device of type %d, which is not CUDA",
+                    (int)tensor->device.device_type);
     if (ensure_started() < 0)
         return -1;
     if (driver_is_cpu())
@@ -69,18 +72,22 @@ static int read_tensor(const DLTensor *tensor, ForeignArray *array)
     return array->dtype ? place(tensor, array) : -1;
 }
 
-static void delete_legacy(PyObject *owner)
+/* A deleter may be Python code, which must not start with an exception set. */
+static void delete_tensor(PyObject *owner)
 {
-    DLManagedTensor *managed = PyCapsule_GetPointer(owner, DL_USED DL_CAPSULE);
-    if (managed->deleter)
-        managed->deleter(managed);
-}
-
-static void delete_versioned(PyObject *owner)
-{
-    DLManagedTensorVersioned *managed = PyCapsule_GetPointer(owner, DL_USED DL_VERSIONED_CAPSULE);
-    if (managed->deleter)
-        managed->deleter(managed);
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    if (PyCapsule_IsValid(owner, DL_USED DL_CAPSULE)) {
+        DLManagedTensor *managed = PyCapsule_GetPointer(owner, DL_USED DL_CAPSULE);
+        if (managed->deleter)
+            managed->deleter(managed);
+    } else {
+        DLManagedTensorVersioned *managed =
+            PyCapsule_GetPointer(owner, DL_USED DL_VERSIONED_CAPSULE);
+        if (managed->deleter)
+            managed->deleter(managed);
+    }
+    PyErr_Restore(type, value, traceback);
 }
 
 static int read_versioned(const DLManagedTensorVersioned *managed, ForeignArray *array)
@@ -102,7 +109,7 @@ static int take_capsule(PyObject *capsule, ForeignArray *array)
                            "__dlpack__() gave %R, which is not an unused DLPack capsule", capsule);
     void *managed = PyCapsule_GetPointer(capsule, versioned ? DL_VERSIONED_CAPSULE : DL_CAPSULE);
     const char *used = versioned ? DL_USED DL_VERSIONED_CAPSULE : DL_USED DL_CAPSULE;
-    array->owner = PyCapsule_New(managed, used, versioned ? delete_versioned : delete_legacy);
+    array->owner = PyCapsule_New(managed, used, delete_tensor);
     if (!array->owner)
         return -1;
     PyCapsule_SetName(capsule, used);
@@ -110,19 +117,13 @@ static int take_capsule(PyObject *capsule, ForeignArray *array)
                      : read_tensor(&((DLManagedTensor *)managed)->tensor, array);
 }
 
-/* A deleter may be Python code, which must not start with an exception set. */
 static int finish(ForeignArray *array, int status, BufferObject **buffer)
 {
     if (status == 0 && array->device && !(*buffer = foreign_array_wrap(array)))
         status = -1;
-    PyObject *type = NULL, *value = NULL, *traceback = NULL;
-    if (status < 0)
-        PyErr_Fetch(&type, &value, &traceback);
     stream_release(array->producer);
     Py_XDECREF(array->dtype);
     Py_XDECREF(array->owner);
-    if (status < 0)
-        PyErr_Restore(type, value, traceback);
     return status;
 }
 
@@ -240,7 +241,7 @@ static int read_directly(const Exchange *exchange, PyObject *object, bool lastin
     DLManagedTensorVersioned *managed = NULL;
     if (exchange->api->to_managed(object, &managed) < 0)
         return -1;
-    array->owner = PyCapsule_New(managed, DL_USED DL_VERSIONED_CAPSULE, delete_versioned);
+    array->owner = PyCapsule_New(managed, DL_USED DL_VERSIONED_CAPSULE, delete_tensor);
     if (!array->owner) {
         if (managed->deleter)
             managed->deleter(managed);

@@ -101,9 +101,14 @@ int host_arguments_check(HostArgument *list, Plan *plan, PyObject *const *values
                 layouts_may_overlap(&host->layout, &((BufferObject *)values[i])->layout))
                 return refuse_overlap(plan, host, &plan->parameters[i]);
     }
-    for (HostArgument *host = list; host; host = host->next)
+    for (HostArgument *host = list; host; host = host->next) {
+        if (host->layout.address != (uintptr_t)PyArray_DATA(host->array) ||
+            host->nbytes != (size_t)PyArray_NBYTES(host->array))
+            return raise_about(parameter_subject(plan, host->parameter), PyExc_ValueError,
+                               "its array was resized during the call");
         if (host->twin)
             host->twin->copies_back |= host->copies_back;
+    }
     return 0;
 }
 

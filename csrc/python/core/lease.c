@@ -7,15 +7,27 @@ static const char EXPORT_NAME[] = "cuda_ext.export";
 static void lease_dealloc(PyObject *self)
 {
     Resource *resource = ((Lease *)self)->resource;
-    PyObject_Free(self);
+    PyObject_GC_UnTrack(self);
+    PyObject_GC_Del(self);
     resource_release(resource);
+}
+
+/* An owner can refer to its own buffer. It must not be collected while anything else needs its
+ * memory. */
+static int lease_traverse(PyObject *self, visitproc visit, void *arg)
+{
+    const Resource *resource = ((Lease *)self)->resource;
+    if (resource && resource->references == 1 && resource_is_idle(resource))
+        Py_VISIT(resource->owner);
+    return 0;
 }
 
 static PyTypeObject LeaseType = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "cuda_ext._core.Lease",
     .tp_basicsize = sizeof(Lease),
-    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+    .tp_traverse = lease_traverse,
     .tp_dealloc = lease_dealloc,
 };
 
@@ -26,7 +38,7 @@ int lease_register(void)
 
 Lease *lease_new(Resource *resource)
 {
-    Lease *lease = resource ? PyObject_New(Lease, &LeaseType) : NULL;
+    Lease *lease = resource ? PyObject_GC_New(Lease, &LeaseType) : NULL;
     if (!lease) {
         resource_release(resource);
         return NULL;
@@ -34,6 +46,8 @@ Lease *lease_new(Resource *resource)
     lease->resource = resource;
     lease->device = resource->device;
     lease->exports = 0;
+    if (resource->owner)
+        PyObject_GC_Track(lease);
     return lease;
 }
 

@@ -160,11 +160,34 @@ static PyObject *create(PyTypeObject *type, PyObject *array, Py_ssize_t channels
     return self;
 }
 
+/* In the order of the driver's enums. */
+static const char *const FILTERS[] = {"point", "linear", NULL};
+static const char *const ADDRESSES[] = {"wrap", "clamp", "mirror", "border", NULL};
+
+/* One name for all axes, or a tuple in the order x, y, z, after whose end they clamp. */
+static int parse_addresses(PyObject *given, bool normalized, CUaddress_mode modes[3])
+{
+    bool each = given && PyTuple_Check(given);
+    if (each && (PyTuple_GET_SIZE(given) < 1 || PyTuple_GET_SIZE(given) > 3))
+        return raise_error(PyExc_ValueError, "address takes 1 to 3 modes, for x, y and z, not %R",
+                           given);
+    for (int axis = 0; axis < 3; axis++) {
+        PyObject *name = !each                            ? given
+                         : axis < PyTuple_GET_SIZE(given) ? PyTuple_GET_ITEM(given, axis)
+                                                          : NULL;
+        int mode = name ? parse_choice(name, "address", ADDRESSES) : CU_TR_ADDRESS_MODE_CLAMP;
+        if (mode < 0)
+            return -1;
+        if (!normalized && (mode == CU_TR_ADDRESS_MODE_WRAP || mode == CU_TR_ADDRESS_MODE_MIRROR))
+            return raise_error(PyExc_ValueError,
+                               "address=%R needs normalized=True; otherwise a GPU clamps", name);
+        modes[axis] = (CUaddress_mode)mode;
+    }
+    return 0;
+}
+
 static PyObject *texture_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
-    /* In the order of the driver's enums. */
-    static const char *const FILTERS[] = {"point", "linear", NULL};
-    static const char *const ADDRESSES[] = {"wrap", "clamp", "mirror", "border", NULL};
     static char *names[] = {"array", "filter", "address", "normalized", "channels", "stream", NULL};
     PyObject *array, *filter_name = NULL, *address_name = NULL, *stream = NULL;
     int normalized = 0;
@@ -174,20 +197,10 @@ static PyObject *texture_new(PyTypeObject *type, PyObject *args, PyObject *kwarg
         return NULL;
     int filter =
         filter_name ? parse_choice(filter_name, "filter", FILTERS) : CU_TR_FILTER_MODE_POINT;
-    int address = filter >= 0 && address_name ? parse_choice(address_name, "address", ADDRESSES)
-                                              : CU_TR_ADDRESS_MODE_CLAMP;
-    if (filter < 0 || address < 0)
+    TextureFormat format = {.sampling.flags = normalized ? CU_TRSF_NORMALIZED_COORDINATES : 0};
+    if (filter < 0 || parse_addresses(address_name, normalized, format.sampling.addressMode) < 0)
         return NULL;
-    if (!normalized && (address == CU_TR_ADDRESS_MODE_WRAP || address == CU_TR_ADDRESS_MODE_MIRROR))
-        return PyErr_Format(PyExc_ValueError,
-                            "address=%R needs normalized=True; otherwise a GPU clamps",
-                            address_name);
-    TextureFormat format = {.sampling = {
-                                .addressMode = {(CUaddress_mode)address, (CUaddress_mode)address,
-                                                (CUaddress_mode)address},
-                                .filterMode = (CUfilter_mode)filter,
-                                .flags = normalized ? CU_TRSF_NORMALIZED_COORDINATES : 0,
-                            }};
+    format.sampling.filterMode = (CUfilter_mode)filter;
     return create(type, array, channels, stream, &format);
 }
 
@@ -335,7 +348,8 @@ static PyTypeObject TextureType = {
         "stream=None)\n--\n\n"
         "A cudaTextureObject_t over a copy of a 1-D to 3-D array. With 2 or 4 channels, they are "
         "one more, last "
-        "axis. `normalized` makes coordinates run from 0 to 1, which 'wrap' and 'mirror' need.",
+        "axis. `normalized` makes coordinates run from 0 to 1, which 'wrap' and 'mirror' need. "
+        "`address` may be a tuple, for x, y and z.",
     .tp_new = texture_new,
     .tp_methods = methods + 1,
 };
