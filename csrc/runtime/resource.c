@@ -54,7 +54,7 @@ bool resource_is_idle(const Resource *resource)
     for (int i = 0; i < resource->use_count; i++)
         if (!stream_has_done(resource->uses[i].stream, resource->uses[i].tick))
             return false;
-    return !resource->escaped;
+    return true;
 }
 
 static bool make_room_for_use(Resource *resource)

@@ -66,7 +66,7 @@ static inline void resource_release(Resource *resource)
         resource_die(resource);
 }
 
-/* Whether no work can be using it, as far as is known without asking the driver. */
+/* Whether our work on it is known to be complete, without asking the driver. */
 bool resource_is_idle(const Resource *resource);
 uint64_t resource_new_visit(void);
 void resource_add_use(Resource *resource, Stream *stream, uint64_t tick);
