@@ -19,7 +19,9 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 def replace_part(page: Path, name: str, text: str) -> None:
     """Puts `text` between `<!-- name -->` and `<!-- end -->`."""
     pattern = rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
-    updated, count = re.subn(pattern, lambda _: f"{text}\n", page.read_text(encoding="utf-8"))
+    original = page.read_text(encoding="utf-8")
+    updated = re.sub(pattern, lambda _: f"{text}\n", original, count=1)
+    count = original.count(f"<!-- {name} -->")
     if count != 1:
         raise ValueError(f"{page} must mark the part {name!r} once, not {count} times")
     page.write_text(updated, encoding="utf-8")

@@ -164,11 +164,13 @@ def measure() -> dict[str, int]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--operations", type=int, default=1_000_000)
+    parser.add_argument("--shared-gpu", action="store_true", help="ignore the GPU's free memory")
+    arguments = parser.parse_args()
     workload = Workload()
-    mix = workload.mix(parser.parse_args().operations // ROUNDS)
+    mix = workload.mix(arguments.operations // ROUNDS)
     # Caches and queues settle at slightly different sizes; a leak grows with the operations.
     allowed = {"Python blocks": 300, "malloc bytes": 256 << 10, "resident bytes": 16 << 20}
-    allowed["device bytes"] = 4 << 20
+    allowed["device bytes"] = 1 << 40 if arguments.shared_gpu and cx.driver() == "cuda" else 4 << 20
     if "asan" in os.environ.get("LD_PRELOAD", ""):  # which holds on to freed memory
         allowed["resident bytes"] = 1 << 40
 

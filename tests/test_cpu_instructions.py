@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from differential import harness
-from differential.cases import FAMILIES
+from differential.cases import FAMILIES, UNFAITHFUL
 from differential.operands import operand
 from numpy.testing import assert_array_equal
 
@@ -21,8 +21,15 @@ def test_same_bits_as_a_gpu(family):
     if cx.driver() == "cuda" and major * 10 + minor < target:
         pytest.skip(f"needs sm_{target}")
     recorded = json.loads(harness.ANSWERS.read_text())["answers"][family]
-    digests = map(harness.digest, harness.run(cases, target))
+    digests = map(harness.digest, cases, harness.run(cases, target))
     assert [case for case, got in zip(cases, digests, strict=True) if got != recorded[case]] == []
+
+
+@pytest.mark.cpu_device
+def test_forms_in_which_a_gpu_departs_from_the_isa_are_refused():
+    for case in UNFAITHFUL:
+        with pytest.raises(cx.NotSupportedError, match=case.partition(".")[0]):
+            harness.run([case])
 
 
 def values_of(bits, kind):
@@ -104,7 +111,7 @@ def test_syntax_that_compilers_seldom_emit():
         np.array([32, 11, 22])[lane % 3],
         words[:, 2] if cx.driver() == "cuda" else 2**32 - 1,  # a GPU need not reconverge
         lane + 6,
-        25,
+        26,  # ptxas does not pad the short row of `grid`
         np.float32(-1.5).view("u4"),
         2 * lane,
         42 * (lane % 2),

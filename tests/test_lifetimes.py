@@ -317,6 +317,7 @@ class TestRelease:
         done = python(
             f"import runpy; runpy.run_path({str(soak)!r}, run_name='__main__')",
             "--operations=6000",
+            "--shared-gpu",
             check=True,
         )
         assert "flat" in done.stdout

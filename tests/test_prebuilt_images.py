@@ -164,7 +164,7 @@ def test_exact_names_work_without_libzstd(nvcc, python, tmp_path):
     script = """
         import sys
         module = cx.Module.from_file(sys.argv[1])
-        assert not module.kernels and module.get_global("fixed", "i4")[1] == 8
+        assert not module.kernels and module.get_global("fixed", "i4", 2)[1] == 8
         out = np.zeros(1, "f4")
         module.get_function("plain", "float a, int n, float *out")(1.5, 4, out, block=1)
         assert out[0] == 6

@@ -51,7 +51,8 @@ def _has_ltoir(unit: Unit) -> bool:
 def _check_calls_within_lto(library: str, units: Sequence[Unit], arch: str) -> None:
     optimised = [unit for unit in units if _has_ltoir(unit)]
     if len(optimised) > 1 or any(unit.kind == "archive" for unit in optimised):
-        ptx, _ = _run(library, optimised, [arch, LTO, "-ptx"])
+        # The optimiser can take such a call for dead code, and delete the kernel's body.
+        ptx, _ = _run(library, optimised, [arch, LTO, "-ptx", "-O0"])
         if complaints := prototypes.mismatches_after_lto(ptx):
             raise compile_error("", "\n".join(complaints))
 

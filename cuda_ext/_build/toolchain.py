@@ -6,6 +6,7 @@ import functools
 import glob
 import os
 import sys
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from cuda_ext import _compiler
@@ -32,18 +33,15 @@ def _major(library: str) -> int:
     return int(version) if version.isdecimal() else 0
 
 
-def _of_major(name: str, major: int) -> str | None:
-    """cuda-pathfinder finds only the newest major version, so an older one is sought here."""
+def _of_major(name: str, major: int) -> Iterator[str]:
+    """Every installed copy. cuda-pathfinder finds only one, of the newest major version."""
     patterns = [f"{glob.escape(site)}/nvidia/*/lib" for site in sys.path if site]
     roots = (os.environ.get(each) for each in ("CONDA_PREFIX", "CUDA_PATH", "CUDA_HOME"))
     patterns += [f"{glob.escape(root)}/lib*" for root in roots if root]
     patterns += map(glob.escape, filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")))
-    patterns.append(f"/usr/local/cuda-{major}*/lib*")
+    patterns += [f"/usr/local/cuda-{major}*/lib*", "/usr/local/cuda/lib*"]
     for pattern in patterns:
-        found = glob.glob(f"{pattern}/lib{name}.so.{major}")
-        if found:
-            return os.path.abspath(max(found))
-    return None
+        yield from map(os.path.abspath, sorted(glob.glob(f"{pattern}/lib{name}.so.{major}"))[::-1])
 
 
 @functools.cache
@@ -62,7 +60,7 @@ def find_library(name: str, driver_version: int) -> str:
     driver_major = driver_version // 1000
     if _major(library) <= driver_major:
         return library
-    older = _of_major(name, driver_major)
+    older = next(_of_major(name, driver_major), None)
     if older is None:
         raise NotSupportedError(
             f"{library} is from CUDA {_major(library)}, whose code this CUDA {driver_major} "
@@ -89,7 +87,10 @@ def _include_dirs(library: str) -> tuple[str, ...]:
     if not runtime:
         return ()
     header = os.path.join(runtime, "cuda_runtime.h")
-    crt = _beside(header, "crt/host_defines.h", ".", "../../cuda_nvcc/include")
+    crt = _beside(header, "crt/mma.h", ".", "../../cuda_nvcc/include")
+    if not crt:  # the wheels that PyTorch brings leave these out
+        others = _of_major("nvrtc", _major(library))
+        crt = next(filter(None, (_beside(each, "crt/mma.h", "../include") for each in others)), None)
     cccl = _beside(header, "cub/version.cuh", "cccl", ".", "../../cuda_cccl/include")
     cccl = cccl or pathfinder.find_nvidia_header_directory("cccl")
     curand = _beside(header, "curand_kernel.h", ".", "../../curand/include")

@@ -380,21 +380,16 @@ def sm_90():
     yield from expand("cvt<r><m>.tf32.f32 d32, f32_a", r=".rn .rz", m="- .relu")
 
 
+# Scalar video instructions that an H200 answers otherwise than the ISA says, and their kin.
+_UNFAITHFUL = re.compile(
+    r"v(add|sub)\.\S*(\.sat d32\.| d32\.h1)|vadd\.u32\.u32\.u32\.sat"
+    r"|vmad\.\w+(?!\.s32\.s32)\.\w+\.\w+(\.po)?\.(sat|shr)"
+)
+UNFAITHFUL = list(filter(_UNFAITHFUL.match, [*video(), *video_selectors()]))
 FAMILIES = {
-    family.__name__: list(dict.fromkeys(family()))
+    family.__name__: [case for case in dict.fromkeys(family()) if not _UNFAITHFUL.match(case)]
     for family in (
-        *(
-            integer,
-            logic,
-            video,
-            video_selectors,
-            single,
-            double,
-            half,
-            contraction,
-            comparison,
-            conversion,
-        ),
-        *(memory, atomic, warp, matrix, sm_90),
+        integer, logic, video, video_selectors, single, double, half, contraction, comparison,
+        conversion, memory, atomic, warp, matrix, sm_90,
     )
-}
+}  # fmt: skip

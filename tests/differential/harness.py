@@ -29,5 +29,8 @@ def target_of(family):
     return 90 if family == "sm_90" else 80
 
 
-def digest(answers):
+def digest(case, answers):
+    if "mul.f64 m" in case:
+        # Which of two NaNs comes through depends on the order that ptxas gives the operands.
+        answers = np.where(np.isnan(answers.view("f8")), np.uint64(2**63 - 1), answers)
     return hashlib.sha256(answers.astype("<u8").tobytes()).hexdigest()[:16]

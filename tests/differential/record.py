@@ -21,7 +21,9 @@ def record():
     answers = {}
     for family, cases in FAMILIES.items():
         rows = harness.run(cases, harness.target_of(family))
-        answers[family] = {case: harness.digest(row) for case, row in zip(cases, rows, strict=True)}
+        answers[family] = {
+            case: harness.digest(case, row) for case, row in zip(cases, rows, strict=True)
+        }
     document = {"device": cx.current_device().name, "answers": answers}
     harness.ANSWERS.write_text(json.dumps(document, indent=0) + "\n")
 

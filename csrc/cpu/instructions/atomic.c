@@ -15,9 +15,12 @@ static uint64_t add_floats(Type type, uint64_t old, uint64_t operand, bool in_sh
         double sum = double_of_bits(old) + double_of_bits(operand);
         if (!isnan(sum))
             return bits_of_double(sum);
-        if (isnan(double_of_bits(operand)))
-            return operand | QUIET_BIT_F64;
-        return isnan(double_of_bits(old)) ? old | QUIET_BIT_F64 : DEFAULT_NAN_F64;
+        /* The adders beside global memory prefer the operand, and leave a NaN as it is. */
+        uint64_t first = in_shared ? old : operand, second = in_shared ? operand : old;
+        uint64_t chosen = isnan(double_of_bits(first)) ? first : second;
+        if (!isnan(double_of_bits(chosen)))
+            return DEFAULT_NAN_F64;
+        return in_shared ? chosen | QUIET_BIT_F64 : chosen;
     }
     /* Only the adders beside global memory flush subnormals. */
     uint32_t flags = type == TYPE_F32 && !in_shared ? FLAG_FTZ : 0;

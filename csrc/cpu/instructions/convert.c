@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+#define TF32_BITS 0xFFFFE000U
+
 static uint64_t highest_of(Type type)
 {
     return low_bits(UINT64_MAX, type_bits(type) - type_is_signed(type));
@@ -36,7 +38,7 @@ static void evaluate_from_integer(const Instruction *in, const uint64_t *inputs,
 static double source_value(const Instruction *in, uint64_t bits)
 {
     double value = decode_float(bits, in->source_type);
-    if (in->flags & FLAG_FTZ && in->source_type == TYPE_F32)
+    if (in->flags & FLAG_FTZ && in->source_type == TYPE_F32 && in->type != TYPE_F16)
         value = flush_subnormal(value, TYPE_F32);
     if (!(in->flags & FLAG_INTEGRAL))
         return value;
@@ -75,8 +77,12 @@ static uint64_t convert_nan(const Instruction *in, uint64_t bits, double value)
     uint64_t wide = bits_of_double(value) | QUIET_BIT_F64;
     if (in->source_type == TYPE_BF16 && to == TYPE_F32)
         return low_bits(bits, 16) << 16;
+    if (to == TYPE_TF32 && in->rounding != ROUND_NEAREST_AWAY)
+        return NAN_F32 & TF32_BITS;
+    if (to == TYPE_TF32) /* done in integers, so it can even become infinite */
+        return (bits & TF32_BITS) - (in->flags & FLAG_SATFINITE ? 1 << 13 : 0);
     if (to == TYPE_F64)
-        return wide;
+        return in->flags & FLAG_FTZ ? bits_of_double(float_of_bits(NAN_F32)) : wide;
     if (in->source_type != TYPE_F64)
         return encode_float(value, to, ROUND_NEAREST);
     unsigned fraction_bits = to == TYPE_F32 ? 23 : to == TYPE_F16 ? 10 : 7;

@@ -95,6 +95,8 @@ static double compute_directed(const Instruction *in, const double *values)
 static uint64_t choose_nan(const Instruction *in, const uint64_t *inputs)
 {
     static const unsigned preference[] = {1, 2, 0};
+    if (in->operation == OP_DIV && isnan(double_of_bits(inputs[0])))
+        return inputs[0] | QUIET_BIT_F64;
     for (size_t i = 0; i < COUNT_OF(preference); i++)
         if (preference[i] + 1 < in->operand_count && isnan(double_of_bits(inputs[preference[i]])))
             return inputs[preference[i]] | QUIET_BIT_F64;

@@ -134,6 +134,21 @@ static Selection take_signedness(Parser *p, unsigned bits, unsigned word)
     return whole_word(bits, word, take_type(p, ONLY(U32) | ONLY(S32)) == TYPE_S32);
 }
 
+/* ptxas emulates the scalar forms, and gets these wrong: no answer would be both the ISA's and a
+ * GPU's. */
+static bool is_unfaithful(const Instruction *in, const Video *video)
+{
+    const Selection *d = &video->d, *a = &video->a, *b = &video->b;
+    bool saturates = in->flags & FLAG_SAT;
+    if (in->operation == OP_OTHER)
+        return (saturates || video->scale) && !(a->is_signed && b->is_signed);
+    if ((in->operation != OP_ADD && in->operation != OP_SUB) || a->count > 1)
+        return false;
+    if (d->bits < 32)
+        return saturates || (d->bits == 16 && d->elements[0] == 1);
+    return saturates && in->operation == OP_ADD && !d->is_signed && !a->is_signed && !b->is_signed;
+}
+
 static void decode_video(Parser *p, Draft *draft, unsigned bits)
 {
     Instruction *in = &draft->in;
@@ -155,6 +170,8 @@ static void decode_video(Parser *p, Draft *draft, unsigned bits)
     parse_selector(p, &video.b, false);
     if (video.d.bits < 32 || video.second)
         decode_input(p, draft, TYPE_B32);
+    if (is_unfaithful(in, &video))
+        refuse(p);
     in->details = program_copy(p, &video, sizeof video);
 }
 
@@ -183,6 +200,8 @@ static void decode_multiply_add(Parser *p, Draft *draft)
     decode_negatable(p, draft, FLAG_NEGATE_PRODUCT);
     parse_selector(p, &video.b, false);
     decode_negatable(p, draft, FLAG_NEGATE_ADDEND);
+    if (is_unfaithful(&draft->in, &video))
+        refuse(p);
     draft->in.details = program_copy(p, &video, sizeof video);
 }
 

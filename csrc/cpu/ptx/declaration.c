@@ -2,7 +2,6 @@
 #include "cpu/ptx/parser.h"
 
 #define MAX_VARIABLE_BYTES (UINT64_C(1) << 40)
-enum { MAX_PADDING = 64 << 20 };
 
 Type type_named(Span name)
 {
@@ -184,18 +183,7 @@ static void parse_element(Parser *p, Initialiser *initialiser)
         memcpy(bytes, value, size);
 }
 
-static void pad_to(Parser *p, Initialiser *initialiser, uint64_t end)
-{
-    if (end <= initialiser->bytes.count)
-        return;
-    p->padding += end - initialiser->bytes.count;
-    if (p->padding > MAX_PADDING)
-        parse_error(p, "initialisers leave more than %d bytes of gaps", MAX_PADDING);
-    else
-        parser_checked(p, sequence_extend(&initialiser->bytes, 1, end - initialiser->bytes.count));
-}
-
-/* Returns the bytes that the listed items span. */
+/* Returns the bytes that the listed items span. Like ptxas, and unlike C, it pads no short row. */
 static uint64_t parse_items(Parser *p, Initialiser *initialiser, unsigned depth)
 {
     const Declaration *declaration = initialiser->declaration;
@@ -206,14 +194,14 @@ static uint64_t parse_items(Parser *p, Initialiser *initialiser, unsigned depth)
     }
     for (unsigned i = declaration->rank - 1; i > depth; i--)
         stride *= declaration->extents[i];
-    uint64_t start = initialiser->bytes.count, extent = declaration->extents[depth];
+    uint64_t extent = declaration->extents[depth];
     expect_mark(p, '{');
     if (accept_mark(p, '}'))
         return 0;
     do {
         if (count == extent && (extent || depth))
             parse_error(p, "%.*s has too many initial values", SPAN_ARGUMENTS(declaration->name));
-        pad_to(p, initialiser, start + count++ * stride);
+        count++;
         parse_items(p, initialiser, depth + 1);
     } while (accept_mark(p, ','));
     expect_mark(p, '}');

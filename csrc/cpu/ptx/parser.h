@@ -109,7 +109,6 @@ typedef struct {
     Region memory;
     Dictionary opcodes;   /* Opcode * */
     Dictionary constants; /* Slot *, by value */
-    size_t padding;       /* zeros that initialisers have left implicit */
 
     /* The source being read. */
     Cursor cursor;

@@ -75,6 +75,16 @@ static const char *lasting_format(BufferObject *self)
     return kept ? PyUnicode_AsUTF8(kept) : NULL;
 }
 
+/* Numba's dispatcher tells arrays apart by their buffers where it can. A snapshot would cost each
+ * launch a download, and pass a strided view for a packed one. Refused, it uses DLPack. */
+static bool is_numbas_probe(int flags)
+{
+    PyObject *globals = flags == PyBUF_RECORDS_RO ? PyEval_GetGlobals() : NULL;
+    PyObject *name = globals ? PyDict_GetItemString(globals, "__name__") : NULL;
+    return name && PyUnicode_Check(name) &&
+           PyUnicode_CompareWithASCIIString(name, "numba.cuda.dispatcher") == 0;
+}
+
 static int check_request(BufferObject *self, int flags)
 {
     bool shares = memory_is_host_visible(self->memory);
@@ -84,6 +94,8 @@ static int check_request(BufferObject *self, int flags)
             shares ? "it is read-only"
                    : "device memory exports a read-only snapshot, where a write would be lost; use "
                      "copy_from(), or memory='pinned'");
+    if (!shares && is_numbas_probe(flags))
+        return raise_error(PyExc_BufferError, "a snapshot is not the device's memory");
     /* np.ndarray(buffer=...) alone asks like this. It releases the view at once, and keeps the
      * pointer. */
     if ((flags & ~PyBUF_WRITABLE) == PyBUF_ANY_CONTIGUOUS) {

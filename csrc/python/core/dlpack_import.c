@@ -51,6 +51,15 @@ static int place(const DLTensor *tensor, ForeignArray *array)
     return array->device ? 0 : -1;
 }
 
+/* CuPy divides a negative stride as if it were unsigned, which an unsigned product undoes. */
+static bool stride_in_bytes(int64_t elements, int itemsize, ptrdiff_t *bytes)
+{
+    uint64_t wrapped;
+    if (!__builtin_mul_overflow(elements, itemsize, bytes))
+        return true;
+    return elements > 0 && !__builtin_mul_overflow(elements, itemsize, &wrapped);
+}
+
 /* Fills in all but the owner, `readonly` and the stream. `array->dtype` is the caller's to release.
  */
 static int read_tensor(const DLTensor *tensor, ForeignArray *array)
@@ -59,13 +68,14 @@ static int read_tensor(const DLTensor *tensor, ForeignArray *array)
     if (tensor->ndim < 0 || tensor->ndim > LAYOUT_MAX_DIMS || (tensor->ndim && !tensor->shape))
         return raise_error(PyExc_ValueError, "a DLPack tensor of %d dimensions cannot be used",
                            tensor->ndim);
-    array->address = (uintptr_t)tensor->data + tensor->byte_offset;
+    if (__builtin_add_overflow((uintptr_t)tensor->data, tensor->byte_offset, &array->address))
+        return raise_error(PyExc_ValueError, "the DLPack tensor's offset overflows");
     array->ndim = tensor->ndim;
     array->has_strides = tensor->strides != NULL;
     for (int axis = 0; axis < tensor->ndim; axis++) {
         array->dimensions.shape[axis] = tensor->shape[axis];
-        if (tensor->strides && __builtin_mul_overflow(tensor->strides[axis], tensor->dtype.bits / 8,
-                                                      &array->dimensions.strides[axis]))
+        if (tensor->strides && !stride_in_bytes(tensor->strides[axis], tensor->dtype.bits / 8,
+                                                &array->dimensions.strides[axis]))
             return raise_error(PyExc_ValueError, "the DLPack tensor's strides overflow");
     }
     array->dtype = dtype_for(tensor->dtype);
@@ -227,6 +237,18 @@ static int refuse_lazy_tensor(PyObject *tensor, bool conjugate)
     return status;
 }
 
+/* PyTorch refuses a sparse or meta tensor with a RuntimeError that holds a C++ stack trace. */
+static int refuse_undescribed(PyObject *object)
+{
+    if (!PyErr_ExceptionMatches(PyExc_RuntimeError))
+        return -1;
+    PyErr_Clear();
+    return raise_error(
+        PyExc_ValueError,
+        "the %s has no plain, dense memory; pass its to_dense() or a copy on the GPU",
+        type_name(object));
+}
+
 /* Only a PyTorch tensor is known to be writable, which a bare description does not say. */
 static int read_directly(const Exchange *exchange, PyObject *object, bool lasting,
                          ForeignArray *array)
@@ -235,12 +257,12 @@ static int read_directly(const Exchange *exchange, PyObject *object, bool lastin
         DLTensor tensor;
         array->owner = Py_NewRef(object);
         if (exchange->api->describe(object, &tensor) < 0)
-            return -1;
+            return refuse_undescribed(object);
         return is_gpu_memory(&tensor) ? read_tensor(&tensor, array) : 0;
     }
     DLManagedTensorVersioned *managed = NULL;
     if (exchange->api->to_managed(object, &managed) < 0)
-        return -1;
+        return refuse_undescribed(object);
     array->owner = PyCapsule_New(managed, DL_USED DL_VERSIONED_CAPSULE, delete_tensor);
     if (!array->owner) {
         if (managed->deleter)
