@@ -33,7 +33,7 @@ lint-python: build $(VENV)/extra-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --concise --mypy-config-file pyproject.toml \
-		--allowlist .ci/stubtest-allowlist cuda_ext
+		--allowlist .ci/stubtest-allowlist cuda_ext._core cuda_ext._compiler cuda_ext._image
 
 lint-c: build
 	clang-format --dry-run -Werror $(C_SOURCES) $(C_HEADERS)

@@ -185,7 +185,7 @@ class Isolation:
 
     @staticmethod
     def report_failure(item: pytest.Item, text: str) -> None:
-        keywords = dict.fromkeys(item.keywords, 1)
+        keywords: Any = dict.fromkeys(item.keywords, 1)
         for report in (
             pytest.TestReport(item.nodeid, item.location, keywords, "failed", text, "call"),
             pytest.TestReport(item.nodeid, item.location, keywords, "passed", None, "teardown"),

@@ -20,7 +20,7 @@ _LOOKUP = re.compile(
 )
 
 
-def _parse(line: str) -> tuple[str, dict[str, list[str]]]:
+def _parse(line: str) -> tuple[str, dict[str, Any]]:
     """The module's name, and the arguments for `compile`."""
     try:
         words = iter(shlex.split(line))

@@ -43,7 +43,7 @@ class Pointee(NamedTuple):
     dtype: np.dtype[Any] | None  # None: anything (void, an incomplete type)
     const: bool
     alignment: int
-    # Other dtypes that are accepted in whole Ts: float32 for float4 or float[3], complex64 for float2.
+    # Other dtypes that are accepted in whole Ts: float32 for float4, complex64 for float2.
     lanes: tuple[np.dtype[Any], ...]
     any_byte: bool  # char: every 1-byte dtype
 

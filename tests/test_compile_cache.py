@@ -40,7 +40,7 @@ def write(path, text):
 def test_a_hit_does_not_open_nvrtc(python):
     script = """
         import sys
-        module = cx.compile("#include <stdint.h>\\nstruct Idle { int a; }; __device__ int8_t v = 3;")
+        module = cx.compile("#include <stdint.h>\\nstruct Idle {int a;}; __device__ int8_t v = 3;")
         print(module.get_global("v").dtype, module.dtype("Idle").itemsize,
               "libnvrtc" in open("/proc/self/maps").read(), "cuda.pathfinder" in sys.modules)"""
     assert python(script, check=True).stdout.split() == ["int8", "4", "True", "True"]

@@ -54,7 +54,8 @@ MISTAKES = {
     "trap": ("if (t == 7) __trap();", 7, "trap"),
     "null_function": ("*p = pointer(n);", 0, "indirect call to 0x0"),
     "wrong_prototype": (
-        "pointer = (int (*)(int))two; __threadfence(); *p = (*(int (*volatile *)(int))&pointer)(n);",
+        "pointer = (int (*)(int))two; __threadfence(); "
+        "*p = (*(int (*volatile *)(int))&pointer)(n);",
         0,
         "prototype does not match",
     ),

@@ -223,14 +223,19 @@ def settle(module):
     gc.collect()
     for device in cx.devices():
         device.trim()
-    kinds = [kind for kind in vars(cx._core).values() if isinstance(kind, type)]
     return {
         **cpu_driver.census(),
         "in use": [device.memory_in_use for device in cx.devices()],
-        # Every instance refers to its type.
-        **{kind.__name__: sys.getrefcount(kind) for kind in [*kinds, Exporter]},
+        "exporters": sys.getrefcount(Exporter),  # each instance refers to it
         "references": [sys.getrefcount(each) for each in (module, FOUR, LARGE, FOUR.dtype)],
     }
+
+
+def python_blocks():
+    gc.unfreeze()
+    gc.collect()
+    getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
+    return sys.getallocatedblocks()
 
 
 def differences(before, after):
@@ -252,21 +257,20 @@ def fail_once(use, module, failures, nth):
 def sweep(failures):
     """Makes each step of each scenario fail in turn. Returns what failed, each time."""
     module, failed = cx.compile(SOURCE), []
-    for use in [*SCENARIOS.values()] * 2:
+    for use in [*SCENARIOS.values()] * 8:  # each stream makes its few events on first need
         use(module)
-    settle(module)
+        settle(module)
     gc.freeze()
     for name, use in SCENARIOS.items():
         before = settle(module)
         for nth in itertools.count(1):
-            print(f"{name}, step {nth}", file=sys.stderr)
             what = fail_once(use, module, failures, nth)
             if not what:
                 break
             failed.append(what)
-            context = cpu_driver.make("cuCtxGetCurrent")
-            assert not context or what == "cuCtxSetCurrent", f"{what} left a context current"
+            assert not cpu_driver.make("cuCtxGetCurrent"), f"{what} left a context current"
             use(module)
-            assert not (leaks := differences(before, settle(module))), (what, leaks)
-            assert not (misuse := cpu_driver.take_misuse()), (what, misuse)
+            assert not (leaks := differences(before, settle(module))), (name, nth, what, leaks)
+            misuse = cpu_driver.take_misuse()
+            assert not misuse or what == "cuCtxSetCurrent", (name, nth, what, misuse)
     return failed

@@ -104,10 +104,18 @@ static inline int device_enter(Device *device, CUcontext *previous)
     return check_driver(device, device_try_enter(device, previous), "entering the CUDA context");
 }
 
+/* For destructors, which can neither raise nor come back later. */
+static inline bool device_enter_to_free(Device *device, CUcontext *previous)
+{
+    CUresult code = device_try_enter(device, previous);
+    return code == CUDA_SUCCESS || device_try_enter(device, previous) == CUDA_SUCCESS;
+}
+
 static inline void device_leave(Device *device, CUcontext previous)
 {
-    if (previous != device->context)
-        cu.cuCtxSetCurrent(previous);
+    /* With no context the caller's next call fails, where with ours it would go astray. */
+    if (previous != device->context && cu.cuCtxSetCurrent(previous) != CUDA_SUCCESS)
+        cu.cuCtxSetCurrent(NULL);
 }
 
 /* Raises what the next call on the device would. */

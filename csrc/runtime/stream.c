@@ -98,7 +98,7 @@ void stream_destroy(Stream *stream)
         stream->next->previous = stream->previous;
     *(stream->previous ? &stream->previous->next : &device->streams) = stream->next;
     CUcontext previous;
-    if (!host_is_exiting() && device_try_enter(device, &previous) == CUDA_SUCCESS) {
+    if (!host_is_exiting() && device_enter_to_free(device, &previous)) {
         for (int i = 0; i < STREAM_MARKS; i++)
             if (stream->marks[i].event)
                 cu.cuEventDestroy(stream->marks[i].event);

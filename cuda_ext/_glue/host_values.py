@@ -33,7 +33,7 @@ def as_number(value: Any) -> int | float | complex | None:
         return complex(wide) if wide.dtype.kind == "c" else _real_number(wide)
     if isinstance(value, ctypes._SimpleCData):
         is_number = type(value)._type_ in "?bBhHiIlLqQfdg"  # type: ignore[attr-defined]
-        return value.value if is_number else None  # type: ignore[no-any-return]
+        return value.value if is_number else None
     cls = type(value)
     if hasattr(cls, "__len__") or hasattr(cls, "__array__") or is_on_gpu(value):
         return None

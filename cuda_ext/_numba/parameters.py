@@ -263,6 +263,7 @@ class Array(_Elements):
         if array.ndim != self.ndim:
             self._refuse(f"takes a {self.ndim}-D array, not one of shape {array.shape}")
         strides: Sequence[int] = array.strides
+        data: Any
         if isinstance(array, np.ndarray):
             # It is uploaded in C order, whatever its own layout.
             data = array.T if self.layout == "F" else array

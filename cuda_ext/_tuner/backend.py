@@ -133,7 +133,8 @@ class CudaExtFunctions(GPUBackend):  # type: ignore[misc]
             # As under Kernel Tuner's own back ends, the kernel sees Fortran order as it is.
             is_transposed = _is_column_major(argument)
             return cx.to_device(argument.T).T if is_transposed else cx.to_device(argument)
-        if isinstance(argument, getattr(sys.modules.get("torch"), "Tensor", ())):
+        torch: Any = sys.modules.get("torch")
+        if torch and torch.is_tensor(argument):
             if not argument.is_cuda:
                 raise TypeError("a tensor among the arguments is not on the GPU: pass its .numpy()")
             return _Tensor(argument, cx.asbuffer(argument))

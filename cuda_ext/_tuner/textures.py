@@ -84,7 +84,7 @@ def _make_texture(value: Any, declared: _Declared | None) -> cx.Texture:
     if "array" not in options or not set(options) <= set(_OPTIONS):
         raise ValueError(f"the keys are {', '.join(_OPTIONS)}, not {', '.join(map(str, options))}")
     array = _texels(options["array"], declared) if declared else options["array"]
-    address = options.get("address_mode") or "clamp"
+    address: Any = options.get("address_mode") or "clamp"
     if not isinstance(address, str):
         address = tuple(each or "clamp" for each in address)
     return cx.Texture(

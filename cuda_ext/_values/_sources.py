@@ -43,7 +43,8 @@ def host_array(obj: Any) -> Array | None:
         bits = obj.view(sys.modules["torch"].int16)
         return np.asarray(np.asarray(bits).view(bfloat16_dtype()))
     if any(hasattr(obj, name) for name in _ARRAY_PROTOCOLS):
-        return np.asanyarray(obj)
+        array: Array = np.asanyarray(obj)
+        return array
     if hasattr(obj, "__dlpack__"):
         return np.from_dlpack(obj)
     try:

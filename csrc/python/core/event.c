@@ -64,7 +64,7 @@ static void event_dealloc(PyObject *object)
     EventObject *self = (EventObject *)object;
     Device *device = self->stream->device;
     CUcontext previous;
-    if (self->handle && !host_is_exiting() && device_try_enter(device, &previous) == CUDA_SUCCESS) {
+    if (self->handle && !host_is_exiting() && device_enter_to_free(device, &previous)) {
         cu.cuEventDestroy(self->handle);
         device_leave(device, previous);
     }
