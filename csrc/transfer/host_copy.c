@@ -302,8 +302,19 @@ void host_scatter_part(const HostArray *target, const void *part, size_t begin, 
         uncached_copy_finish();
 }
 
+/* The usual symbol write, where planning the copy would take longer than making it. */
+static bool is_one_run(const Layout *layout, size_t swap)
+{
+    return !swap && layout->ndim == 1 && layout->shape[0] > 0 &&
+           layout->strides[0] == (ptrdiff_t)layout->itemsize;
+}
+
 void host_gather(void *packed, const Layout *source, size_t swap)
 {
+    if (is_one_run(source, swap)) {
+        memcpy(packed, (const void *)source->address, (size_t)source->shape[0] * source->itemsize);
+        return;
+    }
     HostArray array;
     host_array_init(&array, source, swap);
     host_gather_part(packed, &array, 0, array.nbytes);
@@ -311,6 +322,10 @@ void host_gather(void *packed, const Layout *source, size_t swap)
 
 void host_scatter(const Layout *target, const void *packed, size_t swap)
 {
+    if (is_one_run(target, swap)) {
+        memcpy((void *)target->address, packed, (size_t)target->shape[0] * target->itemsize);
+        return;
+    }
     HostArray array;
     host_array_init(&array, target, swap);
     host_scatter_part(&array, packed, 0, array.nbytes);
