@@ -15,6 +15,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -34,6 +35,10 @@ SANITIZER_FLAGS = [
     "-O1",
     "-g1",
 ]
+
+# A launch crosses a dozen small files, and the driver evicts their code between launches.
+WHOLE_PROGRAM = ["-flto=auto", "-fno-plt", "-O3"]
+EMBEDS_FILES = "csrc/transfer/device_copy.c"  # whose .incbin needs the compiler's include path
 
 HEADER_WHEEL = "nvidia-cuda-runtime==13.0.*"  # has cuda.h, for a machine with no toolkit
 
@@ -117,16 +122,35 @@ class BuildObjects(build_ext):
             command += ["-isystem", str(folder)]
         command += ["-isystem" if headers != Path("/usr/include") else "-I", str(headers)]
         command += SANITIZER_FLAGS if SANITIZE else ["-g" if self.for_development else "-g0"]
+        command += ext.extra_link_args
         objects = Path("build/objects", hashlib.sha256(repr(command).encode()).hexdigest()[:12])
         return {
-            objects / Path(source).with_suffix(".o"): [*command, "-c", source]
+            objects / Path(source).with_suffix(".o"): [
+                *command,
+                *["-fno-lto"] * (source == EMBEDS_FILES),
+                "-c",
+                source,
+            ]
             for source in ext.sources
         }
+
+    def can_link_with(self, flags: list[str]) -> bool:
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "probe.c")
+            source.write_text("int probe;\n")
+            command = [*self.compiler.linker_so, *flags, source, "-o", Path(folder, "probe.so")]
+            try:
+                return subprocess.run(command, capture_output=True, check=False).returncode == 0
+            except OSError:
+                return False
 
     def build_extensions(self) -> None:
         headers = cuda_headers()
         if headers is None:
             raise CompileError(f"no CUDA 12 or 13 headers: set CUDA_HOME or install {HEADER_WHEEL}")
+        if not SANITIZE and self.can_link_with(WHOLE_PROGRAM):
+            for ext in self.extensions:
+                ext.extra_link_args = WHOLE_PROGRAM if ext.name == "cuda_ext._core" else []
         plans = [self.commands_for(ext, headers) for ext in self.extensions]
         commands = {target: command for plan in plans for target, command in plan.items()}
         if self.force:

@@ -76,8 +76,8 @@ static inline bool driver_is_cpu(void)
 
 /* Opens the device's primary context on first use. */
 Device *device_get(int ordinal);
-int device_raise_trouble(Device *device);
-CUresult device_check_context(Device *device, CUresult code);
+__attribute__((cold)) int device_raise_trouble(Device *device);
+__attribute__((cold)) CUresult device_check_context(Device *device, CUresult code);
 
 /* Makes the context current until device_leave. Raises nothing; pass a failure to fail_driver. */
 static inline CUresult device_try_enter(Device *device, CUcontext *previous)

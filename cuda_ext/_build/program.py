@@ -123,6 +123,11 @@ class Program:
         given = params.signature_params(signature, spec.name, spec.params, exact, self._find_type)
         return spec._replace(params=given)
 
+    def parameter_count(self, entry: str) -> int | None:
+        """As the image declares them; None if it does not say."""
+        params = self.kernel(entry).params
+        return None if params is None else len(params)
+
     def _is_unused(self, entry: str) -> bool:
         if any(unit.recipe or unit.kind != "ptx" for unit in self._units):
             return False

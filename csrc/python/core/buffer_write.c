@@ -356,10 +356,42 @@ static int check_writable(BufferObject *target)
         PyTuple_GET_ITEM(target->variable, VARIABLE_NAME));
 }
 
+/* An array whose bytes are just what the target should hold, under every rule but ONE_VALUE. */
+static bool is_image_of(const BufferObject *target, PyObject *value)
+{
+    PyArrayObject *array = (PyArrayObject *)value;
+    if (!PyArray_CheckExact(value) || PyArray_DESCR(array) != target->dtype || target->untyped ||
+        !PyArray_IS_C_CONTIGUOUS(array) || PyArray_NDIM(array) != target->layout.ndim)
+        return false;
+    for (int axis = 0; axis < target->layout.ndim; axis++)
+        if (PyArray_DIM(array, axis) != target->layout.shape[axis])
+            return false;
+    return dtype_is_number(target->dtype);
+}
+
+static int write_image(BufferObject *target, PyArrayObject *array)
+{
+    View to;
+    if (buffer_open_view(target, &to) < 0)
+        return -1;
+    ptrdiff_t count = (ptrdiff_t)layout_count(&to.layout), step = (ptrdiff_t)to.layout.itemsize;
+    Layout host = {(uintptr_t)PyArray_DATA(array), to.layout.itemsize, 1, &count, &step};
+    Stream *stream;
+    chosen_stream(NULL, target->lease->device, &stream);
+    int status = copy_from_host(&to, &host, 0, stream);
+    stream_release(stream);
+    resource_release(to.resource);
+    return status;
+}
+
 int write_value(BufferObject *target, PyObject *value, PyObject *stream_argument, ShapeRule rule)
 {
     BufferObject *source = NULL;
-    if (check_writable(target) < 0 || as_gpu_array(value, &source) < 0)
+    if (check_writable(target) < 0)
+        return -1;
+    if (rule != ONE_VALUE && !stream_argument && is_image_of(target, value))
+        return write_image(target, (PyArrayObject *)value);
+    if (as_gpu_array(value, &source) < 0)
         return -1;
     /* Into pointer elements a GPU array goes by its address, unless it holds pointers too. */
     if (source && takes_address_of(target, source, rule == ONE_VALUE))

@@ -1,4 +1,4 @@
-/* Calls to the package's Python side (cuda_ext/_glue.py), which it hands over at import. */
+/* Calls to the package's Python side (cuda_ext/_glue), which it hands over at import. */
 #ifndef CX_PYTHON_GLUE_H
 #define CX_PYTHON_GLUE_H
 
@@ -7,7 +7,7 @@
 int glue_register(PyObject *module);
 PyObject *glue_function(const char *name);
 /* `format` builds the argument tuple, so it has parentheses. */
-PyObject *glue_call(const char *name, const char *format, ...);
+__attribute__((cold)) PyObject *glue_call(const char *name, const char *format, ...);
 /* Passes `result` on if it is of `type`; takes it over and raises if not. */
 PyObject *glue_expect(PyObject *result, PyTypeObject *type);
 

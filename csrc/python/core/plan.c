@@ -91,10 +91,17 @@ static int parse_parameter(PyObject *spec, Parameter *parameter)
 }
 
 /* The sizes of the parameters, or None if the driver is too old to tell. */
-static PyObject *driver_sizes(ModuleObject *module, const Function *function)
+static PyObject *driver_sizes(ModuleObject *module, const Function *function, const char *entry)
 {
+    /* Asking past the end is the only way to count, but compute-sanitizer reports it as an error.
+     */
+    PyObject *known = PyObject_CallMethod(module->program, "parameter_count", "s", entry);
+    if (!known)
+        return NULL;
+    size_t count = known == Py_None ? SIZE_MAX : PyLong_AsSize_t(known);
+    Py_DECREF(known);
     PyObject *sizes = PyList_New(0);
-    for (size_t index = 0, size = 0; sizes; index++) {
+    for (size_t index = 0, size = 0; sizes && index < count; index++) {
         Module *loaded = module_loaded(module);
         int answer = loaded ? function_parameter_size(loaded, function, index, &size) : -1;
         if (answer == PARAMETER_UNKNOWN)
@@ -148,7 +155,8 @@ Plan *plan_new(ModuleObject *module, PyObject *spec, PyObject *signature)
         PyArg_Parse(spec, "(ssO)", &name, &entry, &params) ? module_loaded(module) : NULL;
     if (!loaded || module_find_function(loaded, entry, name, &function) < 0)
         return NULL;
-    PyObject *checked = glue_expect(
-        glue_call("check_sizes", "(ON)", spec, driver_sizes(module, &function)), &PyTuple_Type);
+    PyObject *checked =
+        glue_expect(glue_call("check_sizes", "(ON)", spec, driver_sizes(module, &function, entry)),
+                    &PyTuple_Type);
     return checked ? from_checked_spec(checked, signature, &function) : NULL;
 }
