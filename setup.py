@@ -163,7 +163,11 @@ class BuildObjects(build_ext):
             self.link(ext, list(map(str, plan)))
         if self.for_development:  # for clang-tidy and editors
             entries = [
-                {"directory": os.getcwd(), "file": command[-1], "arguments": command}
+                {
+                    "directory": os.getcwd(),
+                    "file": command[-1],
+                    "arguments": [word for word in command if word != "-DNDEBUG"],
+                }
                 for command in commands.values()
             ]
             Path("build/compile_commands.json").write_text(json.dumps(entries, indent=1))

@@ -4,13 +4,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define UNUSED __attribute__((unused))
+
 enum { MAX_ALLOCATIONS = 256, MAX_BYTES = 1 << 20, BUFFER_BYTES = 1 << 14, KERNELS_RUN = 3 };
 
 static ExecAllocation allocations[MAX_ALLOCATIONS];
 static size_t allocation_count;
 
-static uint64_t allocate(void *context, const char *name, size_t size, size_t alignment,
-                         bool constant, bool managed)
+static uint64_t allocate(void *context UNUSED, const char *name, size_t size, size_t alignment,
+                         bool constant, bool managed UNUSED)
 {
     void *memory;
     if (allocation_count == MAX_ALLOCATIONS || size > MAX_BYTES || alignment > MAX_BYTES ||
@@ -22,11 +24,11 @@ static uint64_t allocate(void *context, const char *name, size_t size, size_t al
     return (uintptr_t)memory;
 }
 
-static void keep(void *context, uint64_t address)
+static void keep(void *context UNUSED, uint64_t address UNUSED)
 {
 }
 
-static int find(void *context, uint64_t address, ExecAllocation *found)
+static int find(void *context UNUSED, uint64_t address, ExecAllocation *found)
 {
     *found = allocations[0];
     for (size_t i = 0; i < allocation_count; i++)
@@ -35,7 +37,8 @@ static int find(void *context, uint64_t address, ExecAllocation *found)
     return 0;
 }
 
-static int print(void *context, ExecReader *reader, uint64_t format, uint64_t arguments)
+static int print(void *context UNUSED, ExecReader *reader, uint64_t format,
+                 uint64_t arguments UNUSED)
 {
     char bytes[4];
     return reader->read(reader, format, bytes, sizeof bytes);
@@ -52,32 +55,33 @@ static int refuse(ExecError *error)
     return -1;
 }
 
-static int heap_free(void *context, uint64_t address, ExecError *error)
+static int heap_free(void *context UNUSED, uint64_t address, ExecError *error)
 {
     return address % 16 ? refuse(error) : 0;
 }
 
-static int fetch(void *context, const ExecTextureFetch *request, uint32_t texel[4],
+static int fetch(void *context UNUSED, const ExecTextureFetch *request, uint32_t texel[4],
                  ExecError *error)
 {
     memset(texel, 0, 4 * sizeof *texel);
     return request->handle ? 0 : refuse(error);
 }
 
-static int touch(void *context, const ExecSurfaceAccess *access, void *data, ExecError *error)
+static int touch(void *context UNUSED, const ExecSurfaceAccess *access, void *data,
+                 ExecError *error)
 {
     memset(data, 0, access->size);
     return access->handle ? 0 : refuse(error);
 }
 
-static int measure(void *context, uint64_t handle, bool surface, uint32_t extent[3],
+static int measure(void *context UNUSED, uint64_t handle, bool surface UNUSED, uint32_t extent[3],
                    ExecError *error)
 {
     memset(extent, 0, 3 * sizeof *extent);
     return handle ? 0 : refuse(error);
 }
 
-static int give_up(void *context)
+static int give_up(void *context UNUSED)
 {
     return 1;
 }

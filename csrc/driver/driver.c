@@ -66,8 +66,8 @@ static bool initialise(void *handle, const char *library, DriverOpening *opening
 static bool is_missing_file(const char *dl_error, const char *library)
 {
     size_t length = strlen(library);
-    /* The loader names the file it could not find first: a missing dependency is a broken driver.
-     */
+    /* The loader names the file it could not find first: a missing dependency is a
+     * broken driver. */
     return strncmp(dl_error, library, length) == 0 && dl_error[length] == ':' &&
            strstr(dl_error, "cannot open shared object file");
 }

@@ -34,7 +34,7 @@ typedef struct {
     char reason[512];
 } DriverOpening;
 
-/* Opens `library`, fills `cu` and calls cuInit. `cu` is left as it was unless the driver is ready. */
+/* Opens `library`, fills `cu` and calls cuInit. `cu` changes only if the driver is ready. */
 void driver_open(const char *library, DriverOpening *opening);
 
 #endif

@@ -82,6 +82,7 @@ __attribute__((cold)) CUresult device_check_context(Device *device, CUresult cod
 /* Makes the context current until device_leave. Raises nothing; pass a failure to fail_driver. */
 static inline CUresult device_try_enter(Device *device, CUcontext *previous)
 {
+    *previous = NULL;
     if (runtime.forked || device->lost)
         return CUDA_ERROR_NOT_INITIALIZED;
     /* After a reset by another library our handles dangle, and using one would crash. */
@@ -97,6 +98,7 @@ static inline CUresult device_try_enter(Device *device, CUcontext *previous)
 
 static inline int device_enter(Device *device, CUcontext *previous)
 {
+    *previous = NULL;
     if (runtime.forked)
         return runtime_check_process();
     if (device->trouble.code)

@@ -11,8 +11,8 @@ __attribute__((format(printf, 3, 4), cold)) int fail_with_code(Failure failure, 
                                                                const char *format, ...);
 /* `device` may be NULL. `doing` is a call's name or a phrase: "<doing> failed". */
 __attribute__((cold)) int fail_driver(Device *device, CUresult code, const char *doing);
-/* For code that cannot raise. A kernel's fault is kept, and the next call on the device raises it.
- */
+/* For code that cannot raise. A kernel's fault is kept, and the next call on the device
+ * raises it. */
 void note_driver(Device *device, CUresult code);
 
 bool is_kernel_fault(CUresult code);

@@ -40,8 +40,8 @@ int foreign_capture_keep(Stream *stream, Resource *const *resources, size_t coun
         return -1;
     }
     for (size_t i = 0; i < count; i++) {
-        /* The capturing library manages its own arrays, and reuses their memory within the graph.
-         */
+        /* The capturing library manages its own arrays, and reuses their memory within
+         * the graph. */
         if (resources[i]->producer)
             continue;
         resources[i]->escaped = true;

@@ -16,8 +16,8 @@ uintptr_t layout_address_at(const Layout *layout, size_t offset)
     return address;
 }
 
-/* The inverse, leaving out broadcast axes. Views nest their axes, so the widest stride goes first.
- */
+/* The inverse, leaving out broadcast axes. Views nest their axes, so the widest stride
+ * goes first. */
 static bool offset_of_address(const Layout *layout, uintptr_t address, size_t *offset)
 {
     uintptr_t low, high;

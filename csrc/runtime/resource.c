@@ -6,8 +6,8 @@
 #include "runtime/foreign_capture.h"
 #include "runtime/holds.h"
 
-/* A stream is polled for its dead after this much, counting every resource as at least ITEM_WEIGHT.
- */
+/* A stream is polled for its dead after this much, counting every resource as at
+ * least ITEM_WEIGHT. */
 enum { POLL_WEIGHT = 32 << 20, ITEM_WEIGHT = 1 << 19, TWIN_SEARCH_LENGTH = 16 };
 
 /* Destroying one resource can release others; a list in place of recursion bounds the stack. */

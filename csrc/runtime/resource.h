@@ -84,8 +84,8 @@ void resource_created_on(Resource *resource, Stream *stream);
 /* Prepares a foreign array for use after the call that it was passed to. */
 void resource_outlive_call(Resource *resource);
 
-/* Gives memory to another library, which will use it on `consumer`; NULL if it orders its own work.
- */
+/* Gives memory to another library, which will use it on `consumer`; NULL if it orders its
+ * own work. */
 int resource_hand_over(Resource *resource, Stream *consumer);
 
 /* Destroys the device's dead resources whose work is known to be complete. */

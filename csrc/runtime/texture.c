@@ -25,8 +25,8 @@ static const ResourceType TEXTURE = {.free_handles = free_handles};
 
 static int check_size(Device *device, const TextureFormat *format)
 {
-    /* For one to three dimensions, the width's attribute; those of the height and depth follow it.
-     */
+    /* For one to three dimensions, the width's attribute; those of the height and depth
+     * follow it. */
     static const CUdevice_attribute WIDTHS[2][3] = {
         {CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_WIDTH, CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_WIDTH,
          CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_WIDTH},

@@ -167,8 +167,8 @@ int wait_for_stream(Stream *stream)
     return wait_for_event(NULL, stream, stream_tick(stream));
 }
 
-/* A wait can change any list, so each search starts again. Work queued meanwhile is not waited for.
- */
+/* A wait can change any list, so each search starts again. Work queued meanwhile is not
+ * waited for. */
 static int wait_for_uses(Resource *resource)
 {
     for (int waits = resource->use_count; waits > 0; waits--) {

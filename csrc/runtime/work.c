@@ -88,8 +88,8 @@ static bool either_is_legacy(const Stream *a, const Stream *b)
     return a->kind == STREAM_LEGACY || b->kind == STREAM_LEGACY;
 }
 
-/* Each call wraps a foreign array anew, so its earlier uses are found among the dead, by address.
- */
+/* Each call wraps a foreign array anew, so its earlier uses are found among the dead,
+ * by address. */
 static int follow_earlier_wrappers(Stream *stream, const Resource *resource)
 {
     for (Stream *other = resource->device->streams; other; other = other->next) {

@@ -1,5 +1,5 @@
-/* Moves a host array through a ring of pinned chunks, with threads at one end and DMA at the other.
- */
+/* Moves a host array through a ring of pinned chunks, with threads at one end and DMA at
+ * the other. */
 #ifndef CX_TRANSFER_PIPELINE_H
 #define CX_TRANSFER_PIPELINE_H
 

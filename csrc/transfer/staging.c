@@ -8,8 +8,8 @@
 #include "transfer/patience.h"
 #include "transfer/pipeline.h"
 
-/* The driver has room for an upload below this size, and takes it without waiting for the stream.
- */
+/* The driver has room for an upload below this size, and takes it without waiting for
+ * the stream. */
 static const size_t DRIVER_BUFFER_BYTES = 2 << 20;
 /* Too little to be worth the milliseconds that pinning a chunk takes. */
 static const size_t TINY_BYTES = 64 << 10;

@@ -19,8 +19,8 @@ typedef struct {
 int transfer_check(Transfer *transfer, CUresult code, const char *call);
 /* Asks `interrupted`, if it is time to. */
 int transfer_heed_interrupt(Transfer *transfer, int64_t now);
-/* Queues a copy of the packed bytes [offset, offset + nbytes), which lie at `memory` on the host.
- */
+/* Queues a copy of the packed bytes [offset, offset + nbytes), which lie at `memory` on
+ * the host. */
 int transfer_queue(Transfer *transfer, void *memory, size_t offset, size_t nbytes);
 /* 1 if `event`, or for NULL the stream, has completed; else 0. */
 int transfer_poll(Transfer *transfer, CUevent event);

@@ -47,8 +47,8 @@ static inline Handler *best_handler(HandlerPair pair)
             FOUR_BITS(24), FOUR_BITS(28)                                                           \
     }
 
-/* Left to itself the compiler copies in 16-byte pieces, which stalls the wider loads that follow.
- */
+/* Left to itself the compiler copies in 16-byte pieces, which stalls the wider loads
+ * that follow. */
 ALWAYS_INLINE void copy_plane(void *target, const void *source, size_t size)
 {
     typedef uint32_t Piece __attribute__((vector_size(32), aligned(4), may_alias));

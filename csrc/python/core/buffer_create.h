@@ -21,6 +21,6 @@ BufferObject *buffer_allocate(const Placement *placement, PyArray_Descr *dtype,
                               const ptrdiff_t *shape, int ndim);
 /* `dtype` may be NULL. */
 BufferObject *buffer_from_value(const Placement *placement, PyObject *value, PyObject *dtype);
-PyObject *buffer_copy(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames);
+PyObject *buffer_copy(PyObject *object, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames);
 
 #endif

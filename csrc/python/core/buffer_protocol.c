@@ -54,8 +54,8 @@ static bool asks_for(int flags, int request)
     return (flags & request) == request;
 }
 
-/* The formats are kept for good, since the view's owner is a NumPy array and knows nothing of them.
- */
+/* The formats are kept for good, since the view's owner is a NumPy array and knows nothing
+ * of them. */
 static const char *lasting_format(BufferObject *self)
 {
     static PyObject *formats;
@@ -136,8 +136,8 @@ int buffer_get_buffer(PyObject *object, Py_buffer *view, int flags)
     return status;
 }
 
-/* Never called, as views belong to an array. That it exists tells np.frombuffer to keep its view.
- */
+/* Never called, as views belong to an array. That it exists tells np.frombuffer to keep
+ * its view. */
 void buffer_release_buffer(PyObject *Py_UNUSED(self), Py_buffer *Py_UNUSED(view))
 {
 }

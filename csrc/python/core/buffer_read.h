@@ -11,12 +11,12 @@ int read_packed(BufferObject *source, void *packed, PyObject *stream_argument);
 
 PyObject *buffer_to_numpy(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
                           PyObject *kwnames);
-PyObject *buffer_copy_to(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+PyObject *buffer_copy_to(PyObject *object, PyObject *const *args, Py_ssize_t nargs,
                          PyObject *kwnames);
 PyObject *buffer_get_item(PyObject *self, PyObject *key);
 PyObject *buffer_get_row(PyObject *self, Py_ssize_t index);
-PyObject *buffer_item(PyObject *self, PyObject *args);
-PyObject *buffer_bytes(PyObject *self, PyObject *unused);
+PyObject *buffer_item(PyObject *object, PyObject *args);
+PyObject *buffer_bytes(PyObject *object, PyObject *unused);
 PyObject *buffer_int(PyObject *self);
 PyObject *buffer_float(PyObject *self);
 PyObject *buffer_complex(PyObject *self, PyObject *unused);

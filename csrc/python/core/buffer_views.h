@@ -7,8 +7,8 @@
 /* `*is_element` says whether NumPy would give a scalar for the key. */
 BufferObject *buffer_select(BufferObject *self, PyObject *key, bool *is_element);
 
-PyObject *buffer_transposed(PyObject *self, void *closure);
-PyObject *buffer_reshape(PyObject *self, PyObject *args);
-PyObject *buffer_view(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames);
+PyObject *buffer_transposed(PyObject *object, void *closure);
+PyObject *buffer_reshape(PyObject *object, PyObject *args);
+PyObject *buffer_view(PyObject *object, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames);
 
 #endif

@@ -236,8 +236,8 @@ static int write_converted(BufferObject *target, PyObject *value, Stream *stream
 
 enum { MOST_NARROWED = 2048 };
 
-/* NumPy's default dtypes into CUDA's usual ones, for small arrays. False if a value does not fit.
- */
+/* NumPy's default dtypes into CUDA's usual ones, for small arrays. False if a value does
+ * not fit. */
 static bool narrow(PyArrayObject *array, const PyArray_Descr *dtype, void *narrowed)
 {
     npy_intp count = PyArray_SIZE(array);

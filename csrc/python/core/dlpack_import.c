@@ -60,8 +60,8 @@ static bool stride_in_bytes(int64_t elements, int itemsize, ptrdiff_t *bytes)
     return elements > 0 && !__builtin_mul_overflow(elements, itemsize, &wrapped);
 }
 
-/* Fills in all but the owner, `readonly` and the stream. `array->dtype` is the caller's to release.
- */
+/* Fills in all but the owner, `readonly` and the stream. `array->dtype` is the caller's
+ * to release. */
 static int read_tensor(const DLTensor *tensor, ForeignArray *array)
 {
     array->dtype = NULL;

@@ -4,8 +4,9 @@
 
 #include "python/core/buffer.h"
 
-PyObject *buffer_dlpack(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames);
+PyObject *buffer_dlpack(PyObject *object, PyObject *const *args, Py_ssize_t nargs,
+                        PyObject *kwnames);
 PyObject *buffer_dlpack_device(PyObject *self, PyObject *unused);
-PyObject *buffer_cuda_array_interface(PyObject *self, void *closure);
+PyObject *buffer_cuda_array_interface(PyObject *object, void *closure);
 
 #endif

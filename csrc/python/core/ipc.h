@@ -6,6 +6,6 @@
 
 int ipc_register(PyObject *module);
 PyObject *buffer_share(PyObject *self, PyObject *unused);
-PyObject *buffer_ipc_handle(PyObject *self, PyObject *unused);
+PyObject *buffer_ipc_handle(PyObject *object, PyObject *unused);
 
 #endif

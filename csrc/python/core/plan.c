@@ -93,8 +93,8 @@ static int parse_parameter(PyObject *spec, Parameter *parameter)
 /* The sizes of the parameters, or None if the driver is too old to tell. */
 static PyObject *driver_sizes(ModuleObject *module, const Function *function, const char *entry)
 {
-    /* Asking past the end is the only way to count, but compute-sanitizer reports it as an error.
-     */
+    /* Asking past the end is the only way to count, but compute-sanitizer reports it as
+     * an error. */
     PyObject *known = PyObject_CallMethod(module->program, "parameter_count", "s", entry);
     if (!known)
         return NULL;

@@ -1,4 +1,4 @@
-// NVRTC has no C library headers. The files here give what device code uses of them on 64-bit Linux.
+// NVRTC has no C library headers. The files here give what device code uses of them on Linux.
 #pragma once
 
 // The 64-bit types are `long long`, as CUDA's own headers declare them under NVRTC.
