@@ -227,7 +227,7 @@ int stream_follow(Stream *stream, Stream *leader, uint64_t tick)
     uint64_t *followed = followed_tick(stream, leader);
     if (stream == leader || stream_has_done(leader, tick) || (followed && *followed >= tick))
         return 0;
-    Mark mark;
+    Mark mark = {0};
     CUcontext previous;
     if (check_driver(leader->device, stream_cover(leader, tick, &mark), "ordering two streams") <
             0 ||
