@@ -41,7 +41,7 @@ __global__ void run(float *x) {
     if (threadIdx.x == 0) x[0] = sum;
 }
 """
-CASES = [("small", SMALL, 40), ("structs behind pointers", STRUCTS, 40), ("CUB", CUB, 5)]
+CASES = [("small", SMALL, 15), ("structs behind pointers", STRUCTS, 15), ("CUB", CUB, 3)]
 
 
 def plain_nvrtc(target: Target) -> Callable[[str], bytes]:

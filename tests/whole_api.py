@@ -35,7 +35,7 @@ CALLER = HEADER + (
     ".visible .entry k(.param .u32 n) { call nothing; ret; }"
 )
 FOUR = np.arange(4, dtype="i4")
-LARGE = np.arange(1 << 18, dtype="i4").reshape(512, 512)
+LARGE = np.arange(1 << 19, dtype="i4").reshape(512, 1024)
 SCENARIOS = {}
 
 
@@ -104,6 +104,8 @@ def large_copies(module):
     buffer, out = cx.to_device(LARGE.T), np.empty_like(LARGE)
     buffer.copy_to(out.T)
     check(out, LARGE)
+    for rows in (4, 32):
+        check(cx.to_device(LARGE[:rows]), LARGE[:rows])
 
 
 @scenario

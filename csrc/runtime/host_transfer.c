@@ -10,6 +10,10 @@
 
 /* Up to here the driver puts pageable bytes into the stream itself, and does not wait. */
 enum { SMALL_COPY_BYTES = 64 << 10, UPLOAD_BYTES_PER_TICK = 2048 };
+/* From here on, asking the driver whether memory is pinned costs less than copying it. */
+enum { WORTH_ASKING_BYTES = 8 << 10 };
+/* Up to here one DMA and one copy beat both the driver's own path and waking threads. */
+enum { READ_SLOT_BYTES = 1 << 20 };
 enum { LOCKED_HOST_COPY_BYTES = 1 << 20 };
 
 typedef struct {
@@ -58,14 +62,28 @@ static int begin_transfer(Work *work, const View *view, Stream *stream)
                           : 0;
 }
 
+/* 1 if it is ordinary memory, 0 if pinned or managed, -1 on error. */
+static int is_pageable(Device *device, const Layout *host)
+{
+    Whereabouts whereabouts;
+    return storage_locate(device, host->address, &whereabouts) < 0 ? -1 : !whereabouts.device;
+}
+
 static int upload_small(Work *work, uintptr_t address, const Layout *host, size_t swap,
                         size_t nbytes)
 {
     /* The source may be pinned, which the driver would read later. The host's lock guards this. */
     static _Alignas(64) unsigned char pageable[SMALL_COPY_BYTES];
-    host_gather(pageable, host, swap);
+    int as_it_is = nbytes >= WORTH_ASKING_BYTES && !swap && layout_is_contiguous(host)
+                       ? is_pageable(work->device, host)
+                       : 0;
+    if (as_it_is < 0)
+        return -1;
+    if (!as_it_is)
+        host_gather(pageable, host, swap);
     work->stream->queued += nbytes / UPLOAD_BYTES_PER_TICK;
-    return DRIVER(work->device, cuMemcpyHtoDAsync, address, pageable, nbytes, work->stream->handle);
+    return DRIVER(work->device, cuMemcpyHtoDAsync, address,
+                  as_it_is ? (const void *)host->address : pageable, nbytes, work->stream->handle);
 }
 
 static int upload_contiguous(const View *target, const Layout *host, size_t swap, Stream *stream)
@@ -152,7 +170,7 @@ static Resource *take_read_slot(Device *device)
 {
     if (device->read_slot_count)
         return device->read_slots[--device->read_slot_count];
-    Resource *slot = storage_allocate(device, device->legacy, MEMORY_PINNED, SMALL_COPY_BYTES);
+    Resource *slot = storage_allocate(device, device->legacy, MEMORY_PINNED, READ_SLOT_BYTES);
     if (slot)
         storage_uncount(slot);
     return slot;
@@ -209,8 +227,11 @@ int copy_to_host(const Layout *host, size_t swap, const View *source, Stream *st
     if (memory_is_host_visible(source->memory))
         return copy_within_host(host, &source->layout, swap, resource);
     if (layout_is_contiguous(&source->layout)) {
-        if (nbytes > SMALL_COPY_BYTES)
-            return download_large(host, swap, source, stream);
+        int through_slot = nbytes <= SMALL_COPY_BYTES  ? 1
+                           : nbytes <= READ_SLOT_BYTES ? is_pageable(resource->device, host)
+                                                       : 0;
+        if (through_slot <= 0)
+            return through_slot < 0 ? -1 : download_large(host, swap, source, stream);
         if (resource->escaped && wait_for_resource(resource) < 0)
             return -1;
         return download_small(host, swap, source, stream, nbytes);
