@@ -292,3 +292,35 @@ def test_debug_mode_raises_at_the_launch(module, python):
         except cx.KernelFault as error:
             print("crash" in str(error))"""
     assert python(script, env={"CUDA_EXT_DEBUG": "1"}, check=True).stdout == "True\n"
+
+
+def test_a_launch_in_a_loop_keeps_every_check():
+    """Repeated launches take a shorter way."""
+    module = cx.compile(
+        """const __constant__ float fixed[4] = {1, 2, 3, 4};
+        __global__ void add(float *x, float a, short n) { x[threadIdx.x] += a * n * fixed[0]; }"""
+    )
+    add, x, closed = module.get_function("add"), cx.zeros(8, "f4"), cx.zeros(8, "f4")
+    add(closed, 1.0, 1, block=4)
+    closed.close()
+    mistakes = [
+        (ValueError, (closed, 1.0, 1), {}),
+        (ValueError, (x[::2], 1.0, 1), {}),
+        (ValueError, (x.view("u1")[1:17].view("f4"), 1.0, 1), {}),
+        (ValueError, (module.get_global("fixed"), 1.0, 1), {}),
+        (TypeError, (x.view("i4"), 1.0, 1), {}),
+        (TypeError, (x, 1.0, 1.0), {}),
+        (OverflowError, (x, 1e39, 1), {}),
+        (OverflowError, (x, 1.0, 2**15), {}),
+        (OverflowError, (x, 1.0, np.int32(2**15)), {}),
+        (cx.LaunchError, (x, 1.0, 1), {"block": 2048}),
+        (cx.LaunchError, (x, 1.0, 1), {"grid": (1, 2**16)}),
+        (cx.LaunchError, (x, 1.0, 1), {"shared": 2**20}),
+    ]
+    for error, arguments, sizes in mistakes:
+        add(x, 0.5, 2, block=4)
+        add(x, np.float32(0.5), 2, block=4)
+        add(x, 1.0, 1, grid=0, block=4)
+        with pytest.raises(error):
+            add(*arguments, **{"block": 4, **sizes})
+    assert x.to_numpy().tolist() == [2 * len(mistakes)] * 4 + [0] * 4

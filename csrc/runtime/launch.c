@@ -191,6 +191,28 @@ static int fail_launch(Device *device, const Function *function, const LaunchSha
                           driver_explanation(code));
 }
 
+int launch_routine(Stream *stream, Resource *const *resources, size_t count, Function *function,
+                   const LaunchShape *shape, void **parameters)
+{
+    const Module *module = (Module *)resources[0];
+    Device *device = stream->device;
+    if (module->prints || runtime.waits_after_launch || shape->cooperative || shape->cluster[0] ||
+        shape->shared > function->max_dynamic_shared || launch_is_empty(shape) ||
+        exceeds(shape->grid, device->limits.max_grid) || !work_is_routine(stream, resources, count))
+        return 0;
+    CUcontext previous;
+    if (check_block(device, function, shape->block) < 0 || device_enter(device, &previous) < 0)
+        return -1;
+    CUresult code = stream_launch(stream, function->handle, shape, parameters);
+    if (code == CUDA_SUCCESS) {
+        suspects_add(&stream->suspects, function->id, function->name);
+        work_note_routine(stream, resources, count);
+    }
+    int status = code == CUDA_SUCCESS ? 1 : fail_launch(device, function, shape, code);
+    device_leave(device, previous);
+    return status;
+}
+
 int launch_queue(Work *work, Stream *stream, Module *module, const Function *function,
                  const LaunchShape *shape, void **parameters)
 {

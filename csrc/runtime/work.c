@@ -210,6 +210,37 @@ int work_end(Work *work, int status)
     return status;
 }
 
+bool work_is_routine(const Stream *stream, Resource *const *resources, size_t count)
+{
+    if (stream->shared || stream->queued - stream->checkpoint >= CHECK_TICKS ||
+        stream->retired_weight > MAX_RETIRED_BYTES || graph_being_recorded())
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        const Resource *resource = resources[i];
+        if (resource->use_count != 1 || resource->uses[0].stream != stream ||
+            resource->device != stream->device || resource->holds || resource->producer ||
+            (resource->escaped && stream->kind != STREAM_LEGACY))
+            return false;
+    }
+    return true;
+}
+
+void work_note_routine(Stream *stream, Resource *const *resources, size_t count)
+{
+    uint64_t tick = ++stream->queued;
+    for (size_t i = 0; i < count; i++)
+        resources[i]->uses[0].tick = tick;
+}
+
+CUresult stream_launch(Stream *stream, CUfunction function, const LaunchShape *shape,
+                       void **parameters)
+{
+    return cu.cuLaunchKernel(function, (unsigned)shape->grid[0], (unsigned)shape->grid[1],
+                             (unsigned)shape->grid[2], (unsigned)shape->block[0],
+                             (unsigned)shape->block[1], (unsigned)shape->block[2],
+                             (unsigned)shape->shared, stream->handle, parameters, NULL);
+}
+
 static CUresult launch_with_attributes(Work *work, CUfunction function, const LaunchShape *shape,
                                        void **parameters)
 {
@@ -246,10 +277,7 @@ CUresult work_launch(Work *work, CUfunction function, const LaunchShape *shape, 
 {
     if (work->graph || shape->cooperative || shape->cluster[0])
         return launch_with_attributes(work, function, shape, parameters);
-    return cu.cuLaunchKernel(function, (unsigned)shape->grid[0], (unsigned)shape->grid[1],
-                             (unsigned)shape->grid[2], (unsigned)shape->block[0],
-                             (unsigned)shape->block[1], (unsigned)shape->block[2],
-                             (unsigned)shape->shared, work->stream->handle, parameters, NULL);
+    return stream_launch(work->stream, function, shape, parameters);
 }
 
 CUresult work_copy(Work *work, uintptr_t target, uintptr_t source, size_t nbytes)

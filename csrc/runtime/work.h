@@ -62,6 +62,12 @@ int work_begin(Work *work, Device *device, Stream *stream);
 /* Returns `status`, or -1 if it raised. */
 int work_end(Work *work, int status);
 
+/* The steady state of a loop: work_begin would have nothing to do but enter the context, as all the
+ * resources were last used on this stream, and only there. Such work may go without a Work, if no
+ * host code runs before work_note_routine. */
+bool work_is_routine(const Stream *stream, Resource *const *resources, size_t count);
+void work_note_routine(Stream *stream, Resource *const *resources, size_t count);
+
 typedef struct {
     uint64_t grid[3], block[3], cluster[3]; /* cluster[0] is 0 for none */
     uint64_t shared;
@@ -69,6 +75,8 @@ typedef struct {
 } LaunchShape;
 
 /* These raise nothing. */
+CUresult stream_launch(Stream *stream, CUfunction function, const LaunchShape *shape,
+                       void **parameters);
 CUresult work_launch(Work *work, CUfunction function, const LaunchShape *shape, void **parameters);
 CUresult work_copy(Work *work, uintptr_t target, uintptr_t source, size_t nbytes);
 CUresult work_copy_3d(Work *work, const CUDA_MEMCPY3D *copy);

@@ -4,6 +4,7 @@
 #include "python/core/errors.h"
 #include "python/core/glue.h"
 #include "python/core/keywords.h"
+#include "python/core/scope.h"
 #include "python/core/stream.h"
 
 enum { STACK_BLOCK_BYTES = 1024, STACK_SLOTS = 64 };
@@ -106,6 +107,44 @@ static int pack_and_launch(ModuleObject *module, Packing *packing, const LaunchS
     return status;
 }
 
+__attribute__((noinline)) static int launch_in_full(ModuleObject *module, Plan *plan,
+                                                    const LaunchShape *shape,
+                                                    PyObject *stream_argument,
+                                                    PyObject *const *values)
+{
+    size_t count = (size_t)Py_SIZE(plan);
+    _Alignas(16) unsigned char block[STACK_BLOCK_BYTES];
+    void *slots[STACK_SLOTS];
+    Work work;
+    Packing packing = {plan, module->lease->device, &work, NULL, block, slots};
+    if (plan->block_bytes <= sizeof block && count <= STACK_SLOTS)
+        return pack_and_launch(module, &packing, shape, stream_argument, values);
+    packing.block = allocate(plan->block_bytes + count * sizeof(void *));
+    if (!packing.block)
+        return -1;
+    packing.slots = (void **)(packing.block + plan->block_bytes);
+    int status = pack_and_launch(module, &packing, shape, stream_argument, values);
+    free(packing.block);
+    return status;
+}
+
+/* 0 if it is not the usual launch in a loop. */
+static int launch_quickly(ModuleObject *module, Plan *plan, const LaunchShape *shape,
+                          PyObject *stream_argument, PyObject *const *values)
+{
+    Device *device = module->lease->device;
+    Stream *stream =
+        is_given(stream_argument) ? stream_if_ours(stream_argument) : scope_stream(device);
+    if (!stream && !is_given(stream_argument))
+        stream = device->legacy;
+    PlainArguments packed;
+    if (!stream || !pack_plain_arguments(&packed, plan, device, values))
+        return 0;
+    packed.resources[0] = module->lease->resource;
+    return launch_routine(stream, packed.resources, packed.resource_count, &plan->function, shape,
+                          packed.slots);
+}
+
 int launch_kernel(ModuleObject *module, Plan *plan, const LaunchShape *shape,
                   PyObject *stream_argument, PyObject *const *values, Py_ssize_t count)
 {
@@ -115,17 +154,7 @@ int launch_kernel(ModuleObject *module, Plan *plan, const LaunchShape *shape,
         return raise_about(glue_call("kernel_text", "(O)", plan->spec), PyExc_TypeError,
                            "it takes %zd argument%s, and got %zd", Py_SIZE(plan),
                            Py_SIZE(plan) == 1 ? "" : "s", count);
-    _Alignas(16) unsigned char block[STACK_BLOCK_BYTES];
-    void *slots[STACK_SLOTS];
-    Work work;
-    Packing packing = {plan, module->lease->device, &work, NULL, block, slots};
-    if (plan->block_bytes <= sizeof block && count <= STACK_SLOTS)
-        return pack_and_launch(module, &packing, shape, stream_argument, values);
-    packing.block = allocate(plan->block_bytes + (size_t)count * sizeof(void *));
-    if (!packing.block)
-        return -1;
-    packing.slots = (void **)(packing.block + plan->block_bytes);
-    int status = pack_and_launch(module, &packing, shape, stream_argument, values);
-    free(packing.block);
-    return status;
+    int queued = launch_quickly(module, plan, shape, stream_argument, values);
+    return queued ? (queued < 0 ? -1 : 0)
+                  : launch_in_full(module, plan, shape, stream_argument, values);
 }

@@ -198,6 +198,26 @@ ScalarOutcome scalar_pack(PyObject *value, ScalarKind kind, size_t size, void *p
     return outcome;
 }
 
+bool scalar_pack_plain(PyObject *value, ScalarKind kind, size_t size, uint64_t *word)
+{
+    if (kind < SCALAR_FLOAT) {
+        if (PyLong_CheckExact(value))
+            return pack_long(value, kind, size, word) == SCALAR_PACKED;
+        if (!Py_IS_TYPE(value, &PyIntArrType_Type) || kind != SCALAR_SIGNED || size != 4)
+            return false;
+        memcpy(word, &PyArrayScalar_VAL(value, Int), 4);
+        return true;
+    }
+    if (kind != SCALAR_FLOAT || size < 4)
+        return false;
+    if (PyFloat_CheckExact(value))
+        return pack_double(PyFloat_AS_DOUBLE(value), kind, size, word) == SCALAR_PACKED;
+    if (!Py_IS_TYPE(value, &PyFloatArrType_Type) || size != 4)
+        return false;
+    memcpy(word, &PyArrayScalar_VAL(value, Float), 4);
+    return true;
+}
+
 bool pack_plain_number(PyObject *value, PyArray_Descr *dtype, void *packed)
 {
     ScalarKind kind;

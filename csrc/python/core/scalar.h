@@ -32,4 +32,7 @@ bool pack_plain_number(PyObject *value, PyArray_Descr *dtype, void *packed);
 /* "-128 to 127", for messages. */
 PyObject *scalar_range(ScalarKind kind, size_t size);
 
+/* scalar_pack for the usual values, with no Python code and no error. False for the rest. */
+bool scalar_pack_plain(PyObject *value, ScalarKind kind, size_t size, uint64_t *word);
+
 #endif

@@ -33,6 +33,11 @@ static Stream *foreign_stream(PyObject *argument, Device *device)
                               lasting ? STREAM_LASTING : STREAM_BORROWED);
 }
 
+Stream *stream_if_ours(PyObject *object)
+{
+    return Py_IS_TYPE(object, &StreamType) ? stream_of(object) : NULL;
+}
+
 int chosen_stream(PyObject *argument, Device *device, Stream **stream)
 {
     if (!is_given(argument)) {

@@ -12,4 +12,7 @@ int stream_register(PyObject *module);
  * by `with stream:`. `*stream` is a new reference, or NULL if there is no choice. */
 int chosen_stream(PyObject *argument, Device *device, Stream **stream);
 
+/* Borrowed; NULL for anything but a cx.Stream. */
+Stream *stream_if_ours(PyObject *object);
+
 #endif
