@@ -1,6 +1,7 @@
 """Markers and fixtures for the whole suite. It runs on the device that CUDA_EXT_DRIVER picks."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -36,6 +37,13 @@ def pytest_configure(config):
     cache = tempfile.TemporaryDirectory(prefix="cuda_ext-tests-")
     config.add_cleanup(cache.cleanup)
     os.environ["CUDA_EXT_CACHE_DIR"] = cache.name
+    if "LD_PRELOAD" in os.environ and (program := shutil.which("nvcc")):
+        # A sanitizer's runtime is for the interpreter alone, and crashes nvcc.
+        wrapper = Path(cache.name, "bin", "nvcc")
+        wrapper.parent.mkdir()
+        wrapper.write_text(f'#!/bin/sh\nunset LD_PRELOAD\nexec {shlex.quote(program)} "$@"\n')
+        wrapper.chmod(0o700)
+        os.environ["PATH"] = f"{wrapper.parent}{os.pathsep}{os.environ['PATH']}"
     # New interpreters import the same copy of the package, wherever they start.
     paths = [str(Path(cx.__file__).parents[1]), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
@@ -86,8 +94,6 @@ def nvcc(tmp_path_factory):
     if program is None:
         pytest.skip("needs nvcc")
     built = {}
-    # A sanitizer's runtime is for the interpreter alone.
-    env = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
 
     def build(source, name, *flags, arch=None):
         if not any(str(flag).startswith(("-arch", "-gencode")) for flag in flags):
@@ -97,7 +103,7 @@ def nvcc(tmp_path_factory):
         if key not in built:
             folder = tmp_path_factory.mktemp("nvcc")
             (folder / "in.cu").write_text(source, encoding="utf-8")
-            subprocess.run([program, *flags, "in.cu", "-o", name], check=True, cwd=folder, env=env)
+            subprocess.run([program, *flags, "in.cu", "-o", name], check=True, cwd=folder)
             built[key] = folder / name
         return built[key]
 
