@@ -1,6 +1,17 @@
 """Run CUDA kernels from Python, with every argument checked against its C++ type."""
 
+import importlib.util as _util
 import typing as _typing
+
+if _util.find_spec("cuda_ext._core") is None:
+    # Python was started in an unbuilt checkout, which hides the installed package.
+    import pkgutil as _pkgutil
+
+    __path__ = _pkgutil.extend_path(__path__, __name__)[1:]
+    if _util.find_spec("cuda_ext._core") is None:
+        raise ImportError(
+            "cuda_ext is not built for this Python: run `pip install .` in its folder"
+        )
 
 from cuda_ext import _core, _glue
 from cuda_ext._core import (

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -12,9 +13,10 @@ from cuda_ext import _core, _sharing
 from cuda_ext._core import Buffer, Kernel, Module, Symbol
 from cuda_ext._programs import current_target
 from cuda_ext._specs import HANDLE_KEY
-from cuda_ext._values._dtypes import Array, DType, is_bfloat16
+from cuda_ext._values._dtypes import Array, DType, bfloat16_dtype, is_bfloat16
 
 FORMAT = 1
+_USER_DEFINED = 2  # of dtype.isbuiltin
 
 
 def _check_format(version: object) -> None:
@@ -54,9 +56,43 @@ def load_shared(version: int, *ticket: Any) -> _sharing.SharedBuffer:
     return _sharing.from_ticket(_sharing.Ticket(*ticket))
 
 
-def portable_dtype(dtype: DType) -> DType | str:
-    """bfloat16 goes by name, since only one side may have ml_dtypes."""
-    return "bfloat16" if is_bfloat16(dtype) else dtype
+def load_dtype(version: int, description: Any, metadata: dict[str, Any]) -> DType:
+    _check_format(version)
+    dtype = bfloat16_dtype() if description == "bfloat16" else np.dtype(description)
+    return np.dtype(dtype, metadata=metadata) if metadata else dtype
+
+
+@dataclass(frozen=True)
+class _PortableDtype:
+    """NumPy 1 cannot read NumPy 2's pickle of an aligned struct, and ml_dtypes may be missing."""
+
+    dtype: DType  # so that np.dtype() takes this as it is, which copy.copy() needs
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        dtype, description = self.dtype, portable(self.dtype.subdtype) or self.dtype.str
+        if is_bfloat16(dtype):
+            description = "bfloat16"
+        elif dtype.fields is not None:
+            fields = [dtype.fields[name] for name in dtype.names or ()]
+            description = {
+                "names": dtype.names,
+                "formats": [portable(field[0]) for field in fields],
+                "offsets": [field[1] for field in fields],
+                "titles": [field[2] if len(field) > 2 else None for field in fields],
+                "itemsize": dtype.itemsize,
+                "aligned": dtype.isalignedstruct,
+            }
+        elif dtype.isbuiltin == _USER_DEFINED:
+            description = dtype.type
+        metadata = {key: portable(value) for key, value in (dtype.metadata or {}).items()}
+        return load_dtype, (FORMAT, description, metadata)
+
+
+def portable(value: Any) -> Any:
+    """`value`, with its dtypes in a form that any version of NumPy reads."""
+    if isinstance(value, np.dtype):
+        return _PortableDtype(value)
+    return tuple(map(portable, value)) if isinstance(value, tuple) else value
 
 
 class _Bytes(np.ndarray):
@@ -82,13 +118,13 @@ def _reduce_buffer(buffer: Buffer) -> tuple[Any, ...]:
             f"{buffer!r} holds pointers or textures, which mean nothing elsewhere; send what they "
             "refer to, and fill them in there"
         )
-    dtype = portable_dtype(buffer.dtype)
+    dtype = portable(buffer.dtype)
     return load_buffer, (FORMAT, data.view(_Bytes), dtype, buffer.shape, buffer.memory)
 
 
 def _reduce_symbol(symbol: Symbol) -> tuple[Any, ...]:
     declared = symbol.module._program.variable(symbol.name).dtype is not None
-    given = (portable_dtype(symbol.dtype), symbol.shape)
+    given = (portable(symbol.dtype), symbol.shape)
     return load_symbol, (
         FORMAT,
         symbol.module,

@@ -47,9 +47,9 @@ class SharedBuffer:
         return _core._open_shared(ticket.handle, ticket.dtype, ticket.shape, ticket.strides)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from cuda_ext._pickling import FORMAT, load_shared
+        from cuda_ext._pickling import FORMAT, load_shared, portable
 
-        return load_shared, (FORMAT, *self._ticket)
+        return load_shared, (FORMAT, *portable(self._ticket))
 
     def __repr__(self) -> str:
         ticket = self._ticket
@@ -63,10 +63,7 @@ def from_ticket(ticket: Ticket, buffer: _core.Buffer | None = None) -> SharedBuf
 
 
 def share(buffer: _core.Buffer) -> SharedBuffer:
-    from cuda_ext._pickling import portable_dtype
-
     handle, key = buffer._ipc_handle(), os.urandom(16)
     _shared_here[key] = buffer
-    dtype = portable_dtype(buffer.dtype)
-    ticket = Ticket(key, _this_process(), handle, dtype, buffer.shape, buffer.strides)
+    ticket = Ticket(key, _this_process(), handle, buffer.dtype, buffer.shape, buffer.strides)
     return from_ticket(ticket, buffer)

@@ -2,6 +2,7 @@
 
 On a GPU the function comes as an `nvcc -dc` object. The CPU device takes it as PTX.
 """
+# needs: nvcc
 
 import subprocess
 import tempfile

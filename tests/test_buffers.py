@@ -370,7 +370,7 @@ class TestAssignment:
     @pytest.mark.parametrize("shape", [(), (1,), (6,), (5, 1), (4, 1, 6), (4, 5, 6), (1, 1, 5, 6)])
     def test_broadcasting(self, shape, wrap, memory):
         host = cube()
-        value = -np.arange(np.prod(shape, dtype=int), dtype="i4").reshape(shape) - 1
+        value = -np.arange(np.prod(shape, dtype=int), dtype="i4").reshape(shape) - np.int32(1)
         buffer = cx.to_device(host, memory=memory)
         buffer[::-1] = wrap(np.asarray(value))
         host[::-1] = value

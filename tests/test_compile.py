@@ -149,7 +149,8 @@ def test_cudas_headers_beside_the_standard_ones():
             int64_t sum = Reduce(storage).Sum(x[rank]);
             if (rank == 0) x[0] = sum;
         }""")
-    assert (list(module.kernels), list(module.symbols), module.log) == (["total"], [], "")
+    assert (list(module.kernels), list(module.symbols)) == (["total"], [])
+    assert "shims" not in module.log  # CUB 2.8 warns about its own code
     x = np.arange(64, dtype="i8")
     module.get_function("total")(x, block=64)
     assert x[0] == 2016

@@ -126,7 +126,7 @@ def test_heap_blocks_outlast_their_kernel_and_are_reused(kernels):
 @pytest.mark.cpu_device
 @pytest.mark.parametrize(
     ("mistake", "pattern"),
-    enumerate([r"\b40\b", "malloc.. did not return", "freed", "already freed"]),
+    list(enumerate([r"\b40\b", "malloc.. did not return", "freed", "already freed"])),
 )
 def test_heap_mistakes_are_named(kernels, mistake, pattern):
     with pytest.raises(cx.KernelFault, match=pattern):

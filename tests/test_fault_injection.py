@@ -44,9 +44,11 @@ def test_every_step_fails_in_turn(run, failures, least):
     """`sweep` checks handles and memory after each failure. Another one shows leaked objects."""
     output = run(f"""
         failed = sweep({failures})
-        sweep({failures})  # fills the interpreter's caches
-        blocks = python_blocks()
-        sweep({failures})
+        for _ in range(8):  # until the interpreter's caches are full
+            blocks = python_blocks()
+            sweep({failures})
+            if python_blocks() - blocks < 10:
+                break
         print(json.dumps([len(failed), sorted(set(failed)), python_blocks() - blocks]))""")
     count, kinds, blocks = json.loads(output)
     print(f"{count} failures of {len(kinds)} kinds; {blocks} more Python blocks")

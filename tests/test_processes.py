@@ -18,7 +18,7 @@ SOURCE = (
     "__constant__ float gain = 2; __global__ void amplify(float *x) { x[threadIdx.x] *= gain; }"
 )
 RECORD = np.dtype([("tag", "u1"), ("mass", "f8"), ("at", "f4", 2)], align=True)
-# Written by 0.1.0 under NumPy 1.24's names. Every later version must read it: never replace it.
+# Written by 0.1.0. Every later version must read it: never replace it.
 SAMPLE = Path(__file__).parent / "data/format-1.pickle"
 
 
@@ -95,6 +95,22 @@ def test_what_cannot_travel_says_so():
     for local in (cx.Stream(), cx.Stream().record(), cx.Graph()):
         with pytest.raises(TypeError):
             pickle.dumps(local)
+
+
+def test_a_struct_keeps_its_layout_and_its_pointer_checks():
+    module = cx.compile(
+        """#include <cuda_bf16.h>
+        struct Node { char tag; __nv_bfloat16 weights[3]; const float4 *data; };"""
+    )
+    nodes = cx.zeros(2, module.dtype("Node"))
+    assert b"numpy" not in pickle.dumps(nodes)  # whose own format changes between versions
+    received = carried(nodes)
+    assert received.dtype == nodes.dtype
+    received["data"][0] = cx.zeros(4, "f4")
+    with pytest.raises(TypeError, match="float64"):
+        received["data"][1] = cx.zeros(4, "f8")
+    with pytest.raises(TypeError, match="pointers"):
+        pickle.dumps(received)
 
 
 def test_the_stored_sample_still_loads():
