@@ -147,6 +147,8 @@ def measure() -> dict[str, int]:
     cx.synchronize()
     device = cx.current_device()
     device.trim()
+    # The interpreter's cache of attributes keeps thousands of names alive.
+    getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
     free, total = device.memory_info()
     with open("/proc/self/statm") as file:
         resident = int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
