@@ -71,5 +71,6 @@ $(VENV)/installed: pyproject.toml
 	touch $@
 
 $(VENV)/extra-%: $(VENV)/installed
-	$(BIN)/pip install -q --no-build-isolation -e '.[$*$(if $(CUDA),$(comma)$(CUDA))]'
+	$(BIN)/pip install -q --no-build-isolation -e '.[$*$(if $(CUDA),$(comma)$(CUDA))]' \
+		$(if $(CUDA),'numba-cuda[$(CUDA)]')
 	touch $@

@@ -16,9 +16,10 @@ if importlib.util.find_spec("numba_cuda") is None:
     pytest.skip("needs numba-cuda", allow_module_level=True)
 
 from numba import cuda, from_dtype, types
-from numba.cuda.cudadrv import nvvm
 
-pytestmark = pytest.mark.skipif(not nvvm.is_available(), reason="needs NVVM")
+from cuda_ext._numba.compiling import has_nvvm
+
+pytestmark = pytest.mark.skipif(not has_nvvm(), reason="needs NVVM")
 
 SCALED = """
 __constant__ float factor = 2;

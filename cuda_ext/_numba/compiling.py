@@ -138,6 +138,13 @@ def _renamed(ptx: str, name: str) -> tuple[str, str]:
     return ptx.replace(old, entry), entry
 
 
+def has_nvvm() -> bool:
+    try:
+        return bool(nvvm.is_available())
+    except RuntimeError:  # cuda-pathfinder's error, which Numba lets through
+        return False
+
+
 def compile_function(fn: Any, signature: Any, link: Any) -> Compiled:
     options: dict[str, Any] = {}
     linked = list(items(link, "link"))
@@ -150,7 +157,7 @@ def compile_function(fn: Any, signature: Any, link: Any) -> Compiled:
     kinds = _argument_types(signature, fn.__name__)
     params = _parameters(fn, kinds, fn.__name__)
     device = cx.current_device()
-    if not nvvm.is_available():
+    if not has_nvvm():
         raise cx.NotSupportedError(f"Numba cannot find NVVM: run `{_install_command()}`")
     if cx.driver() == "cpu":
         options["lineinfo"] = True  # so that a fault names its line
