@@ -148,6 +148,49 @@ def test_a_lazy_sign_is_never_dropped(torch, kind):
         cx.asbuffer(tensor.imag if kind == "negative" else tensor)
 
 
+def test_a_tensor_that_changes_between_launches_is_looked_at_again(torch):
+    """Repeated launches on one tensor take a shorter way."""
+    amplify, tensor = kernels().amplify, torch.ones(2, 2, device="cuda")
+    for error, changed in [
+        (ValueError, lambda data: data.T),
+        (TypeError, lambda data: data.view(torch.int32)),
+    ]:
+        for _ in range(3):
+            amplify(tensor, block=4)
+        data = tensor.data
+        tensor.data = changed(data)
+        with pytest.raises(error):
+            amplify(tensor, block=4)
+        tensor.data = data
+    tensor.data = torch.ones(2, 2, device="cuda")
+    for _ in range(600):
+        kernels().copy(tensor, tensor, block=4)
+    amplify(tensor, block=4)
+    assert (data.tolist(), tensor.tolist()) == ([[64, 64]] * 2, [[2, 2]] * 2)
+
+
+def test_repeated_launches_follow_a_change_of_stream_and_keep_the_tensor(torch):
+    tensor, result = torch.ones(4, device="cuda"), cx.zeros(4, "f4")
+    side = torch.cuda.Stream()
+    for _ in range(3):
+        kernels().copy(tensor, result, block=4)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(DELAY)
+        tensor.fill_(5)
+        kernels().copy(tensor, result, block=4)
+    equal(result.to_numpy(), [5] * 4)
+
+    cx.synchronize()
+    for delay in (0, 0, DELAY):
+        kernels().copy_late(tensor, result, delay, block=4)
+    watch = weakref.ref(tensor)
+    del tensor
+    assert watch() is not None
+    cx.synchronize()
+    assert watch() is None
+
+
 def test_half_and_bfloat16(torch):
     brain = torch.tensor([1.5, -3], device="cuda", dtype=torch.bfloat16)
     half = brain.half()

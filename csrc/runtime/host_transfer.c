@@ -69,21 +69,34 @@ static int is_pageable(Device *device, const Layout *host)
     return storage_locate(device, host->address, &whereabouts) < 0 ? -1 : !whereabouts.device;
 }
 
-static int upload_small(Work *work, uintptr_t address, const Layout *host, size_t swap,
+static int upload_small(Stream *stream, uintptr_t address, const Layout *host, size_t swap,
                         size_t nbytes)
 {
     /* The source may be pinned, which the driver would read later. The host's lock guards this. */
     static _Alignas(64) unsigned char pageable[SMALL_COPY_BYTES];
     int as_it_is = nbytes >= WORTH_ASKING_BYTES && !swap && layout_is_contiguous(host)
-                       ? is_pageable(work->device, host)
+                       ? is_pageable(stream->device, host)
                        : 0;
     if (as_it_is < 0)
         return -1;
     if (!as_it_is)
         host_gather(pageable, host, swap);
-    work->stream->queued += nbytes / UPLOAD_BYTES_PER_TICK;
-    return DRIVER(work->device, cuMemcpyHtoDAsync, address,
-                  as_it_is ? (const void *)host->address : pageable, nbytes, work->stream->handle);
+    stream->queued += nbytes / UPLOAD_BYTES_PER_TICK;
+    return DRIVER(stream->device, cuMemcpyHtoDAsync, address,
+                  as_it_is ? (const void *)host->address : pageable, nbytes, stream->handle);
+}
+
+static int upload_routinely(const View *target, const Layout *host, size_t swap, Stream *stream,
+                            size_t nbytes)
+{
+    CUcontext previous;
+    if (device_enter(stream->device, &previous) < 0)
+        return -1;
+    int status = upload_small(stream, target->layout.address, host, swap, nbytes);
+    if (status == 0)
+        work_note_routine(stream, &target->resource, 1);
+    device_leave(stream->device, previous);
+    return status;
 }
 
 static int upload_contiguous(const View *target, const Layout *host, size_t swap, Stream *stream)
@@ -91,12 +104,15 @@ static int upload_contiguous(const View *target, const Layout *host, size_t swap
     size_t nbytes = layout_count(host) * host->itemsize;
     if (nbytes == 0)
         return 0;
+    Stream *usual = stream ? stream : target->resource->device->legacy;
+    if (nbytes <= SMALL_COPY_BYTES && work_is_routine(usual, &target->resource, 1))
+        return upload_routinely(target, host, swap, usual, nbytes);
     Work work;
     work_init(&work);
     int status = begin_transfer(&work, target, stream);
     if (status == 0)
         status = nbytes <= SMALL_COPY_BYTES
-                     ? upload_small(&work, target->layout.address, host, swap, nbytes)
+                     ? upload_small(work.stream, target->layout.address, host, swap, nbytes)
                      : run_staged(&work, staging_upload, target->layout.address, host, swap);
     if (status == 0)
         holds_overwrite(target->resource, &target->layout);

@@ -209,6 +209,15 @@ static bool merge_with_twin(Resource *resource, Stream *stream)
     return false;
 }
 
+Resource *resource_find_retired(const Stream *stream, const void *owner)
+{
+    Resource *dead = stream->retired;
+    for (int i = 0; dead && i < TWIN_SEARCH_LENGTH; i++, dead = dead->next)
+        if (dead->owner == owner)
+            return dead;
+    return NULL;
+}
+
 /* Parks a dead resource on the stream of its first use. */
 static void retire(Resource *resource)
 {

@@ -88,6 +88,9 @@ void resource_outlive_call(Resource *resource);
  * own work. */
 int resource_hand_over(Resource *resource, Stream *consumer);
 
+/* A dead resource over the owner's memory that waits for `stream`, if there is a recent one. */
+Resource *resource_find_retired(const Stream *stream, const void *owner);
+
 /* Destroys the device's dead resources whose work is known to be complete. */
 void resources_reap(Device *device);
 /* The same after polling the streams that they wait for. */

@@ -210,6 +210,15 @@ int work_end(Work *work, int status)
     return status;
 }
 
+/* Whether ordering a foreign array after its library and its earlier wrappers takes nothing. */
+static bool is_only_here(const Stream *stream, const Resource *resource)
+{
+    for (const Stream *other = stream->device->streams; other; other = other->next)
+        if (other != stream && other->retired)
+            return false;
+    return resource->producer == stream;
+}
+
 bool work_is_routine(const Stream *stream, Resource *const *resources, size_t count)
 {
     if (stream->shared || stream->queued - stream->checkpoint >= CHECK_TICKS ||
@@ -218,7 +227,8 @@ bool work_is_routine(const Stream *stream, Resource *const *resources, size_t co
     for (size_t i = 0; i < count; i++) {
         const Resource *resource = resources[i];
         if (resource->use_count != 1 || resource->uses[0].stream != stream ||
-            resource->device != stream->device || resource->holds || resource->producer ||
+            resource->device != stream->device || resource->holds ||
+            (resource->producer && !is_only_here(stream, resource)) ||
             (resource->escaped && stream->kind != STREAM_LEGACY))
             return false;
     }

@@ -219,33 +219,3 @@ int pack_arguments(Packing *packing, PyObject *const *values)
     }
     return packing->hosts ? host_arguments_check(packing->hosts, plan, values) : 0;
 }
-
-static bool pack_plain_buffer(PlainArguments *packed, Pointee *pointee, const Device *device,
-                              PyObject *value, uint64_t *word)
-{
-    const BufferObject *buffer = (BufferObject *)value;
-    if (!is_buffer(value) || (pointee->dtype && buffer->dtype != pointee->accepted) ||
-        pointee_judge(pointee, buffer, device, false) != POINTER_FITS)
-        return false;
-    *word = buffer->layout.address;
-    packed->resources[packed->resource_count++] = buffer->lease->resource;
-    return true;
-}
-
-bool pack_plain_arguments(PlainArguments *packed, Plan *plan, const Device *device,
-                          PyObject *const *values)
-{
-    if (Py_SIZE(plan) > MAX_PLAIN_ARGUMENTS)
-        return false;
-    packed->resource_count = 1;
-    for (Py_ssize_t i = 0; i < Py_SIZE(plan); i++) {
-        Parameter *parameter = &plan->parameters[i];
-        uint64_t *word = packed->slots[i] = &packed->words[i];
-        if (parameter->takes == TAKES_POINTER
-                ? !pack_plain_buffer(packed, &parameter->pointee, device, values[i], word)
-                : parameter->takes != TAKES_SCALAR ||
-                      !scalar_pack_plain(values[i], parameter->scalar, parameter->size, word))
-            return false;
-    }
-    return true;
-}

@@ -6,13 +6,19 @@
 #include "python/core/glue.h"
 #include "python/core/startup.h"
 
-static PyArray_Descr *dtype_for(DLDataType type)
+/* Where the dtype is kept once it has been met; NULL for an odd one. */
+static PyArray_Descr **dtype_slot(DLDataType type)
 {
     /* By code, and by the logarithm of the size. */
     static PyArray_Descr *known[DL_BOOL + 1][5];
     bool usual =
         type.code <= DL_BOOL && type.lanes == 1 && type.bits >= 8 && !(type.bits & (type.bits - 1));
-    PyArray_Descr **slot = usual ? &known[type.code][__builtin_ctz(type.bits) - 3] : NULL;
+    return usual ? &known[type.code][__builtin_ctz(type.bits) - 3] : NULL;
+}
+
+static PyArray_Descr *dtype_for(DLDataType type)
+{
+    PyArray_Descr **slot = dtype_slot(type);
     if (slot && *slot)
         return (PyArray_Descr *)Py_NewRef(*slot);
     PyObject *dtype =
@@ -271,6 +277,42 @@ static int read_directly(const Exchange *exchange, PyObject *object, bool lastin
     }
     bool on_host = managed->version.major == DL_MAJOR_VERSION && !is_gpu_memory(&managed->tensor);
     return on_host ? 0 : read_versioned(managed, array);
+}
+
+/* 0 unless its elements lie in C order with no gaps. */
+static size_t packed_bytes(const DLTensor *tensor)
+{
+    int64_t count = 1;
+    for (int axis = tensor->ndim - 1; axis >= 0; axis--)
+        if ((tensor->strides && tensor->shape[axis] > 1 && tensor->strides[axis] != count) ||
+            __builtin_mul_overflow(count, tensor->shape[axis], &count))
+            return 0;
+    return (size_t)count * (tensor->dtype.bits / 8);
+}
+
+int describe_packed_tensor(PyObject *object, const Device *device, bool on_default_stream,
+                           PackedTensor *packed)
+{
+    Exchange exchange;
+    DLTensor tensor;
+    void *stream = NULL;
+    if (find_exchange(object, &exchange) < 0)
+        return -1;
+    if (!exchange.is_torch || !exchange.api || !exchange.api->describe)
+        return 0;
+    if (on_default_stream && exchange.api->current_stream(DL_CUDA, device->ordinal, &stream) < 0)
+        return -1;
+    if (stream)
+        return 0;
+    if (exchange.api->describe(object, &tensor) < 0)
+        return refuse_undescribed(object);
+    PyArray_Descr **dtype = dtype_slot(tensor.dtype);
+    *packed = (PackedTensor){(uintptr_t)tensor.data + tensor.byte_offset, packed_bytes(&tensor),
+                             dtype ? *dtype : NULL};
+    if (tensor.device.device_type != DL_CUDA || tensor.device.device_id != device->ordinal ||
+        !packed->nbytes || !packed->dtype || tensor.dtype.code == DL_COMPLEX)
+        return 0;
+    return refuse_lazy_tensor(object, false) < 0 ? -1 : 1;
 }
 
 int dlpack_import_directly(PyObject *object, bool lasting, BufferObject **buffer)

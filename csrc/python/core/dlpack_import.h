@@ -10,4 +10,15 @@ int dlpack_import_directly(PyObject *object, bool lasting, BufferObject **buffer
 /* Through __dlpack__. With `lasting`, pinned host memory counts as within reach. */
 int dlpack_import(PyObject *object, bool lasting, BufferObject **buffer);
 
+typedef struct {
+    uintptr_t address;
+    size_t nbytes;
+    PyArray_Descr *dtype; /* lives for good */
+} PackedTensor;
+
+/* 1 for a PyTorch tensor of real numbers, packed in C order on `device`; with `on_default_stream`,
+ * only if that is PyTorch's current one. 0 for anything else. This can run Python code. */
+int describe_packed_tensor(PyObject *object, const Device *device, bool on_default_stream,
+                           PackedTensor *packed);
+
 #endif

@@ -4,7 +4,7 @@
 #include "python/core/errors.h"
 #include "python/core/glue.h"
 #include "python/core/keywords.h"
-#include "python/core/scope.h"
+#include "python/core/quick_launch.h"
 #include "python/core/stream.h"
 
 enum { STACK_BLOCK_BYTES = 1024, STACK_SLOTS = 64 };
@@ -126,23 +126,6 @@ __attribute__((noinline)) static int launch_in_full(ModuleObject *module, Plan *
     int status = pack_and_launch(module, &packing, shape, stream_argument, values);
     free(packing.block);
     return status;
-}
-
-/* 0 if it is not the usual launch in a loop. */
-static int launch_quickly(ModuleObject *module, Plan *plan, const LaunchShape *shape,
-                          PyObject *stream_argument, PyObject *const *values)
-{
-    Device *device = module->lease->device;
-    Stream *stream =
-        is_given(stream_argument) ? stream_if_ours(stream_argument) : scope_stream(device);
-    if (!stream && !is_given(stream_argument))
-        stream = device->legacy;
-    PlainArguments packed;
-    if (!stream || !pack_plain_arguments(&packed, plan, device, values))
-        return 0;
-    packed.resources[0] = module->lease->resource;
-    return launch_routine(stream, packed.resources, packed.resource_count, &plan->function, shape,
-                          packed.slots);
 }
 
 int launch_kernel(ModuleObject *module, Plan *plan, const LaunchShape *shape,
