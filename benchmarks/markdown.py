@@ -20,8 +20,8 @@ def replace_part(page: Path, name: str, text: str) -> None:
     """Puts `text` between `<!-- name -->` and `<!-- end -->`."""
     pattern = rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
     original = page.read_text(encoding="utf-8")
-    updated = re.sub(pattern, lambda _: f"{text}\n", original, count=1)
     count = original.count(f"<!-- {name} -->")
     if count != 1:
         raise ValueError(f"{page} must mark the part {name!r} once, not {count} times")
+    updated = re.sub(pattern, lambda _: f"{text}\n", original, count=1)
     page.write_text(updated, encoding="utf-8")

@@ -125,8 +125,8 @@ class Program:
 
     def parameter_count(self, entry: str) -> int | None:
         """As the image declares them; None if it does not say."""
-        params = self.kernel(entry).params
-        return None if params is None else len(params)
+        position = self._find(entry, kernel=True)
+        return None if position is None else len(self._description["kernels"][position]["params"])
 
     def _is_unused(self, entry: str) -> bool:
         if any(unit.recipe or unit.kind != "ptx" for unit in self._units):
