@@ -18,8 +18,8 @@ int launch_check(Module *module, Function *function, const LaunchShape *shape);
 /* `work` has the module and the arguments' resources, and has not begun. */
 int launch_queue(Work *work, Stream *stream, Module *module, const Function *function,
                  const LaunchShape *shape, void **parameters);
-/* launch_check and launch_queue in a third of the instructions, for work that is routine. 1 if it
- * is queued, 0 if it needs those two. `resources` start with the module, and need no references. */
+/* launch_check and launch_queue in one step, for work that is routine. 1 if it is queued,
+ * 0 if it needs those two. `resources` start with the module, and need no references. */
 int launch_routine(Stream *stream, Resource *const *resources, size_t count, Function *function,
                    const LaunchShape *shape, void **parameters);
 /* Blocks per multiprocessor. */

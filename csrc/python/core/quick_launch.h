@@ -1,6 +1,6 @@
 /* The usual launch in a loop, with no allocation and no reference counting: numbers, and arrays
- * that the stream has just used. It refuses nothing. Anything else, mistakes too, is left to the
- * full way. */
+ * that the stream has just used. Anything else is left to the full way. The few errors that it
+ * raises come from checks that both ways share. */
 #ifndef CX_PYTHON_QUICK_LAUNCH_H
 #define CX_PYTHON_QUICK_LAUNCH_H
 
