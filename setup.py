@@ -38,7 +38,7 @@ SANITIZER_FLAGS = [
 
 # A launch crosses a dozen small files, and the driver evicts their code between launches.
 WHOLE_PROGRAM = ["-flto=auto", "-fno-plt", "-O3"]
-EMBEDS_FILES = "csrc/transfer/device_copy.c"  # whose .incbin needs the compiler's include path
+EMBEDS_FILES = "csrc/runtime/transfer/device_copy.c"  # its .incbin needs the include path
 
 HEADER_WHEEL = "nvidia-cuda-runtime==13.0.*"  # has cuda.h, for a machine with no toolkit
 
@@ -57,7 +57,15 @@ def extension(name: str, *patterns: str, flags: tuple[str, ...] = ()) -> Extensi
 
 
 EXTENSIONS = [
-    extension("_core", "driver/driver.c", "transfer/*.c", "runtime/*.c", "python/core/*.c"),
+    extension(
+        "_core",
+        "driver/driver.c",
+        "runtime/**/*.c",
+        "python/*.c",
+        "python/types/*.c",
+        "python/arguments/*.c",
+        "python/interop/*.c",
+    ),
     extension("_image", "image/*.c", "python/image/*.c"),
     extension("_compiler", "driver/nvrtc*.c", "driver/nvjitlink*.c", "python/compiler/*.c"),
     # Not a Python module: a driver, which _core opens with dlopen.

@@ -4,7 +4,7 @@
 #define CX_RUNTIME_COPY_H
 
 #include "runtime/storage.h"
-#include "transfer/layout.h"
+#include "runtime/transfer/layout.h"
 
 typedef struct {
     Resource *resource; /* the caller has a reference */

@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "runtime/stream.h"
+#include "runtime/transfer/staging.h"
 #include "runtime/wait.h"
-#include "transfer/staging.h"
 
 Runtime runtime;
 

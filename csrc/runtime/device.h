@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "runtime/failure.h"
-#include "transfer/device_copy.h"
+#include "runtime/transfer/device_copy.h"
 
 typedef struct Stream Stream;
 typedef struct Resource Resource;

@@ -3,8 +3,8 @@
 #ifndef CX_RUNTIME_GRAPH_H
 #define CX_RUNTIME_GRAPH_H
 
+#include "runtime/transfer/layout.h"
 #include "runtime/work.h"
-#include "transfer/layout.h"
 
 typedef struct RecordedWrite RecordedWrite;
 

@@ -3,7 +3,7 @@
 #define CX_RUNTIME_HOLDS_H
 
 #include "runtime/resource.h"
-#include "transfer/layout.h"
+#include "runtime/transfer/layout.h"
 
 typedef struct {
     uintptr_t address; /* where the pointer is stored */

@@ -4,9 +4,9 @@
 
 #include "runtime/graph.h"
 #include "runtime/holds.h"
+#include "runtime/transfer/host_copy.h"
+#include "runtime/transfer/staging.h"
 #include "runtime/wait.h"
-#include "transfer/host_copy.h"
-#include "transfer/staging.h"
 
 /* Up to here the driver puts pageable bytes into the stream itself, and does not wait. */
 enum { SMALL_COPY_BYTES = 64 << 10, UPLOAD_BYTES_PER_TICK = 2048 };

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "runtime/holds.h"
+#include "runtime/transfer/result_memory.h"
+#include "runtime/transfer/staging.h"
 #include "runtime/wait.h"
-#include "transfer/result_memory.h"
-#include "transfer/staging.h"
 
 enum { MAX_SPARE_BYTES = 256 << 20, MAX_ORPHAN_WEIGHT = 512 << 20 };
 

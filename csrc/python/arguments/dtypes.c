@@ -1,0 +1,148 @@
+#include "python/arguments/dtypes.h"
+
+#include "python/errors.h"
+#include "python/glue.h"
+
+PyArray_Descr *dtype_parse(PyObject *object)
+{
+    if (object == Py_None) {
+        PyErr_SetString(PyExc_TypeError, "a dtype is needed, such as 'float32', and got None");
+        return NULL;
+    }
+    PyArray_Descr *dtype = NULL;
+    if (PyArray_DescrCheck(object))
+        dtype = (PyArray_Descr *)Py_NewRef(object);
+    else if ((PyUnicode_CheckExact(object) || PyType_CheckExact(object)) &&
+             !PyArray_DescrConverter(object, &dtype))
+        PyErr_Clear();
+    if (dtype && dtype_is_number(dtype) && PyArray_ISNBO(dtype->byteorder))
+        return dtype;
+    Py_XDECREF(dtype);
+    return (PyArray_Descr *)glue_expect(glue_call("as_dtype", "(O)", object), &PyArrayDescr_Type);
+}
+
+int dtype_check_native(PyObject *object)
+{
+    PyArray_Descr *dtype = NULL;
+    if (!PyArray_DescrConverter(object, &dtype)) { /* another library's, or bfloat16 */
+        PyErr_Clear();
+        return 0;
+    }
+    PyArray_Descr *native = PyArray_DescrNewByteorder(dtype, NPY_NATIVE);
+    int status = native ? 0 : -1;
+    if (native && !dtypes_equal(native, dtype))
+        status =
+            raise_error(PyExc_ValueError, "buffers are in native byte order, and %R is not", dtype);
+    Py_XDECREF(native);
+    Py_DECREF(dtype);
+    return status;
+}
+
+bool dtype_matches_host(PyArray_Descr *native, PyArray_Descr *host, size_t *swap)
+{
+    *swap = 0;
+    if (!dtype_is_number(native) || !dtype_is_number(host))
+        return dtypes_equal(native, host);
+    if (!PyArray_ISNBO(host->byteorder))
+        *swap = dtype_size(host) / (host->kind == 'c' ? 2 : 1);
+    return native->kind == host->kind && dtype_size(native) == dtype_size(host) && *swap <= 8;
+}
+
+int dtype_check_readable(PyArray_Descr *dtype)
+{
+    PyObject *names = PyDataType_HASFIELDS(dtype) ? PyDataType_NAMES(dtype) : NULL;
+    if (!names || PyTuple_GET_SIZE(names) != 1 || dtype_size(dtype) != 2 ||
+        PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(names, 0), "bfloat16") != 0)
+        return 0;
+    return raise_error(PyExc_TypeError,
+                       "NumPy has no bfloat16: `pip install ml_dtypes` to read this "
+                       "buffer, or read its bits through view('uint16')");
+}
+
+static int parse_length(PyObject *object, ptrdiff_t *length)
+{
+    if (PyBool_Check(object) || !PyIndex_Check(object))
+        return raise_error(PyExc_TypeError, "a shape is made of integers, not of %s",
+                           type_name(object));
+    *length = PyNumber_AsSsize_t(object, PyExc_ValueError);
+    return *length == -1 && PyErr_Occurred() ? -1 : 0;
+}
+
+int shape_parse(PyObject *object, ptrdiff_t *shape)
+{
+    bool is_scalar_array = PyArray_Check(object) && PyArray_NDIM((PyArrayObject *)object) == 0;
+    if (PyLong_CheckExact(object) || is_scalar_array || !PySequence_Check(object))
+        return parse_length(object, shape) < 0 ? -1 : 1;
+    Py_ssize_t ndim = PySequence_Size(object);
+    if (ndim > LAYOUT_MAX_DIMS)
+        return raise_error(PyExc_ValueError, "a shape has at most %d dimensions, not %zd",
+                           LAYOUT_MAX_DIMS, ndim);
+    for (Py_ssize_t axis = 0; axis < ndim; axis++) {
+        PyObject *item = PySequence_GetItem(object, axis);
+        int status = item ? parse_length(item, &shape[axis]) : -1;
+        Py_XDECREF(item);
+        if (status < 0)
+            return -1;
+    }
+    return (int)ndim;
+}
+
+static int refuse_shape(const ptrdiff_t *shape, int ndim, const char *problem)
+{
+    PyObject *tuple = shape_tuple(shape, ndim);
+    if (tuple)
+        PyErr_Format(PyExc_ValueError, "the shape %R %s", tuple, problem);
+    Py_XDECREF(tuple);
+    return -1;
+}
+
+int shape_nbytes(const ptrdiff_t *shape, int ndim, size_t itemsize, size_t *nbytes)
+{
+    ptrdiff_t product = (ptrdiff_t)itemsize;
+    bool empty = false;
+    for (int axis = 0; axis < ndim; axis++) {
+        if (shape[axis] < 0)
+            return refuse_shape(shape, ndim, "has a negative length");
+        empty |= shape[axis] == 0;
+        if (shape[axis] && __builtin_mul_overflow(product, shape[axis], &product))
+            return refuse_shape(shape, ndim, "is too big: its size in bytes overflows");
+    }
+    *nbytes = empty ? 0 : (size_t)product;
+    return 0;
+}
+
+int shape_absorb_subarray(PyArray_Descr **dtype, ptrdiff_t *shape, ptrdiff_t *strides, int ndim)
+{
+    while (PyDataType_HASSUBARRAY(*dtype)) {
+        const PyArray_ArrayDescr *subarray = PyDataType_SUBARRAY(*dtype);
+        ptrdiff_t inner[LAYOUT_MAX_DIMS];
+        int count = shape_parse(subarray->shape, inner);
+        if (count < 0)
+            return -1;
+        if (ndim + count > LAYOUT_MAX_DIMS)
+            return raise_error(PyExc_ValueError, "a shape has at most %d dimensions",
+                               LAYOUT_MAX_DIMS);
+        *dtype = subarray->base;
+        memcpy(shape + ndim, inner, (size_t)count * sizeof *inner);
+        if (strides)
+            set_contiguous_strides(strides + ndim, inner, count, dtype_size(*dtype));
+        ndim += count;
+    }
+    return ndim;
+}
+
+PyObject *shape_tuple(const ptrdiff_t *shape, int ndim)
+{
+    return PyArray_IntTupleFromIntp(ndim, shape);
+}
+
+Layout array_layout(PyArrayObject *array, Dimensions *dimensions)
+{
+    int ndim = PyArray_NDIM(array);
+    for (int axis = 0; axis < ndim; axis++) {
+        dimensions->shape[axis] = PyArray_DIM(array, axis);
+        dimensions->strides[axis] = PyArray_STRIDE(array, axis);
+    }
+    return (Layout){(uintptr_t)PyArray_DATA(array), (size_t)PyArray_ITEMSIZE(array), ndim,
+                    dimensions->shape, dimensions->strides};
+}

@@ -1,0 +1,45 @@
+/* Dtypes and shapes, as users give them. */
+#ifndef CX_PYTHON_ARGUMENTS_DTYPES_H
+#define CX_PYTHON_ARGUMENTS_DTYPES_H
+
+#include "python/core.h"
+
+#include "runtime/copy.h"
+
+static inline size_t dtype_size(const PyArray_Descr *dtype)
+{
+    return (size_t)PyDataType_ELSIZE(dtype);
+}
+
+/* bool, integer, floating point or complex, in any byte order. */
+static inline bool dtype_is_number(const PyArray_Descr *dtype)
+{
+    return PyTypeNum_ISNUMBER(dtype->type_num);
+}
+
+static inline bool dtypes_equal(PyArray_Descr *a, PyArray_Descr *b)
+{
+    return a == b || PyArray_EquivTypes(a, b);
+}
+
+/* In native byte order, and fit for a buffer. It may be a subarray dtype. */
+PyArray_Descr *dtype_parse(PyObject *object);
+/* For dtypes that describe existing bytes: refuses another byte order, which dtype_parse drops. */
+int dtype_check_native(PyObject *object);
+/* Whether `host` is `native` in either byte order; `*swap` is then as for host_gather. */
+bool dtype_matches_host(PyArray_Descr *native, PyArray_Descr *host, size_t *swap);
+/* Raises for the dtype that stands for bfloat16 where ml_dtypes is missing. */
+int dtype_check_readable(PyArray_Descr *dtype);
+
+/* An integer or a sequence of them; returns the number of dimensions. Lengths are not checked. */
+int shape_parse(PyObject *object, ptrdiff_t *shape);
+/* Refuses negative lengths, and sizes that overflow. */
+int shape_nbytes(const ptrdiff_t *shape, int ndim, size_t itemsize, size_t *nbytes);
+/* Moves a subarray dtype's dimensions to the end of the shape; `*dtype` stays borrowed. */
+int shape_absorb_subarray(PyArray_Descr **dtype, ptrdiff_t *shape, ptrdiff_t *strides, int ndim);
+PyObject *shape_tuple(const ptrdiff_t *shape, int ndim);
+
+/* Copies the dimensions, which another thread can change while a copy runs. */
+Layout array_layout(PyArrayObject *array, Dimensions *dimensions);
+
+#endif

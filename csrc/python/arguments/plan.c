@@ -1,0 +1,169 @@
+#include "python/arguments/plan.h"
+
+#include "python/errors.h"
+#include "python/glue.h"
+#include "python/keywords.h"
+#include "python/specs.h"
+
+enum { MAX_PARAMETER_BYTES = 32764, SLOT_ALIGNMENT = 16 };
+
+static void plan_dealloc(PyObject *object)
+{
+    Plan *self = (Plan *)object;
+    for (Py_ssize_t i = 0; i < Py_SIZE(self); i++) {
+        Py_XDECREF(self->parameters[i].pointee.accepted);
+        Py_XDECREF(self->parameters[i].accepted);
+        Py_XDECREF(self->parameters[i].subject);
+    }
+    Py_DECREF(self->spec);
+    Py_DECREF(self->signature);
+    PyObject_Free(self);
+}
+
+static PyTypeObject PlanType = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "cuda_ext._core.Plan",
+    .tp_basicsize = sizeof(Plan),
+    .tp_itemsize = sizeof(Parameter),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_dealloc = plan_dealloc,
+};
+
+int plan_register(void)
+{
+    return PyType_Ready(&PlanType);
+}
+
+PyObject *parameter_subject(const Plan *plan, Parameter *parameter)
+{
+    if (!parameter->subject) {
+        PyObject *subject =
+            glue_call("parameter_subject", "(On)", plan->spec, parameter - plan->parameters);
+        if (!glue_expect(subject, &PyUnicode_Type))
+            return NULL;
+        Py_XSETREF(parameter->subject, subject);
+    }
+    return Py_NewRef(parameter->subject);
+}
+
+static bool has_fitting_size(const Parameter *parameter)
+{
+    switch (parameter->takes) {
+    case TAKES_SCALAR:
+        return scalar_has_size(parameter->scalar, parameter->size);
+    case TAKES_STRUCT:
+        return parameter->dtype && dtype_size(parameter->dtype) == parameter->size;
+    case TAKES_BYTES:
+        return true;
+    default:
+        return parameter->size == (parameter->takes == TAKES_SLICE ? 16 : 8);
+    }
+}
+
+static int parse_parameter(PyObject *spec, Parameter *parameter)
+{
+    enum { INTEGER, INTEGER_OR_HANDLE, FLOAT, COMPLEX, BFLOAT16, BITS, SCALAR_KINDS };
+    static const char *const KINDS[] = {"integer",  "integer or handle",
+                                        "float",    "complex",
+                                        "bfloat16", "bits",
+                                        "pointer",  "slice",
+                                        "struct",   "texture",
+                                        "surface",  "word",
+                                        "opaque",   NULL};
+    PyObject *name, *ctype, *kind_name, *dtype, *pointee;
+    Py_ssize_t size;
+    if (!PyTuple_Check(spec))
+        return raise_error(PyExc_TypeError, "%R does not describe a parameter", spec);
+    if (!PyArg_ParseTuple(spec, "UUnOOO", &name, &ctype, &size, &kind_name, &dtype, &pointee))
+        return -1;
+    int kind = parse_choice(kind_name, "a parameter's kind", KINDS);
+    if (kind < 0 || pointee_parse(pointee, &parameter->pointee) < 0)
+        return -1;
+    if (size < 0 || size > MAX_PARAMETER_BYTES)
+        return fail(FAIL_IMAGE, "a parameter of %zd bytes is past the limit of %d", size,
+                    MAX_PARAMETER_BYTES);
+    parameter->size = (size_t)size;
+    parameter->may_be_handle = kind == INTEGER_OR_HANDLE && size == sizeof(uint64_t);
+    parameter->dtype = PyArray_DescrCheck(dtype) ? (PyArray_Descr *)dtype : NULL;
+    parameter->takes =
+        kind < SCALAR_KINDS ? TAKES_SCALAR : (Takes)(TAKES_POINTER + kind - SCALAR_KINDS);
+    parameter->scalar = kind == BFLOAT16 ? SCALAR_BFLOAT16 : SCALAR_EITHER_SIGN;
+    bool known = kind >= BFLOAT16 ||
+                 (parameter->dtype && scalar_kind_of(parameter->dtype, &parameter->scalar));
+    if (!known || !has_fitting_size(parameter))
+        parameter->takes = TAKES_BYTES;
+    return 0;
+}
+
+/* The sizes of the parameters, or None if the driver is too old to tell. */
+static PyObject *driver_sizes(ModuleObject *module, const Function *function, const char *name)
+{
+    /* Asking past the end is the only way to count, but compute-sanitizer reports it as
+     * an error. */
+    PyObject *known = PyObject_CallMethod(module->program, "parameter_count", "s", name);
+    if (!known)
+        return NULL;
+    size_t count = known == Py_None ? SIZE_MAX : PyLong_AsSize_t(known);
+    Py_DECREF(known);
+    PyObject *sizes = PyList_New(0);
+    for (size_t index = 0, size = 0; sizes && index < count; index++) {
+        Module *loaded = module_loaded(module);
+        int answer = loaded ? function_parameter_size(loaded, function, index, &size) : -1;
+        if (answer == PARAMETER_UNKNOWN)
+            Py_SETREF(sizes, Py_NewRef(Py_None));
+        if (answer == PARAMETER_UNKNOWN || answer == PARAMETER_PAST_END)
+            break;
+        PyObject *item = answer == PARAMETER_FOUND ? PyLong_FromSize_t(size) : NULL;
+        if (!item || PyList_Append(sizes, item) < 0)
+            Py_CLEAR(sizes);
+        Py_XDECREF(item);
+    }
+    return sizes;
+}
+
+/* Takes `spec` over. */
+static Plan *from_checked_spec(PyObject *spec, PyObject *signature, const Function *function)
+{
+    const char *name, *entry;
+    PyObject *params;
+    Py_ssize_t part;
+    Plan *self = NULL;
+    if (PyArg_ParseTuple(spec, "ssO!n", &name, &entry, &PyTuple_Type, &params, &part))
+        self = (Plan *)PlanType.tp_alloc(&PlanType, PyTuple_GET_SIZE(params));
+    if (!self) {
+        Py_DECREF(spec);
+        return NULL;
+    }
+    self->spec = spec;
+    self->signature = Py_NewRef(signature);
+    self->function = *function;
+    self->function.name = name;
+    for (Py_ssize_t i = 0; i < Py_SIZE(self); i++) {
+        Parameter *parameter = &self->parameters[i];
+        if (parse_parameter(PyTuple_GET_ITEM(params, i), parameter) < 0) {
+            Py_DECREF(self);
+            return NULL;
+        }
+        parameter->offset = self->block_bytes;
+        self->block_bytes +=
+            (parameter->size + SLOT_ALIGNMENT - 1) / SLOT_ALIGNMENT * SLOT_ALIGNMENT;
+        self->function.parameter_bytes += parameter->size;
+    }
+    return self;
+}
+
+Plan *plan_new(ModuleObject *module, PyObject *spec, PyObject *signature)
+{
+    const char *name, *entry;
+    PyObject *params;
+    Py_ssize_t part;
+    Function function;
+    Module *loaded =
+        PyArg_Parse(spec, "(ssOn)", &name, &entry, &params, &part) ? module_loaded(module) : NULL;
+    if (!loaded || module_find_function(loaded, (size_t)part, entry, name, &function) < 0)
+        return NULL;
+    PyObject *checked =
+        glue_expect(glue_call("check_sizes", "(ON)", spec, driver_sizes(module, &function, name)),
+                    &PyTuple_Type);
+    return checked ? from_checked_spec(checked, signature, &function) : NULL;
+}

@@ -1,9 +1,0 @@
-/* cuda_ext.Graph. */
-#ifndef CX_PYTHON_GRAPH_H
-#define CX_PYTHON_GRAPH_H
-
-#include "python/core/core.h"
-
-int graph_register(PyObject *module);
-
-#endif

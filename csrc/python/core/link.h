@@ -1,9 +1,0 @@
-/* The driver's linker, for cuda_ext/_build. */
-#ifndef CX_PYTHON_LINK_H
-#define CX_PYTHON_LINK_H
-
-#include "python/core/core.h"
-
-int link_register(PyObject *module);
-
-#endif

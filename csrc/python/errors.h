@@ -1,0 +1,18 @@
+/* The exception and warning classes. */
+#ifndef CX_PYTHON_ERRORS_H
+#define CX_PYTHON_ERRORS_H
+
+#include "python/core.h"
+
+#include "runtime/failure.h"
+
+extern PyObject *NoGpuWarning, *UnusedSymbolWarning;
+
+int errors_register(PyObject *module);
+PyObject *exception_for(Failure failure);
+/* PyErr_Format that returns -1. */
+__attribute__((cold)) int raise_error(PyObject *type, const char *format, ...);
+/* The same with "<subject>: " in front. Takes over `subject`, which is NULL if making it raised. */
+__attribute__((cold)) int raise_about(PyObject *subject, PyObject *type, const char *format, ...);
+
+#endif

@@ -1,0 +1,226 @@
+#include "python/interop/foreign_import.h"
+
+#include "python/errors.h"
+#include "python/glue.h"
+#include "python/interop/dlpack_import.h"
+#include "python/interop/foreign_array.h"
+#include "python/keywords.h"
+
+static int parse_address(PyObject *value, const char *name, uintptr_t *address)
+{
+    uint64_t number;
+    if (parse_count(value, name, &number) < 0)
+        return -1;
+    *address = number;
+    return number == UINT64_MAX ? raise_error(PyExc_ValueError, "%s is too big: %R", name, value)
+                                : 0;
+}
+
+/* A new reference; NULL if it is absent or None. */
+static PyObject *entry(PyObject *interface, const char *key)
+{
+    PyObject *value = PyDict_GetItemString(interface, key);
+    return is_given(value) ? Py_NewRef(value) : NULL;
+}
+
+enum { DATA, SHAPE, TYPESTR, STRIDES, STREAM, MASK, ENTRY_COUNT };
+
+static int read_entries(PyObject *interface, PyObject *const *entries, ForeignArray *array)
+{
+    PyObject *data = entries[DATA];
+    if (!data || !entries[SHAPE] || !entries[TYPESTR] || !PyTuple_Check(data) ||
+        PyTuple_GET_SIZE(data) != 2)
+        return raise_error(
+            PyExc_TypeError,
+            "__cuda_array_interface__ needs 'shape', 'typestr' and a pair as 'data'");
+    if (entries[MASK])
+        return raise_error(PyExc_TypeError, "the GPU array is masked, and its mask would be lost");
+    int readonly = PyObject_IsTrue(PyTuple_GET_ITEM(data, 1));
+    if (readonly < 0 ||
+        (PyTuple_GET_ITEM(data, 0) != Py_None &&
+         parse_address(PyTuple_GET_ITEM(data, 0), "the array's address", &array->address) < 0))
+        return -1;
+    array->readonly = readonly;
+    array->has_strides = entries[STRIDES] != NULL;
+    array->ndim = shape_parse(entries[SHAPE], array->dimensions.shape);
+    int stride_count = array->ndim >= 0 && entries[STRIDES]
+                           ? shape_parse(entries[STRIDES], array->dimensions.strides)
+                           : array->ndim;
+    if (stride_count < 0)
+        return -1;
+    if (stride_count != array->ndim)
+        return raise_error(PyExc_ValueError, "the GPU array has %d dimensions, and %d strides",
+                           array->ndim, stride_count);
+    if (PyUnicode_Check(entries[TYPESTR]) &&
+        !PyArray_DescrConverter(entries[TYPESTR], &array->dtype))
+        PyErr_Clear();
+    if (!array->dtype || !dtype_is_number(array->dtype) || !PyArray_ISNBO(array->dtype->byteorder))
+        Py_XSETREF(array->dtype, (PyArray_Descr *)glue_expect(
+                                     glue_call("interface_dtype", "(OO)", array->owner, interface),
+                                     &PyArrayDescr_Type));
+    return array->dtype ? 0 : -1;
+}
+
+static int locate_or_refuse(ForeignArray *array, Whereabouts *whereabouts)
+{
+    if (foreign_array_locate(array, whereabouts) < 0)
+        return -1;
+    if (array->device)
+        return 0;
+    return raise_error(PyExc_ValueError,
+                       "the address %p is not in any memory that the %s can reach",
+                       (void *)array->address, driver_is_cpu() ? "CPU device" : "GPU");
+}
+
+static BufferObject *from_entries(PyObject *object, PyObject *interface, PyObject *const *entries)
+{
+    ForeignArray array = {.owner = object};
+    Whereabouts whereabouts;
+    uintptr_t handle = 0;
+    BufferObject *buffer = NULL;
+    if (read_entries(interface, entries, &array) == 0 &&
+        locate_or_refuse(&array, &whereabouts) == 0 &&
+        (!entries[STREAM] || parse_address(entries[STREAM], "the array's stream", &handle) == 0) &&
+        (array.producer = stream_from_handle(array.device, (CUstream)handle, STREAM_BORROWED)))
+        buffer = foreign_array_wrap(&array);
+    stream_release(array.producer);
+    Py_XDECREF(array.dtype);
+    return buffer;
+}
+
+/* Where it names no stream, DLPack orders better; but only this one may say read-only. */
+static int import_interface(PyObject *object, PyObject *interface, bool has_dlpack, bool lasting,
+                            BufferObject **buffer)
+{
+    static const char *const KEYS[ENTRY_COUNT] = {"data",    "shape",  "typestr",
+                                                  "strides", "stream", "mask"};
+    if (!PyDict_Check(interface))
+        return raise_error(PyExc_TypeError, "__cuda_array_interface__ must be a dict, not %s",
+                           type_name(interface));
+    PyObject *entries[ENTRY_COUNT];
+    for (int i = 0; i < ENTRY_COUNT; i++)
+        entries[i] = entry(interface, KEYS[i]);
+    int status;
+    if (has_dlpack && !entries[STREAM] && !entries[MASK]) {
+        PyObject *data = entries[DATA];
+        status = dlpack_import(object, lasting, buffer);
+        if (*buffer && data && PyTuple_Check(data) && PyTuple_GET_SIZE(data) == 2)
+            (*buffer)->readonly |= PyTuple_GET_ITEM(data, 1) == Py_True;
+    } else
+        status = (*buffer = from_entries(object, interface, entries)) ? 0 : -1;
+    for (int i = 0; i < ENTRY_COUNT; i++)
+        Py_XDECREF(entries[i]);
+    return status;
+}
+
+/* `*value` is NULL if there is no such attribute. */
+static int look_up(PyObject *object, const char *name, PyObject **value)
+{
+    *value = PyObject_GetAttrString(object, name);
+    if (*value || !PyErr_ExceptionMatches(PyExc_AttributeError))
+        return *value ? 0 : -1;
+    PyErr_Clear();
+    return 0;
+}
+
+static int import_array(PyObject *object, bool lasting, BufferObject **buffer)
+{
+    int served = dlpack_import_directly(object, lasting, buffer);
+    PyObject *dlpack, *interface;
+    if (served || look_up(object, "__dlpack__", &dlpack) < 0)
+        return served > 0 ? 0 : -1;
+    bool has_dlpack = dlpack != NULL;
+    Py_XDECREF(dlpack);
+    if (look_up(object, "__cuda_array_interface__", &interface) < 0) {
+        /* Libraries refuse bfloat16 and gradients there, and not in DLPack. */
+        if (!has_dlpack || !PyErr_ExceptionMatches(PyExc_Exception))
+            return -1;
+        PyErr_Clear();
+    }
+    if (!interface)
+        return has_dlpack ? dlpack_import(object, lasting, buffer) : 0;
+    int status = import_interface(object, interface, has_dlpack, lasting, buffer);
+    Py_DECREF(interface);
+    return status;
+}
+
+static bool is_plainly_on_host(PyObject *object)
+{
+    return PyArray_CheckExact(object) || PyLong_Check(object) || PyFloat_CheckExact(object) ||
+           PyList_CheckExact(object) || PyTuple_CheckExact(object) || PyDict_CheckExact(object) ||
+           PyBytes_CheckExact(object) || object == Py_None || PyArray_IsScalar(object, Generic) ||
+           PyArray_Check(object) || PyType_Check(object);
+}
+
+int as_gpu_array(PyObject *object, BufferObject **buffer)
+{
+    *buffer = is_buffer(object) ? (BufferObject *)Py_NewRef(object) : NULL;
+    return *buffer || is_plainly_on_host(object) ? 0 : import_array(object, false, buffer);
+}
+
+enum { OBJECT, RAW_SHAPE, RAW_DTYPE, RAW_OWNER, ARGUMENT_COUNT };
+
+static BufferObject *wrap_address(PyObject *const *given)
+{
+    ForeignArray array = {.owner = is_given(given[RAW_OWNER]) ? given[RAW_OWNER] : NULL};
+    if (!is_given(given[RAW_SHAPE]) || !is_given(given[RAW_DTYPE])) {
+        raise_error(PyExc_TypeError, "asbuffer() of an address needs shape= and dtype=");
+        return NULL;
+    }
+    if (parse_address(given[OBJECT], "the address", &array.address) < 0 ||
+        dtype_check_native(given[RAW_DTYPE]) < 0)
+        return NULL;
+    array.ndim = shape_parse(given[RAW_SHAPE], array.dimensions.shape);
+    PyArray_Descr *dtype = array.dtype = array.ndim < 0 ? NULL : dtype_parse(given[RAW_DTYPE]);
+    if (!dtype)
+        return NULL;
+    Whereabouts whereabouts;
+    BufferObject *buffer = NULL;
+    array.ndim = shape_absorb_subarray(&array.dtype, array.dimensions.shape, NULL, array.ndim);
+    if (array.ndim >= 0 && locate_or_refuse(&array, &whereabouts) == 0)
+        buffer = foreign_array_wrap(&array);
+    if (buffer && whereabouts.nbytes &&
+        check_within(buffer, whereabouts.start, whereabouts.nbytes) < 0)
+        Py_CLEAR(buffer);
+    Py_DECREF(dtype);
+    return buffer;
+}
+
+static PyObject *asbuffer(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t nargs,
+                          PyObject *kwnames)
+{
+    static Keywords keywords = {"asbuffer()", 1, 1, {"obj", "shape", "dtype", "owner"}, {0}};
+    PyObject *given[ARGUMENT_COUNT] = {0};
+    if (keywords_parse(&keywords, args, nargs, kwnames, given) < 0)
+        return NULL;
+    PyObject *object = given[OBJECT];
+    BufferObject *buffer = NULL;
+    if ((PyLong_Check(object) && !PyBool_Check(object)) || PyArray_IsScalar(object, Integer))
+        buffer = wrap_address(given);
+    else if (is_given(given[RAW_SHAPE]) || is_given(given[RAW_DTYPE]) || is_given(given[RAW_OWNER]))
+        raise_error(
+            PyExc_TypeError,
+            "shape=, dtype= and owner= are for an address; for an array use reshape() or view()");
+    else if (is_buffer(object))
+        return buffer_check_open((BufferObject *)object) < 0 ? NULL : Py_NewRef(object);
+    else if (import_array(object, true, &buffer) == 0 && !buffer)
+        raise_error(PyExc_TypeError,
+                    "asbuffer() wraps a GPU array with no copy, and got %s, which is not one; "
+                    "to_device() copies from the host",
+                    type_name(object));
+    if (buffer)
+        resource_outlive_call(buffer->lease->resource);
+    return (PyObject *)buffer;
+}
+
+int foreign_import_register(PyObject *module)
+{
+    static PyMethodDef functions[] = {
+        {"asbuffer", METHOD(asbuffer), FASTCALL,
+         "asbuffer(obj, *, shape=None, dtype=None, owner=None)\n--\n\nA Buffer over another "
+         "library's GPU array, "
+         "with no copy; or over an address, with `shape`, `dtype` and an `owner` to keep alive."},
+        {0},
+    };
+    return PyModule_AddFunctions(module, functions);
+}

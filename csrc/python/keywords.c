@@ -1,0 +1,78 @@
+#include "python/keywords.h"
+
+#include "python/errors.h"
+
+static int find_slowly(Keywords *keywords, PyObject *name)
+{
+    for (int i = 0; keywords->names[i]; i++) {
+        if (PyUnicode_CompareWithASCIIString(name, keywords->names[i]) != 0)
+            continue;
+        if (!keywords->interned[i])
+            keywords->interned[i] = PyUnicode_InternFromString(keywords->names[i]);
+        return keywords->interned[i] ? i : -1;
+    }
+    return raise_error(PyExc_TypeError, "%s got an unexpected keyword argument %R",
+                       keywords->function, name);
+}
+
+static int find(Keywords *keywords, PyObject *name)
+{
+    for (int i = 0; i < MAX_KEYWORDS; i++)
+        if (keywords->interned[i] == name)
+            return i;
+    return find_slowly(keywords, name);
+}
+
+int keywords_parse(Keywords *keywords, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames,
+                   PyObject **values)
+{
+    if (nargs > keywords->positional)
+        return raise_error(PyExc_TypeError, "%s takes at most %d positional arguments, and got %zd",
+                           keywords->function, keywords->positional, nargs);
+    for (Py_ssize_t i = 0; i < nargs; i++)
+        values[i] = args[i];
+    for (Py_ssize_t i = 0; kwnames && i < PyTuple_GET_SIZE(kwnames); i++) {
+        int index = find(keywords, PyTuple_GET_ITEM(kwnames, i));
+        if (index < 0)
+            return -1;
+        if (values[index])
+            return raise_error(PyExc_TypeError, "%s got two values for '%s'", keywords->function,
+                               keywords->names[index]);
+        values[index] = args[nargs + i];
+    }
+    for (int i = 0; i < keywords->required; i++)
+        if (!values[i])
+            return raise_error(PyExc_TypeError, "%s needs the argument '%s'", keywords->function,
+                               keywords->names[i]);
+    return 0;
+}
+
+int parse_choice(PyObject *value, const char *name, const char *const *choices)
+{
+    char listed[128] = "";
+    for (int i = 0; choices[i]; i++)
+        if (PyUnicode_Check(value) && PyUnicode_CompareWithASCIIString(value, choices[i]) == 0)
+            return i;
+    for (int i = 0; choices[i]; i++) {
+        size_t used = strlen(listed);
+        const char *separator = i == 0 ? "" : choices[i + 1] ? ", " : " or ";
+        snprintf(listed + used, sizeof listed - used, "%s'%s'", separator, choices[i]);
+    }
+    return raise_error(PyUnicode_Check(value) ? PyExc_ValueError : PyExc_TypeError,
+                       "%s must be %s, not %R", name, listed, value);
+}
+
+int parse_count(PyObject *value, const char *name, uint64_t *count)
+{
+    if (!PyLong_CheckExact(value) && !PyIndex_Check(value))
+        return raise_error(PyExc_TypeError, "%s must be an integer, not %s", name,
+                           type_name(value));
+    int overflow;
+    long long number = PyLong_AsLongLongAndOverflow(value, &overflow);
+    if (number == -1 && !overflow && PyErr_Occurred())
+        return -1;
+    if (overflow < 0 || (!overflow && number < 0))
+        return raise_error(PyExc_ValueError, "%s cannot be negative, and got %R", name, value);
+    *count = overflow ? UINT64_MAX : (uint64_t)number;
+    return 0;
+}

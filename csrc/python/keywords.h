@@ -1,0 +1,25 @@
+/* Argument parsing for vectorcall, without building a tuple or a dict. */
+#ifndef CX_PYTHON_KEYWORDS_H
+#define CX_PYTHON_KEYWORDS_H
+
+#include "python/core.h"
+
+enum { MAX_KEYWORDS = 8 };
+
+typedef struct {
+    const char *function;
+    int required, positional; /* how many of the first names must, and may, be given by position */
+    const char *names[MAX_KEYWORDS + 1];
+    PyObject *interned[MAX_KEYWORDS];
+} Keywords;
+
+/* Fills `values`, which starts as NULLs, with borrowed references in the order of the names. */
+int keywords_parse(Keywords *keywords, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames,
+                   PyObject **values);
+
+/* The index of `value` among `choices`, which ends in NULL; -1 if it is not there. */
+int parse_choice(PyObject *value, const char *name, const char *const *choices);
+/* An integer that is not negative; larger ones than fit become UINT64_MAX. */
+int parse_count(PyObject *value, const char *name, uint64_t *count);
+
+#endif

@@ -1,0 +1,438 @@
+#include "python/types/buffer_write.h"
+
+#include <math.h>
+
+#include "python/arguments/pointer.h"
+#include "python/arguments/scalar.h"
+#include "python/errors.h"
+#include "python/glue.h"
+#include "python/interop/foreign_import.h"
+#include "python/keywords.h"
+#include "python/specs.h"
+#include "python/types/buffer_views.h"
+#include "python/types/stream.h"
+#include "runtime/graph.h"
+#include "runtime/holds.h"
+#include "runtime/host_transfer.h"
+#include "runtime/transfer/host_copy.h"
+#include "runtime/wait.h"
+
+static bool same_shape(const Layout *a, const Layout *b)
+{
+    bool same = a->ndim == b->ndim;
+    for (int axis = 0; same && axis < a->ndim; axis++)
+        same = a->shape[axis] == b->shape[axis];
+    return same;
+}
+
+static int refuse_shape(BufferObject *buffer, const Layout *other, const char *way_out)
+{
+    PyObject *own = shape_tuple(buffer->layout.shape, buffer->layout.ndim);
+    PyObject *came = own ? shape_tuple(other->shape, other->ndim) : NULL;
+    if (came)
+        raise_about(buffer_subject(buffer), PyExc_ValueError,
+                    "its shape is %R, and the other side's is %R; %s", own, came, way_out);
+    Py_XDECREF(own);
+    Py_XDECREF(came);
+    return -1;
+}
+
+int check_shapes_match(BufferObject *buffer, const Layout *other)
+{
+    const Layout *own = &buffer->layout;
+    if (same_shape(own, other) ||
+        ((own->ndim <= 1 || other->ndim <= 1) && layout_count(own) == layout_count(other)))
+        return 0;
+    return refuse_shape(
+        buffer, other,
+        "a copy does not broadcast: slice or reshape one side, or assign with [...] =");
+}
+
+/* Gives a 1-D or 0-D layout another shape of as many elements. */
+static void unravel(Layout *flat, const Layout *like, ptrdiff_t *strides)
+{
+    set_contiguous_strides(strides, like->shape, like->ndim, 1);
+    for (int axis = 0; axis < like->ndim; axis++)
+        strides[axis] *= flat->ndim ? flat->strides[0] : 0;
+    *flat = (Layout){flat->address, flat->itemsize, like->ndim, like->shape, strides};
+}
+
+static int broadcast(BufferObject *target, Layout *source, ptrdiff_t *strides)
+{
+    const Layout *like = &target->layout;
+    int extra = source->ndim - like->ndim;
+    bool fits = true;
+    for (int axis = 0; axis < extra; axis++)
+        fits &= source->shape[axis] == 1;
+    for (int axis = 0; axis < like->ndim; axis++) {
+        ptrdiff_t length = axis + extra < 0 ? 1 : source->shape[axis + extra];
+        fits &= length == 1 || length == like->shape[axis];
+        strides[axis] = length == 1 ? 0 : source->strides[axis + extra];
+    }
+    if (!fits)
+        return refuse_shape(target, source, "that does not broadcast");
+    *source = (Layout){source->address, source->itemsize, like->ndim, like->shape, strides};
+    return 0;
+}
+
+/* Brings `to`, which starts as the target's layout, and `from` to one shape. */
+static int align_shapes(BufferObject *target, Layout *to, Layout *from, ShapeRule rule,
+                        ptrdiff_t *strides)
+{
+    if (rule == ONE_VALUE && layout_count(from) != 1)
+        return refuse_shape(target, from, "fill() takes one value: use copy_from()");
+    if (rule != MATCH_SHAPE)
+        return broadcast(target, from, strides);
+    if (check_shapes_match(target, from) < 0)
+        return -1;
+    if (same_shape(to, from))
+        return 0;
+    if (from->ndim <= 1)
+        unravel(from, to, strides);
+    else
+        unravel(to, from, strides);
+    return 0;
+}
+
+/* Arrays that share pinned or managed memory cannot wait, so work that nobody ordered is finished
+ * now. */
+static int settle_host_memory(const View *target, Memory other, const Stream *stream)
+{
+    if (stream || graph_being_recorded() ||
+        !(memory_is_host_visible(target->memory) || memory_is_host_visible(other)))
+        return 0;
+    return wait_for_resource(target->resource);
+}
+
+static int write_view(BufferObject *target, View *from, Stream *stream, ShapeRule rule)
+{
+    View to;
+    ptrdiff_t strides[LAYOUT_MAX_DIMS];
+    if (buffer_open_view(target, &to) < 0)
+        return -1;
+    int status = align_shapes(target, &to.layout, &from->layout, rule, strides);
+    if (status == 0)
+        status = copy_on_device(&to, from, stream);
+    if (status == 0)
+        status = settle_host_memory(&to, from->memory, stream);
+    resource_release(to.resource);
+    return status;
+}
+
+int refuse_untyped(BufferObject *buffer, const char *came)
+{
+    return raise_about(
+        buffer_subject(buffer), PyExc_TypeError,
+        "its image has no types, so it takes only bytes or uint8 arrays, not %s; give it a type "
+        "with get_global(%R, dtype)",
+        came, PyTuple_GET_ITEM(buffer->variable, VARIABLE_NAME));
+}
+
+int write_gpu_array(BufferObject *target, BufferObject *source, Stream *stream, ShapeRule rule)
+{
+    if (!dtypes_equal(target->dtype, source->dtype)) {
+        if (target->untyped || source->untyped)
+            return refuse_untyped(target->untyped ? target : source,
+                                  "a GPU array of another dtype");
+        return raise_about(
+            buffer_subject(target), PyExc_TypeError,
+            "it holds %S, and the source %S; a copy between GPU arrays does not convert: use "
+            "to_device(source, dtype), or view() to reinterpret",
+            target->dtype, source->dtype);
+    }
+    View from;
+    if (buffer_open_view(source, &from) < 0)
+        return -1;
+    int status = write_view(target, &from, stream, rule);
+    resource_release(from.resource);
+    return status;
+}
+
+static int hold_keepers(const View *packed, PyObject *keepers, const Device *device)
+{
+    size_t count = (size_t)PyList_GET_SIZE(keepers), nbytes = packed->resource->nbytes;
+    Hold *holds = allocate(count * sizeof *holds);
+    int status = holds ? 0 : -1;
+    for (size_t i = 0; status == 0 && i < count; i++) {
+        size_t offset = 0;
+        holds[i].target = keeper_resource(PyList_GET_ITEM(keepers, i), device, &offset);
+        holds[i].address = packed->layout.address + (offset < nbytes ? offset : 0);
+        status = holds[i].target ? 0 : -1;
+    }
+    HoldChange change;
+    if (status == 0)
+        status = holds_prepare(&change, packed->resource, holds, count);
+    if (status == 0)
+        holds_apply(&change, packed->resource, &packed->layout);
+    free(holds);
+    return status;
+}
+
+/* For values that are broadcast or hold pointers: the copy on the device sees to both. */
+static int write_through_device(BufferObject *target, const View *to, const Layout *host,
+                                size_t swap, PyObject *keepers, Stream *stream, ShapeRule rule)
+{
+    View packed;
+    Dimensions dimensions;
+    bool anywhere = memory_is_host_visible(to->memory);
+    Device *device = anywhere && stream ? stream->device : to->resource->device;
+    if (view_upload(&packed, &dimensions, host, host, swap, device, stream) < 0)
+        return -1;
+    int status = keepers ? hold_keepers(&packed, keepers, anywhere ? NULL : device) : 0;
+    if (status == 0)
+        status = write_view(target, &packed, stream, rule);
+    resource_release(packed.resource);
+    return status;
+}
+
+static int write_layout(BufferObject *target, const Layout *host, size_t swap, PyObject *keepers,
+                        Stream *stream, ShapeRule rule)
+{
+    View to;
+    Layout spread = *host, unused = target->layout;
+    ptrdiff_t strides[LAYOUT_MAX_DIMS];
+    if (align_shapes(target, &unused, &spread, rule, strides) < 0 ||
+        buffer_open_view(target, &to) < 0)
+        return -1;
+    size_t count = layout_count(host);
+    int status;
+    if (!keepers && count == layout_count(&to.layout))
+        status = copy_from_host(&to, host, swap, stream);
+    else if (!keepers && count == 1 && host->itemsize <= DEVICE_FILL_MAX_ITEMSIZE) {
+        unsigned char item[DEVICE_FILL_MAX_ITEMSIZE];
+        host_gather(item, host, swap);
+        status =
+            fill_on_device(&to, item, stream) < 0 ? -1 : settle_host_memory(&to, to.memory, stream);
+    } else
+        status = write_through_device(target, &to, host, swap, keepers, stream, rule);
+    resource_release(to.resource);
+    return status;
+}
+
+int unpack_converted(PyObject *converted, PyArrayObject **array, PyObject **keepers)
+{
+    if (!PyArg_Parse(converted, "(O!O!)", &PyArray_Type, array, &PyList_Type, keepers))
+        return -1;
+    if (PyList_GET_SIZE(*keepers) == 0)
+        *keepers = NULL;
+    return 0;
+}
+
+static int write_converted(BufferObject *target, PyObject *value, Stream *stream, ShapeRule rule)
+{
+    PyObject *converted =
+                 glue_call("convert", "(OON)", value, target->dtype, buffer_subject(target)),
+             *keepers;
+    PyArrayObject *array;
+    int status = converted ? unpack_converted(converted, &array, &keepers) : -1;
+    if (status == 0 && !dtypes_equal(PyArray_DESCR(array), target->dtype))
+        status = raise_about(buffer_subject(target), PyExc_TypeError, "cannot hold %s",
+                             type_name(value));
+    if (status == 0)
+        status = write_host_array(target, array, keepers, stream, rule);
+    Py_XDECREF(converted);
+    return status;
+}
+
+enum { MOST_NARROWED = 2048 };
+
+/* NumPy's default dtypes into CUDA's usual ones, for small arrays. False if a value does
+ * not fit. */
+static bool narrow(PyArrayObject *array, const PyArray_Descr *dtype, void *narrowed)
+{
+    npy_intp count = PyArray_SIZE(array);
+    bool fits = count <= MOST_NARROWED && PyArray_ISCARRAY_RO(array);
+    if (fits && PyArray_TYPE(array) == NPY_DOUBLE && dtype->type_num == NPY_FLOAT) {
+        const double *from = PyArray_DATA(array);
+        for (npy_intp i = 0; i < count; i++)
+            fits &= !isinf(((float *)narrowed)[i] = (float)from[i]);
+        return fits;
+    }
+    if (fits && PyArray_TYPE(array) == NPY_LONG && dtype->type_num == NPY_INT) {
+        const long *from = PyArray_DATA(array);
+        for (npy_intp i = 0; i < count; i++)
+            fits &= (((int *)narrowed)[i] = (int)from[i]) == from[i];
+        return fits;
+    }
+    return false;
+}
+
+int write_host_array(BufferObject *target, PyArrayObject *array, PyObject *keepers, Stream *stream,
+                     ShapeRule rule)
+{
+    Dimensions dimensions;
+    size_t swap;
+    bool matches = dtype_matches_host(target->dtype, PyArray_DESCR(array), &swap);
+    Layout host = array_layout(array, &dimensions);
+    if (matches)
+        return write_layout(target, &host, swap, keepers, stream, rule);
+    _Alignas(16) char narrowed[MOST_NARROWED * 4];
+    if (!narrow(array, target->dtype, narrowed))
+        return write_converted(target, (PyObject *)array, stream, rule);
+    host.address = (uintptr_t)narrowed;
+    host.itemsize = 4;
+    set_contiguous_strides(dimensions.strides, host.shape, host.ndim, host.itemsize);
+    return write_layout(target, &host, 0, NULL, stream, rule);
+}
+
+int as_raw_bytes(PyObject *object, PyArrayObject **array)
+{
+    *array = NULL;
+    if (!PyObject_CheckBuffer(object) || PyArray_Check(object) || PyArray_IsScalar(object, Generic))
+        return 0;
+    PyObject *bytes = glue_call("raw_bytes", "(O)", object);
+    if (bytes == Py_None) {
+        Py_DECREF(bytes);
+        return 0;
+    }
+    *array = (PyArrayObject *)glue_expect(bytes, &PyArray_Type);
+    return *array ? 0 : -1;
+}
+
+int check_raw_size(BufferObject *buffer, PyArrayObject *bytes)
+{
+    if ((size_t)PyArray_NBYTES(bytes) == buffer->nbytes)
+        return 0;
+    return raise_about(buffer_subject(buffer), PyExc_ValueError,
+                       "it has %zu bytes, and the raw bytes are %zd; to copy a part, slice it",
+                       buffer->nbytes, PyArray_NBYTES(bytes));
+}
+
+static int write_raw(BufferObject *target, PyArrayObject *bytes, Stream *stream)
+{
+    PyArrayObject *packed = check_raw_size(target, bytes) < 0 ? NULL : PyArray_GETCONTIGUOUS(bytes);
+    if (!packed)
+        return -1;
+    ptrdiff_t count = (ptrdiff_t)layout_count(&target->layout),
+              step = (ptrdiff_t)target->layout.itemsize;
+    Layout host = {(uintptr_t)PyArray_DATA(packed), target->layout.itemsize, 1, &count, &step};
+    int status = write_layout(target, &host, 0, NULL, stream, MATCH_SHAPE);
+    Py_DECREF(packed);
+    return status;
+}
+
+static int write_host_value(BufferObject *target, PyObject *value, Stream *stream, ShapeRule rule)
+{
+    PyArrayObject *bytes = NULL;
+    if (rule != ONE_VALUE && as_raw_bytes(value, &bytes) < 0)
+        return -1;
+    if (bytes) {
+        int status = write_raw(target, bytes, stream);
+        Py_DECREF(bytes);
+        return status;
+    }
+    if (target->untyped &&
+        !(PyArray_Check(value) && PyArray_TYPE((PyArrayObject *)value) == NPY_UBYTE))
+        return refuse_untyped(target, PyArray_Check(value)
+                                          ? PyArray_DESCR((PyArrayObject *)value)->typeobj->tp_name
+                                          : type_name(value));
+    if (PyArray_CheckExact(value))
+        return write_host_array(target, (PyArrayObject *)value, NULL, stream, rule);
+    _Alignas(16) unsigned char item[MAX_SCALAR_BYTES];
+    if (pack_plain_number(value, target->dtype, item))
+        return write_layout(
+            target, &(Layout){.address = (uintptr_t)item, .itemsize = target->layout.itemsize}, 0,
+            NULL, stream, rule);
+    return PyErr_Occurred() ? -1 : write_converted(target, value, stream, rule);
+}
+
+static int check_writable(BufferObject *target)
+{
+    if (buffer_check_open(target) < 0)
+        return -1;
+    if (target->readonly)
+        return raise_about(buffer_subject(target), PyExc_ValueError,
+                           target->variable
+                               ? "it is declared const, so the compiler folds its value into the "
+                                 "kernels and a write would be lost; remove the const"
+                               : "it is read-only; write to a copy()");
+    if (!target->unused)
+        return 0;
+    return PyErr_WarnFormat(
+        UnusedSymbolWarning, 1,
+        "no code in the module refers to symbol %R, so no kernel will see this write. If the "
+        "compiler folded its reads: in Rust declare it `#[no_mangle] static mut`, in C++ without "
+        "const",
+        PyTuple_GET_ITEM(target->variable, VARIABLE_NAME));
+}
+
+/* An array whose bytes are just what the target should hold, under every rule but ONE_VALUE. */
+static bool is_image_of(const BufferObject *target, PyObject *value)
+{
+    PyArrayObject *array = (PyArrayObject *)value;
+    if (!PyArray_CheckExact(value) || PyArray_DESCR(array) != target->dtype || target->untyped ||
+        !PyArray_IS_C_CONTIGUOUS(array) || PyArray_NDIM(array) != target->layout.ndim)
+        return false;
+    for (int axis = 0; axis < target->layout.ndim; axis++)
+        if (PyArray_DIM(array, axis) != target->layout.shape[axis])
+            return false;
+    return dtype_is_number(target->dtype);
+}
+
+static int write_image(BufferObject *target, PyArrayObject *array)
+{
+    View to;
+    if (buffer_open_view(target, &to) < 0)
+        return -1;
+    ptrdiff_t count = (ptrdiff_t)layout_count(&to.layout), step = (ptrdiff_t)to.layout.itemsize;
+    Layout host = {(uintptr_t)PyArray_DATA(array), to.layout.itemsize, 1, &count, &step};
+    Stream *stream;
+    chosen_stream(NULL, target->lease->device, &stream);
+    int status = copy_from_host(&to, &host, 0, stream);
+    stream_release(stream);
+    resource_release(to.resource);
+    return status;
+}
+
+int write_value(BufferObject *target, PyObject *value, PyObject *stream_argument, ShapeRule rule)
+{
+    BufferObject *source = NULL;
+    if (check_writable(target) < 0)
+        return -1;
+    if (rule != ONE_VALUE && !stream_argument && is_image_of(target, value))
+        return write_image(target, (PyArrayObject *)value);
+    if (as_gpu_array(value, &source) < 0)
+        return -1;
+    /* Into pointer elements a GPU array goes by its address, unless it holds pointers too. */
+    if (source && takes_address_of(target, source, rule == ONE_VALUE))
+        Py_CLEAR(source);
+    BufferObject *placed = source && memory_is_host_visible(target->memory) ? source : target;
+    Stream *stream = NULL;
+    int status = chosen_stream(stream_argument, placed->lease->device, &stream);
+    if (status == 0)
+        status = source ? write_gpu_array(target, source, stream, rule)
+                        : write_host_value(target, value, stream, rule);
+    stream_release(stream);
+    Py_XDECREF(source);
+    return status;
+}
+
+PyObject *buffer_copy_from(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                           PyObject *kwnames)
+{
+    static Keywords keywords = {"copy_from()", 1, 1, {"src", "stream"}, {0}};
+    PyObject *given[2] = {0};
+    if (keywords_parse(&keywords, args, nargs, kwnames, given) < 0)
+        return NULL;
+    return none_unless_failed(write_value((BufferObject *)self, given[0], given[1], MATCH_SHAPE));
+}
+
+PyObject *buffer_fill(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
+{
+    static Keywords keywords = {"fill()", 1, 1, {"value", "stream"}, {0}};
+    PyObject *given[2] = {0};
+    if (keywords_parse(&keywords, args, nargs, kwnames, given) < 0)
+        return NULL;
+    return none_unless_failed(write_value((BufferObject *)self, given[0], given[1], ONE_VALUE));
+}
+
+int buffer_set_item(PyObject *self, PyObject *key, PyObject *value)
+{
+    if (!value)
+        return raise_error(PyExc_ValueError, "the elements of a buffer cannot be deleted");
+    bool is_element;
+    BufferObject *view = buffer_select((BufferObject *)self, key, &is_element);
+    int status = view ? write_value(view, value, NULL, BROADCAST) : -1;
+    Py_XDECREF(view);
+    return status;
+}

@@ -1,0 +1,34 @@
+/* Writing to a Buffer: copy_from, fill and assignment. `stream` is NULL if none was chosen. */
+#ifndef CX_PYTHON_TYPES_BUFFER_WRITE_H
+#define CX_PYTHON_TYPES_BUFFER_WRITE_H
+
+#include "python/types/buffer.h"
+
+typedef enum {
+    MATCH_SHAPE, /* equal shapes, or as many elements with one side 1-D or 0-D */
+    BROADCAST,   /* as NumPy's assignment */
+    ONE_VALUE,
+} ShapeRule;
+
+int write_value(BufferObject *target, PyObject *value, PyObject *stream_argument, ShapeRule rule);
+/* These two do not ask whether `target` may be written. */
+int write_gpu_array(BufferObject *target, BufferObject *source, Stream *stream, ShapeRule rule);
+/* `keepers` is NULL, or a list of (offset, object) from `convert`. */
+int write_host_array(BufferObject *target, PyArrayObject *array, PyObject *keepers, Stream *stream,
+                     ShapeRule rule);
+
+/* Borrows the parts of what `convert` returned. */
+int unpack_converted(PyObject *converted, PyArrayObject **array, PyObject **keepers);
+int check_shapes_match(BufferObject *buffer, const Layout *other);
+/* `came` says what was offered to, or asked of, a symbol with no type. */
+int refuse_untyped(BufferObject *buffer, const char *came);
+/* Sets `*array` to a 1-D view of the bytes if `object` is a byte buffer, else to NULL. */
+int as_raw_bytes(PyObject *object, PyArrayObject **array);
+int check_raw_size(BufferObject *buffer, PyArrayObject *bytes);
+
+PyObject *buffer_copy_from(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                           PyObject *kwnames);
+PyObject *buffer_fill(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames);
+int buffer_set_item(PyObject *self, PyObject *key, PyObject *value);
+
+#endif

@@ -1,0 +1,278 @@
+#include "python/types/kernel.h"
+
+#include "python/errors.h"
+#include "python/glue.h"
+#include "python/keywords.h"
+#include "python/specs.h"
+#include "python/types/launch.h"
+
+typedef struct {
+    PyObject ob_base;
+    vectorcallfunc vectorcall;
+    ModuleObject *module;
+    Plan *plan;
+    PyObject *weak_references;
+} KernelObject;
+
+typedef struct {
+    PyObject ob_base;
+    vectorcallfunc vectorcall;
+    KernelObject *kernel;
+    PyObject *stream; /* may be NULL */
+    LaunchShape shape;
+} BoundLaunch;
+
+static PyTypeObject KernelType;
+
+static PyObject *bound_call(PyObject *object, PyObject *const *args, size_t flagged_count,
+                            PyObject *kwnames)
+{
+    static Keywords keywords = {.function = "a launch with its sizes in brackets",
+                                .names = {"stream"}};
+    BoundLaunch *self = (BoundLaunch *)object;
+    Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
+    PyObject *stream[1] = {0};
+    if (kwnames && keywords_parse(&keywords, args + count, 0, kwnames, stream) < 0)
+        return NULL;
+    return none_unless_failed(launch_kernel(self->kernel->module, self->kernel->plan, &self->shape,
+                                            is_given(stream[0]) ? stream[0] : self->stream, args,
+                                            count));
+}
+
+static int bound_traverse(PyObject *self, visitproc visit, void *arg)
+{
+    Py_VISIT(((BoundLaunch *)self)->stream);
+    return 0;
+}
+
+static void bound_dealloc(PyObject *object)
+{
+    BoundLaunch *self = (BoundLaunch *)object;
+    PyObject_GC_UnTrack(object);
+    Py_DECREF(self->kernel);
+    Py_XDECREF(self->stream);
+    PyObject_GC_Del(self);
+}
+
+static PyObject *bound_repr(PyObject *object)
+{
+    BoundLaunch *self = (BoundLaunch *)object;
+    const uint64_t *grid = self->shape.grid, *block = self->shape.block;
+    return PyUnicode_FromFormat("<launch of %s: grid (%lu, %lu, %lu), block (%lu, %lu, %lu)>",
+                                self->kernel->plan->function.name, grid[0], grid[1], grid[2],
+                                block[0], block[1], block[2]);
+}
+
+static PyTypeObject BoundLaunchType = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "cuda_ext._core.BoundLaunch",
+    .tp_doc = "A kernel with its sizes. Call it with the kernel's arguments.",
+    .tp_basicsize = sizeof(BoundLaunch),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_HAVE_GC,
+    .tp_vectorcall_offset = offsetof(BoundLaunch, vectorcall),
+    .tp_call = PyVectorcall_Call,
+    .tp_traverse = bound_traverse,
+    .tp_dealloc = bound_dealloc,
+    .tp_repr = bound_repr,
+};
+
+static PyObject *bind(PyObject *object, PyObject *key)
+{
+    KernelObject *self = (KernelObject *)object;
+    PyObject *given[GIVEN_COUNT] = {0};
+    LaunchShape shape;
+    if (!PyTuple_Check(key) || PyTuple_GET_SIZE(key) < 2 ||
+        PyTuple_GET_SIZE(key) > GIVEN_SHARED + 1)
+        return PyErr_Format(
+            PyExc_TypeError,
+            "kernel %s: the brackets take [grid, block] or [grid, block, stream, shared]",
+            self->plan->function.name);
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(key); i++)
+        given[i] = PyTuple_GET_ITEM(key, i);
+    if (!module_loaded(self->module) || parse_launch_shape(self->plan, given, &shape) < 0)
+        return NULL;
+    BoundLaunch *bound = PyObject_GC_New(BoundLaunch, &BoundLaunchType);
+    if (!bound)
+        return NULL;
+    bound->vectorcall = bound_call;
+    bound->kernel = (KernelObject *)Py_NewRef(object);
+    bound->stream = Py_XNewRef(given[GIVEN_STREAM]);
+    bound->shape = shape;
+    if (bound->stream)
+        PyObject_GC_Track(bound);
+    return (PyObject *)bound;
+}
+
+static PyObject *kernel_call(PyObject *object, PyObject *const *args, size_t flagged_count,
+                             PyObject *kwnames)
+{
+    static Keywords keywords = {
+        .function = "a launch, whose kernel arguments go by position,",
+        .names = {"grid", "block", "stream", "shared", "threads", "cooperative", "cluster"},
+    };
+    KernelObject *self = (KernelObject *)object;
+    Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
+    PyObject *given[GIVEN_COUNT] = {0};
+    LaunchShape shape;
+    if ((kwnames && keywords_parse(&keywords, args + count, 0, kwnames, given) < 0) ||
+        parse_launch_shape(self->plan, given, &shape) < 0)
+        return NULL;
+    return none_unless_failed(
+        launch_kernel(self->module, self->plan, &shape, given[GIVEN_STREAM], args, count));
+}
+
+PyObject *kernel_new(ModuleObject *module, Plan *plan)
+{
+    KernelObject *self = PyObject_New(KernelObject, &KernelType);
+    if (self) {
+        self->vectorcall = kernel_call;
+        self->module = (ModuleObject *)Py_NewRef(module);
+        self->plan = (Plan *)Py_NewRef(plan);
+        self->weak_references = NULL;
+    }
+    return (PyObject *)self;
+}
+
+static void kernel_dealloc(PyObject *object)
+{
+    KernelObject *self = (KernelObject *)object;
+    if (self->weak_references)
+        PyObject_ClearWeakRefs(object);
+    Py_DECREF(self->module);
+    Py_DECREF(self->plan);
+    PyObject_Free(self);
+}
+
+static Plan *plan_of(PyObject *self)
+{
+    return ((KernelObject *)self)->plan;
+}
+
+static PyObject *occupancy(PyObject *object, PyObject *const *args, Py_ssize_t nargs,
+                           PyObject *kwnames)
+{
+    static Keywords keywords = {"occupancy()", 1, 2, {"block", "shared"}, {0}};
+    KernelObject *self = (KernelObject *)object;
+    PyObject *named[2] = {0};
+    if (keywords_parse(&keywords, args, nargs, kwnames, named) < 0)
+        return NULL;
+    PyObject *given[GIVEN_COUNT] = {[GIVEN_BLOCK] = named[0], [GIVEN_SHARED] = named[1]};
+    LaunchShape shape;
+    int blocks = 0;
+    Module *loaded =
+        parse_launch_shape(self->plan, given, &shape) < 0 ? NULL : module_loaded(self->module);
+    if (!loaded || launch_occupancy(loaded, &self->plan->function, &shape, &blocks) < 0)
+        return NULL;
+    return PyLong_FromLong(blocks);
+}
+
+static PyObject *get_name(PyObject *self, void *Py_UNUSED(closure))
+{
+    return Py_NewRef(PyTuple_GET_ITEM(plan_of(self)->spec, KERNEL_NAME));
+}
+
+static PyObject *get_params(PyObject *self, void *Py_UNUSED(closure))
+{
+    return glue_call("public_params", "(O)", plan_of(self)->spec);
+}
+
+static PyObject *get_origin(PyObject *self, void *Py_UNUSED(closure))
+{
+    return PyTuple_Pack(2, plan_of(self)->spec, plan_of(self)->signature);
+}
+
+static PyObject *get_figure(PyObject *self, void *offset)
+{
+    if (!module_loaded(((KernelObject *)self)->module))
+        return NULL;
+    return PyLong_FromLong(*(const int *)((const char *)&plan_of(self)->function + (size_t)offset));
+}
+
+static PyObject *kernel_repr(PyObject *self)
+{
+    PyObject *text = glue_call("kernel_text", "(O)", plan_of(self)->spec);
+    PyObject *shown = text ? PyUnicode_FromFormat(
+                                 "<cuda_ext.Kernel %S%s>", text,
+                                 ((KernelObject *)self)->module->lease->resource ? "" : ", closed")
+                           : NULL;
+    Py_XDECREF(text);
+    return shown;
+}
+
+static PyObject *kernel_compare(PyObject *self, PyObject *other, int operation)
+{
+    bool comparable = Py_IS_TYPE(other, &KernelType);
+    int equal = comparable && ((KernelObject *)self)->module == ((KernelObject *)other)->module &&
+                plan_of(self)->function.handle == plan_of(other)->function.handle;
+    if (equal)
+        equal =
+            PyObject_RichCompareBool(plan_of(self)->signature, plan_of(other)->signature, Py_EQ);
+    return equal < 0 ? NULL : equality(operation, comparable, equal);
+}
+
+static Py_hash_t kernel_hash(PyObject *self)
+{
+    return hash_address(plan_of(self)->function.handle);
+}
+
+static PyMemberDef members[] = {
+    {"module", T_OBJECT, offsetof(KernelObject, module), READONLY,
+     "The Module that it belongs to."},
+    {0},
+};
+
+static PyGetSetDef properties[] = {
+    {"name", get_name, NULL, "Its name in the source.", NULL},
+    {"params", get_params, NULL, "Its parameters, each with `name`, `ctype` and `size`.", NULL},
+    {"registers", get_figure, NULL, "Registers for each thread.",
+     (void *)offsetof(Function, registers)},
+    {"static_shared", get_figure, NULL, "Bytes of static shared memory.",
+     (void *)offsetof(Function, static_shared)},
+    {"local_memory", get_figure, NULL, "Bytes of local memory for each thread.",
+     (void *)offsetof(Function, local_bytes)},
+    {"max_block", get_figure, NULL, "The most threads in a block.",
+     (void *)offsetof(Function, max_threads)},
+    {"_origin", get_origin, NULL, "(its KernelSpec, the signature given for it).", NULL},
+    {0},
+};
+
+static PyMethodDef methods[] = {
+    {"occupancy", METHOD(occupancy), FASTCALL,
+     "occupancy($self, /, block, shared=0)\n--\n\nHow many such blocks fit on one multiprocessor."},
+    {"_repr_html_", glue_repr_html, METH_NOARGS, "_repr_html_($self, /)\n--\n\n"},
+    {"__reduce__", glue_reduce, METH_NOARGS, "__reduce__($self, /)\n--\n\n"},
+    {0},
+};
+
+static PyMappingMethods as_mapping = {.mp_subscript = bind};
+
+static PyTypeObject KernelType = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "cuda_ext.Kernel",
+    .tp_doc = "A __global__ function, from Module.get_function. Each launch checks its arguments "
+              "against the "
+              "parameters' types.\n\n"
+              "    kernel(*args, grid=1, block=, shared=0, stream=None, cooperative=False, "
+              "cluster=None)\n"
+              "    kernel(*args, threads=n)      # rounded up to whole blocks\n"
+              "    kernel[grid, block](*args)    # or [grid, block, stream, shared]",
+    .tp_basicsize = sizeof(KernelObject),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL,
+    .tp_vectorcall_offset = offsetof(KernelObject, vectorcall),
+    .tp_weaklistoffset = offsetof(KernelObject, weak_references),
+    .tp_call = PyVectorcall_Call,
+    .tp_dealloc = kernel_dealloc,
+    .tp_repr = kernel_repr,
+    .tp_richcompare = kernel_compare,
+    .tp_hash = kernel_hash,
+    .tp_as_mapping = &as_mapping,
+    .tp_members = members,
+    .tp_getset = properties,
+    .tp_methods = methods,
+};
+
+int kernel_register(PyObject *module)
+{
+    return PyModule_AddType(module, &BoundLaunchType) < 0 ? -1
+                                                          : PyModule_AddType(module, &KernelType);
+}

@@ -1,0 +1,26 @@
+/* One call of a kernel: its sizes, its arguments and the launch. */
+#ifndef CX_PYTHON_TYPES_LAUNCH_H
+#define CX_PYTHON_TYPES_LAUNCH_H
+
+#include "python/arguments/plan.h"
+#include "runtime/launch.h"
+
+/* The keyword arguments of a launch. */
+enum {
+    GIVEN_GRID,
+    GIVEN_BLOCK,
+    GIVEN_STREAM,
+    GIVEN_SHARED,
+    GIVEN_THREADS,
+    GIVEN_COOPERATIVE,
+    GIVEN_CLUSTER,
+    GIVEN_COUNT
+};
+
+/* `given` has GIVEN_COUNT items, NULL where absent. */
+int parse_launch_shape(const Plan *plan, PyObject *const *given, LaunchShape *shape);
+/* `stream_argument` may be NULL. */
+int launch_kernel(ModuleObject *module, Plan *plan, const LaunchShape *shape,
+                  PyObject *stream_argument, PyObject *const *values, Py_ssize_t count);
+
+#endif

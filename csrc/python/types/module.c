@@ -1,0 +1,302 @@
+#include "python/types/module.h"
+
+#include "python/arguments/dtypes.h"
+#include "python/errors.h"
+#include "python/glue.h"
+#include "python/keywords.h"
+#include "python/types/device.h"
+#include "python/types/kernel.h"
+#include "python/types/scope.h"
+#include "python/types/symbol.h"
+
+static PyTypeObject ModuleType;
+
+int module_refuse_closed(const ModuleObject *module)
+{
+    return raise_error(PyExc_ValueError, "the module %R has been closed", module->name);
+}
+
+/* Loads the images of `program` that the module does not have yet. */
+static int load_parts(ModuleObject *self, PyObject *program)
+{
+    PyObject *images = glue_expect(PyObject_GetAttrString(program, "images"), &PyTuple_Type);
+    PyObject *prints = images ? PyObject_GetAttrString(program, "prints") : NULL;
+    PyObject *name =
+        prints ? PyUnicode_AsEncodedString(self->name, "utf-8", "backslashreplace") : NULL;
+    Module *module = name ? module_loaded(self) : NULL;
+    int status = module ? 0 : -1;
+    if (module) {
+        resource_retain(&module->base); /* another thread can close it during a load */
+        module->prints |= prints == Py_True;
+        while (status == 0 && module->part_count < (size_t)PyTuple_GET_SIZE(images)) {
+            const char *image = PyBytes_AsString(PyTuple_GET_ITEM(images, module->part_count));
+            status = image ? module_add_part(module, image, PyBytes_AS_STRING(name)) : -1;
+        }
+        resource_release(&module->base);
+    }
+    Py_XDECREF(images);
+    Py_XDECREF(prints);
+    Py_XDECREF(name);
+    return status;
+}
+
+/* Takes `program` over; passes NULL on. */
+static PyObject *from_program(PyObject *program)
+{
+    ModuleObject *self = program ? (ModuleObject *)ModuleType.tp_alloc(&ModuleType, 0) : NULL;
+    if (!self) {
+        Py_XDECREF(program);
+        return NULL;
+    }
+    self->program = program;
+    self->name = glue_expect(PyObject_GetAttrString(program, "name"), &PyUnicode_Type);
+    self->plans = self->name ? PyDict_New() : NULL;
+    self->variables = self->plans ? PyDict_New() : NULL;
+    Device *device = self->variables ? scope_device() : NULL;
+    self->lease = device ? lease_new((Resource *)module_create(device)) : NULL;
+    if (!self->lease || load_parts(self, program) < 0)
+        Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+static PyObject *extend(PyObject *object, PyObject *program)
+{
+    ModuleObject *self = (ModuleObject *)object;
+    if (load_parts(self, program) < 0)
+        return NULL;
+    Py_SETREF(self->program, Py_NewRef(program));
+    Py_RETURN_NONE;
+}
+
+static PyObject *module_new(PyTypeObject *Py_UNUSED(type), PyObject *args, PyObject *kwargs)
+{
+    PyObject *image;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O:Module", (char *[]){"image", NULL}, &image))
+        return NULL;
+    return from_program(glue_call("program_from_image", "(O)", image));
+}
+
+static PyObject *from_file(PyObject *Py_UNUSED(type), PyObject *args, PyObject *kwargs)
+{
+    PyObject *function = glue_function("program_from_file");
+    PyObject *program = function ? PyObject_Call(function, args, kwargs) : NULL;
+    Py_XDECREF(function);
+    return from_program(program);
+}
+
+static PyObject *load_program(PyObject *Py_UNUSED(module), PyObject *program)
+{
+    return from_program(Py_NewRef(program));
+}
+
+static void module_dealloc(PyObject *object)
+{
+    ModuleObject *self = (ModuleObject *)object;
+    if (self->weak_references)
+        PyObject_ClearWeakRefs(object);
+    Py_XDECREF(self->lease);
+    Py_XDECREF(self->program);
+    Py_XDECREF(self->name);
+    Py_XDECREF(self->plans);
+    Py_XDECREF(self->variables);
+    Py_XDECREF(self->instances);
+    PyObject_Free(self);
+}
+
+static int check_name(PyObject *name)
+{
+    return PyUnicode_Check(name)
+               ? 0
+               : raise_error(PyExc_TypeError, "a name must be a str, not %s", type_name(name));
+}
+
+static PyObject *find_plan(ModuleObject *self, PyObject *name, PyObject *signature)
+{
+    if (is_given(signature) && !PyUnicode_Check(signature))
+        return PyErr_Format(PyExc_TypeError, "signature must be a str, not %s",
+                            type_name(signature));
+    PyObject *key = is_given(signature) ? PyTuple_Pack(2, name, signature) : Py_NewRef(name);
+    PyObject *plan = key ? Py_XNewRef(PyDict_GetItemWithError(self->plans, key)) : NULL;
+    if (!plan && !PyErr_Occurred()) {
+        PyObject *spec = PyObject_CallMethod(self->program, "kernel", "OO", name, signature);
+        plan = spec ? (PyObject *)plan_new(self, spec, signature) : NULL;
+        Py_XDECREF(spec);
+        if (plan && PyDict_SetItem(self->plans, key, plan) < 0)
+            Py_CLEAR(plan);
+    }
+    Py_XDECREF(key);
+    return plan;
+}
+
+static PyObject *get_function(PyObject *object, PyObject *const *args, Py_ssize_t nargs,
+                              PyObject *kwnames)
+{
+    static Keywords keywords = {"get_function()", 1, 2, {"name", "signature"}, {0}};
+    ModuleObject *self = (ModuleObject *)object;
+    PyObject *given[2] = {0};
+    if (keywords_parse(&keywords, args, nargs, kwnames, given) < 0 || check_name(given[0]) < 0 ||
+        !module_loaded(self))
+        return NULL;
+    PyObject *plan = find_plan(self, given[0], given[1] ? given[1] : Py_None);
+    PyObject *kernel = plan ? kernel_new(self, (Plan *)plan) : NULL;
+    Py_XDECREF(plan);
+    return kernel;
+}
+
+static PyObject *find_variable(ModuleObject *self, PyObject *name, PyObject *dtype, PyObject *shape)
+{
+    bool as_declared = dtype == Py_None && shape == Py_None;
+    PyObject *spec =
+        as_declared ? Py_XNewRef(PyDict_GetItemWithError(self->variables, name)) : NULL;
+    if (spec || PyErr_Occurred() || (dtype != Py_None && dtype_check_native(dtype) < 0))
+        return spec;
+    spec = glue_call("variable_spec", "(OOOO)", self->program, name, dtype, shape);
+    if (spec && as_declared && PyDict_SetItem(self->variables, name, spec) < 0)
+        Py_CLEAR(spec);
+    return spec;
+}
+
+static PyObject *get_global(PyObject *object, PyObject *const *args, Py_ssize_t nargs,
+                            PyObject *kwnames)
+{
+    static Keywords keywords = {"get_global()", 1, 3, {"name", "dtype", "shape"}, {0}};
+    ModuleObject *self = (ModuleObject *)object;
+    PyObject *given[3] = {0};
+    if (keywords_parse(&keywords, args, nargs, kwnames, given) < 0 || check_name(given[0]) < 0 ||
+        !module_loaded(self))
+        return NULL;
+    PyObject *spec =
+        find_variable(self, given[0], given[1] ? given[1] : Py_None, given[2] ? given[2] : Py_None);
+    PyObject *symbol = spec ? symbol_new(self, spec) : NULL;
+    Py_XDECREF(spec);
+    return symbol;
+}
+
+static PyObject *find_dtype(PyObject *self, PyObject *args, PyObject *kwargs)
+{
+    PyObject *name;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "U:dtype", (char *[]){"name", NULL}, &name) ||
+        !module_loaded((ModuleObject *)self))
+        return NULL;
+    return glue_call("own_copy", "(N)",
+                     PyObject_CallMethod(((ModuleObject *)self)->program, "dtype", "O", name));
+}
+
+static PyObject *get_catalog(PyObject *self, void *kind)
+{
+    return module_loaded((ModuleObject *)self) ? glue_call(kind, "(O)", self) : NULL;
+}
+
+static PyObject *instantiate(PyObject *self, PyObject *args)
+{
+    return module_loaded((ModuleObject *)self) ? glue_call("instantiate", "(OO)", self, args)
+                                               : NULL;
+}
+
+static PyObject *get_from_program(PyObject *self, void *attribute)
+{
+    PyObject *program = Py_NewRef(((ModuleObject *)self)->program); /* _extend can replace it */
+    PyObject *value = PyObject_GetAttrString(program, attribute);
+    Py_DECREF(program);
+    return value;
+}
+
+static PyObject *get_device(PyObject *self, void *Py_UNUSED(closure))
+{
+    return device_object(((ModuleObject *)self)->lease->device->ordinal);
+}
+
+static PyObject *module_close(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    return none_unless_failed(lease_close(((ModuleObject *)self)->lease, "module"));
+}
+
+static PyObject *enter(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    return module_loaded((ModuleObject *)self) ? Py_NewRef(self) : NULL;
+}
+
+static PyObject *module_repr(PyObject *object)
+{
+    ModuleObject *self = (ModuleObject *)object;
+    return PyUnicode_FromFormat("<cuda_ext.Module %R on device %d%s>", self->name,
+                                self->lease->device->ordinal,
+                                self->lease->resource ? "" : ", closed");
+}
+
+static PyMemberDef members[] = {
+    {"_program", T_OBJECT, offsetof(ModuleObject, program), READONLY, NULL},
+    {"_instances", T_OBJECT, offsetof(ModuleObject, instances), 0, NULL},
+    {0},
+};
+
+static PyGetSetDef properties[] = {
+    {"kernels", get_catalog, NULL, "A read-only mapping from source name to Kernel.", "Kernels"},
+    {"symbols", get_catalog, NULL, "A read-only mapping from source name to Symbol.", "Symbols"},
+    {"log", get_from_program, NULL, "The warnings of the compiler and the linker.", "log"},
+    {"compiler", get_from_program, NULL, "'nvrtc' or 'nvcc'; None unless it was built from source.",
+     "compiler"},
+    {"ptx", get_from_program, NULL, "Its PTX as a str, or None if it has none.", "ptx"},
+    {"cubin", get_from_program, NULL, "Its machine code as bytes, or None if it has none.",
+     "cubin"},
+    {"device", get_device, NULL, "The device that its kernels run on.", NULL},
+    {0},
+};
+
+static PyMethodDef methods[] = {
+    {"from_file", METHOD(from_file), METH_VARARGS | METH_KEYWORDS | METH_CLASS,
+     "from_file($type, /, path, **keywords)\n--\n\nLoad an image, the kernels of an object, a "
+     "library or an executable, or CUDA C++, which takes the keywords of compile()."},
+    {"instantiate", instantiate, METH_VARARGS,
+     "instantiate($self, name, /, *arguments)\n--\n\nThe Kernel of a template instance, built on "
+     "first need. An argument is a dtype, an integer, a bool or C++ text."},
+    {"_extend", extend, METH_O,
+     "_extend($self, program, /)\n--\n\nTake on a program that adds to the present one."},
+    {"get_function", METHOD(get_function), FASTCALL,
+     "get_function($self, /, name, signature=None)\n--\n\nA Kernel, by its source name. "
+     "`signature` is a C "
+     "parameter list, for an image that has no types."},
+    {"get_global", METHOD(get_global), FASTCALL,
+     "get_global($self, /, name, dtype=None, shape=None)\n--\n\nA Symbol, by its source name. "
+     "`dtype` and `shape` "
+     "are for an image that has no types."},
+    {"dtype", METHOD(find_dtype), METH_VARARGS | METH_KEYWORDS,
+     "dtype($self, /, name)\n--\n\nThe NumPy dtype of a C++ type in the source, with the "
+     "compiler's offsets."},
+    {"close", module_close, METH_NOARGS,
+     "close($self, /)\n--\n\nUnload it once its queued work is over. Its kernels and symbols then "
+     "raise ValueError."},
+    {"_repr_html_", glue_repr_html, METH_NOARGS, "_repr_html_($self, /)\n--\n\n"},
+    {"__reduce__", glue_reduce, METH_NOARGS, "__reduce__($self, /)\n--\n\n"},
+    {"__enter__", enter, METH_NOARGS, "__enter__($self, /)\n--\n\n"},
+    {"__exit__", module_close, METH_VARARGS, "__exit__($self, /, *args)\n--\n\n"},
+    {0},
+};
+
+static PyTypeObject ModuleType = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "cuda_ext.Module",
+    .tp_doc = "Module(image)\n--\n\nPTX, a cubin or a fatbin, validated and loaded on the current "
+              "device. compile() "
+              "and link() make modules too.",
+    .tp_basicsize = sizeof(ModuleObject),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_weaklistoffset = offsetof(ModuleObject, weak_references),
+    .tp_new = module_new,
+    .tp_dealloc = module_dealloc,
+    .tp_repr = module_repr,
+    .tp_members = members,
+    .tp_getset = properties,
+    .tp_methods = methods,
+};
+
+int module_register(PyObject *module)
+{
+    static PyMethodDef functions[] = {
+        {"_load_program", load_program, METH_O,
+         "_load_program(program, /)\n--\n\nA Module on the current device."},
+        {0},
+    };
+    return PyModule_AddType(module, &ModuleType) < 0 ? -1
+                                                     : PyModule_AddFunctions(module, functions);
+}

@@ -1,0 +1,241 @@
+#include "python/types/stream.h"
+
+#include "python/errors.h"
+#include "python/glue.h"
+#include "python/types/device.h"
+#include "python/types/event.h"
+#include "python/types/scope.h"
+#include "runtime/wait.h"
+
+typedef struct {
+    PyObject ob_base;
+    Stream *stream; /* our own, or the legacy one */
+    PyObject *weak_references;
+} StreamObject;
+
+static PyTypeObject StreamType;
+
+static Stream *stream_of(PyObject *self)
+{
+    return ((StreamObject *)self)->stream;
+}
+
+static Stream *foreign_stream(PyObject *argument, Device *device)
+{
+    PyObject *found = glue_expect(glue_call("stream_handle", "(O)", argument), &PyTuple_Type);
+    unsigned long long handle;
+    int lasting;
+    int parsed = found && PyArg_ParseTuple(found, "Kp", &handle, &lasting);
+    Py_XDECREF(found);
+    if (!parsed)
+        return NULL;
+    return stream_from_handle(device, (CUstream)(uintptr_t)handle,
+                              lasting ? STREAM_LASTING : STREAM_BORROWED);
+}
+
+Stream *stream_if_ours(PyObject *object)
+{
+    return Py_IS_TYPE(object, &StreamType) ? stream_of(object) : NULL;
+}
+
+int chosen_stream(PyObject *argument, Device *device, Stream **stream)
+{
+    if (!is_given(argument)) {
+        *stream = scope_stream(device);
+        if (*stream)
+            stream_retain(*stream);
+        return 0;
+    }
+    *stream = Py_IS_TYPE(argument, &StreamType) ? stream_retain(stream_of(argument))
+                                                : foreign_stream(argument, device);
+    return *stream ? 0 : -1;
+}
+
+/* Takes over the reference. */
+static PyObject *stream_object(Stream *stream)
+{
+    StreamObject *self = stream ? PyObject_New(StreamObject, &StreamType) : NULL;
+    if (!self) {
+        stream_release(stream);
+        return NULL;
+    }
+    self->stream = stream;
+    self->weak_references = NULL;
+    return (PyObject *)self;
+}
+
+static PyObject *stream_new(PyTypeObject *Py_UNUSED(type), PyObject *args, PyObject *kwargs)
+{
+    int priority = 0;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|i:Stream", (char *[]){"priority", NULL},
+                                     &priority))
+        return NULL;
+    Device *device = scope_device();
+    return device ? stream_object(stream_create(device, priority)) : NULL;
+}
+
+static void stream_dealloc(PyObject *self)
+{
+    if (((StreamObject *)self)->weak_references)
+        PyObject_ClearWeakRefs(self);
+    stream_release(stream_of(self));
+    PyObject_Free(self);
+}
+
+static PyObject *get_handle(PyObject *self, void *Py_UNUSED(closure))
+{
+    Stream *stream = stream_of(self);
+    stream->shared |= stream->kind == STREAM_OWN;
+    return PyLong_FromVoidPtr(stream->handle);
+}
+
+static PyObject *cuda_stream(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    return Py_BuildValue("iN", 0, get_handle(self, NULL));
+}
+
+static PyObject *get_device(PyObject *self, void *Py_UNUSED(closure))
+{
+    return device_object(stream_of(self)->device->ordinal);
+}
+
+static PyObject *get_done(PyObject *self, void *Py_UNUSED(closure))
+{
+    int done = refuse_during_capture("stream.done") < 0 ? -1 : stream_is_done(stream_of(self));
+    return done < 0 ? NULL : PyBool_FromLong(done);
+}
+
+static PyObject *synchronize(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    if (refuse_during_capture("stream.synchronize()") < 0)
+        return NULL;
+    return none_unless_failed(wait_for_stream(stream_of(self)));
+}
+
+static PyObject *record(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    return refuse_during_capture("stream.record()") < 0 ? NULL : event_record(stream_of(self));
+}
+
+static PyObject *wait_for(PyObject *self, PyObject *args, PyObject *kwargs)
+{
+    PyObject *other;
+    Stream *stream = stream_of(self), *leader;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O:wait", (char *[]){"event_or_stream", NULL},
+                                     &other) ||
+        refuse_during_capture("stream.wait()") < 0 || runtime_check_process() < 0)
+        return NULL;
+    if (is_event(other))
+        return none_unless_failed(event_lead(other, stream));
+    if (other == Py_None)
+        return PyErr_Format(PyExc_TypeError, "wait() takes an Event or a stream, not None");
+    if (chosen_stream(other, stream->device, &leader) < 0)
+        return NULL;
+    int status = stream_follow_all(stream, leader);
+    stream_release(leader);
+    return none_unless_failed(status);
+}
+
+static PyObject *join(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    Stream *stream = stream_of(self);
+    for (Stream *other = stream->device->streams; other; other = other->next)
+        if (stream_follow(stream, other, other->queued) < 0)
+            return NULL;
+    Py_RETURN_NONE;
+}
+
+static PyObject *enter(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    Stream *stream = stream_of(self);
+    return scope_enter(self, stream->device->ordinal, stream) < 0 ? NULL : Py_NewRef(self);
+}
+
+static PyObject *leave(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return none_unless_failed(scope_exit(self));
+}
+
+static PyObject *stream_repr(PyObject *self)
+{
+    const Stream *stream = stream_of(self);
+    if (stream->kind == STREAM_LEGACY)
+        return PyUnicode_FromFormat("<cuda_ext.Stream: the default one of device %d>",
+                                    stream->device->ordinal);
+    return PyUnicode_FromFormat("<cuda_ext.Stream %p on device %d>", stream->handle,
+                                stream->device->ordinal);
+}
+
+static PyObject *stream_compare(PyObject *self, PyObject *other, int operation)
+{
+    bool comparable = Py_IS_TYPE(other, &StreamType);
+    return equality(operation, comparable, comparable && stream_of(self) == stream_of(other));
+}
+
+static Py_hash_t stream_hash(PyObject *self)
+{
+    return hash_address(stream_of(self));
+}
+
+static PyGetSetDef properties[] = {
+    {"handle", get_handle, NULL, "The CUstream as an int; 0 for the default stream.", NULL},
+    {"device", get_device, NULL, "The device that it runs on.", NULL},
+    {"done", get_done, NULL, "Whether all its work is complete. Does not wait.", NULL},
+    {0},
+};
+
+static PyMethodDef methods[] = {
+    {"synchronize", synchronize, METH_NOARGS,
+     "synchronize($self, /)\n--\n\nWait for all its work."},
+    {"record", record, METH_NOARGS,
+     "record($self, /)\n--\n\nAn Event that is done when the work queued so far is."},
+    {"wait", METHOD(wait_for), METH_VARARGS | METH_KEYWORDS,
+     "wait($self, /, event_or_stream)\n--\n\nMake later work on this stream wait for the event, or "
+     "for "
+     "what is on the other stream now. The host goes on."},
+    {"_join", join, METH_NOARGS,
+     "_join($self, /)\n--\n\nWait for our work on every other stream of the device."},
+    {"__cuda_stream__", cuda_stream, METH_NOARGS, "__cuda_stream__($self, /)\n--\n\n(0, handle)."},
+    {"__enter__", enter, METH_NOARGS,
+     "__enter__($self, /)\n--\n\nMake it, and its device, this thread's current ones."},
+    {"__exit__", leave, METH_VARARGS, "__exit__($self, /, *args)\n--\n\n"},
+    {0},
+};
+
+static PyTypeObject StreamType = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "cuda_ext.Stream",
+    .tp_doc = "Stream(priority=0)\n--\n\nA queue of work on the current device. Lower priorities "
+              "run first.",
+    .tp_basicsize = sizeof(StreamObject),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_weaklistoffset = offsetof(StreamObject, weak_references),
+    .tp_new = stream_new,
+    .tp_dealloc = stream_dealloc,
+    .tp_repr = stream_repr,
+    .tp_richcompare = stream_compare,
+    .tp_hash = stream_hash,
+    .tp_getset = properties,
+    .tp_methods = methods,
+};
+
+static PyObject *current_stream(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+{
+    Device *device = scope_device();
+    if (!device)
+        return NULL;
+    PyObject *entered = scope_stream_object(device);
+    return entered ? Py_NewRef(entered) : stream_object(stream_retain(device->legacy));
+}
+
+int stream_register(PyObject *module)
+{
+    static PyMethodDef functions[] = {
+        {"current_stream", current_stream, METH_NOARGS,
+         "current_stream()\n--\n\nThe stream of this thread's `with stream:`, else the default "
+         "stream."},
+        {0},
+    };
+    return PyModule_AddType(module, &StreamType) < 0 ? -1
+                                                     : PyModule_AddFunctions(module, functions);
+}

@@ -1,0 +1,41 @@
+#include "runtime/transfer/layout.h"
+
+size_t layout_count(const Layout *layout)
+{
+    size_t count = 1;
+    for (int i = 0; i < layout->ndim; i++)
+        count *= (size_t)layout->shape[i];
+    return count;
+}
+
+bool layout_is_contiguous(const Layout *layout)
+{
+    size_t packed_stride = layout->itemsize;
+    bool packed = true;
+    for (int i = layout->ndim - 1; i >= 0; i--) {
+        if (layout->shape[i] != 1 && (size_t)layout->strides[i] != packed_stride)
+            packed = false;
+        packed_stride *= (size_t)layout->shape[i];
+    }
+    return packed || packed_stride == 0;
+}
+
+void layout_bounds(const Layout *layout, uintptr_t *low, uintptr_t *high)
+{
+    *low = *high = layout->address;
+    if (layout->itemsize == 0 || layout_count(layout) == 0)
+        return;
+    *high += layout->itemsize;
+    for (int i = 0; i < layout->ndim; i++) {
+        uintptr_t reach = (uintptr_t)(layout->shape[i] - 1) * (uintptr_t)layout->strides[i];
+        *(layout->strides[i] < 0 ? low : high) += reach;
+    }
+}
+
+bool layouts_may_overlap(const Layout *a, const Layout *b)
+{
+    uintptr_t a_low, a_high, b_low, b_high;
+    layout_bounds(a, &a_low, &a_high);
+    layout_bounds(b, &b_low, &b_high);
+    return a_low < a_high && b_low < b_high && a_low < b_high && b_low < a_high;
+}

@@ -1,0 +1,28 @@
+/* Where the elements of an array lie, on the host or on a device. */
+#ifndef CX_RUNTIME_TRANSFER_LAYOUT_H
+#define CX_RUNTIME_TRANSFER_LAYOUT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { LAYOUT_MAX_DIMS = 64 };
+
+/* Borrows `shape` and `strides`. Strides count bytes, and may be zero, negative or unaligned. */
+typedef struct {
+    uintptr_t address; /* of the element at index 0 */
+    size_t itemsize;
+    int ndim;
+    const ptrdiff_t *shape;
+    const ptrdiff_t *strides;
+} Layout;
+
+size_t layout_count(const Layout *layout);
+/* C order with no gaps. True of every empty layout. */
+bool layout_is_contiguous(const Layout *layout);
+/* The bytes it touches lie in [*low, *high). */
+void layout_bounds(const Layout *layout, uintptr_t *low, uintptr_t *high);
+/* By bounds alone: false is certain, true is not. */
+bool layouts_may_overlap(const Layout *a, const Layout *b);
+
+#endif

@@ -1,0 +1,30 @@
+/* One copy between host and device in progress: what it moves, how it waits and how it ended. */
+#ifndef CX_RUNTIME_TRANSFER_TRANSFER_H
+#define CX_RUNTIME_TRANSFER_TRANSFER_H
+
+#include "runtime/transfer/host_copy.h"
+#include "runtime/transfer/staging.h"
+
+typedef struct {
+    const StagedCopy *copy;
+    HostArray host;
+    bool uploads;
+    int64_t next_question; /* when to ask `interrupted` again; 0 before the clock was first read */
+    StagingOutcome outcome;
+} Transfer;
+
+/* These return -1 once the transfer has failed or was interrupted, and `outcome` then says why. */
+
+/* Takes the result of a driver call. The first failure is the one reported. */
+int transfer_check(Transfer *transfer, CUresult code, const char *call);
+/* Asks `interrupted`, if it is time to. */
+int transfer_heed_interrupt(Transfer *transfer, int64_t now);
+/* Queues a copy of the packed bytes [offset, offset + nbytes), which lie at `memory` on
+ * the host. */
+int transfer_queue(Transfer *transfer, void *memory, size_t offset, size_t nbytes);
+/* 1 if `event`, or for NULL the stream, has completed; else 0. */
+int transfer_poll(Transfer *transfer, CUevent event);
+/* Polls until then. */
+int transfer_wait(Transfer *transfer, CUevent event);
+
+#endif
