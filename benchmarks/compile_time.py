@@ -20,8 +20,8 @@ from pathlib import Path
 import numpy as np
 
 import cuda_ext as cx
-from cuda_ext._build import nvcc
-from cuda_ext._build.toolchain import open_toolchain
+from cuda_ext._compile import nvcc
+from cuda_ext._compile.toolchain import open_toolchain
 from cuda_ext._programs import current_target
 from cuda_ext._specs import Target
 

@@ -6,9 +6,9 @@ import os
 from collections.abc import Iterator, Sequence
 
 from cuda_ext import _image
-from cuda_ext._build import binaries, cached, images, listings, text
-from cuda_ext._build.request import make_request
-from cuda_ext._build.unit import Unit, image_unit
+from cuda_ext._compile import binaries, cached, images, listings, text
+from cuda_ext._compile.request import make_request
+from cuda_ext._compile.unit import Unit, image_unit
 from cuda_ext._core import CompileError, ImageError
 from cuda_ext._schema import Description, Entry, Kernel, Param, Type, Variable
 from cuda_ext._specs import Target

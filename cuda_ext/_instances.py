@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from cuda_ext._build import Program, instances, state
-from cuda_ext._build.request import lines
-from cuda_ext._build.unit import Unit
+from cuda_ext._compile import Program, instances, state
+from cuda_ext._compile.request import lines
+from cuda_ext._compile.unit import Unit
 from cuda_ext._core import Kernel, Module
 from cuda_ext._values import show
 

@@ -28,7 +28,7 @@ def _check_format(version: object) -> None:
 
 
 def load_module(version: int, state: object, instances: object = None) -> Module:
-    from cuda_ext._build import program_from_state
+    from cuda_ext._compile import program_from_state
 
     _check_format(version)
     module = _core._load_program(program_from_state(current_target(), state))

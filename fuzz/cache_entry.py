@@ -14,8 +14,10 @@ import zlib
 
 import atheris
 
-with atheris.instrument_imports(include=["cuda_ext._build.cache", "cuda_ext._build.dependencies"]):
-    from cuda_ext._build import cache, dependencies
+with atheris.instrument_imports(
+    include=["cuda_ext._compile.cache", "cuda_ext._compile.dependencies"]
+):
+    from cuda_ext._compile import cache, dependencies
 
 KEY = bytes(range(32))
 PARTS = [b'["unit"]', b"\x7fELF" + bytes(60), b""]

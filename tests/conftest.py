@@ -14,7 +14,7 @@ import pytest
 import _cuda_ext_pytest
 import cuda_ext as cx
 from _cuda_ext_pytest.device import driver
-from cuda_ext._build.nvcc import candidates as nvcc_candidates
+from cuda_ext._compile.nvcc import candidates as nvcc_candidates
 
 try:
     from hypothesis import HealthCheck, settings
@@ -91,7 +91,7 @@ def python(tmp_path):
 @pytest.fixture
 def misses(monkeypatch):
     """The requests that the cache could not answer."""
-    from cuda_ext._build import compiling
+    from cuda_ext._compile import compiling
 
     seen, real = [], compiling.compile_request
     monkeypatch.setattr(compiling, "compile_request", lambda *a: seen.append(a) or real(*a))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cuda_ext as cx
-from cuda_ext._build import nvrtc
+from cuda_ext._compile import nvrtc
 
 STANDARD = ["stdint", "stddef", "stdio", "stdlib", "string", "math", "float", "limits", "assert"]
 
@@ -267,7 +267,7 @@ def test_fork_during_a_compile(python):
     # The device is never touched, so each child may compile too.
     done = python("""
         import itertools, os, signal, threading, time, warnings
-        from cuda_ext._build import compile_program
+        from cuda_ext._compile import compile_program
         from cuda_ext._specs import Target
         warnings.simplefilter("ignore")
         def build(name):

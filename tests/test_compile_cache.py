@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import cuda_ext as cx
-from cuda_ext._build import nvrtc_build
+from cuda_ext._compile import nvrtc_build
 
 INCLUDER = '#include "value.h"\n__device__ int v = VALUE;'
 
@@ -130,7 +130,7 @@ def test_a_changed_nvrtc_or_cuda_header(tmp_path, monkeypatch, misses):
     real = nvrtc_build.open_toolchain
 
     def installed(driver_version):
-        from cuda_ext._build.dependencies import stamp
+        from cuda_ext._compile.dependencies import stamp
 
         stamps = {str(library): stamp(str(library))}
         return real(driver_version)._replace(stamps=stamps, include_dirs=(str(header.parent),))

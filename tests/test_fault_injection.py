@@ -77,7 +77,7 @@ def test_a_driver_for_cuda_12_0(run):
         cpu_driver.library.cxCpuSetVersion(12000)
         assert not cpu_driver.address_of("cuFuncGetParamInfo")
         # This NVRTC may be too new for such a driver, so it compiles as for today's.
-        from cuda_ext._build import toolchain
+        from cuda_ext._compile import toolchain
         find = toolchain.find_library
         toolchain.find_library = lambda name, _version: find(name, 13000)
         module = cx.compile(SOURCE)

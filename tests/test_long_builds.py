@@ -6,8 +6,8 @@ import time
 import pytest
 
 import cuda_ext as cx
-from cuda_ext._build import nvrtc_build, progress
-from cuda_ext._build.toolchain import open_toolchain
+from cuda_ext._compile import nvrtc_build, progress
+from cuda_ext._compile.toolchain import open_toolchain
 
 HEAVY = """// A comment
 #include <cooperative_groups.h>

@@ -8,7 +8,7 @@ import pytest
 
 import cuda_ext as cx
 from cuda_ext import _image
-from cuda_ext._build import compile_program, nvrtc, program_from_state
+from cuda_ext._compile import compile_program, nvrtc, program_from_state
 from cuda_ext._specs import Target
 
 SOURCE = """#include "gain.h"

@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_array_equal as equal
 
 import cuda_ext as cx
-from cuda_ext._build import nvcc
-from cuda_ext._build.toolchain import open_toolchain
+from cuda_ext._compile import nvcc
+from cuda_ext._compile.toolchain import open_toolchain
 
 pytestmark = pytest.mark.nvcc
 

@@ -6,7 +6,7 @@ import pytest
 
 import cuda_ext as cx
 from cuda_ext import _image
-from cuda_ext._build import (
+from cuda_ext._compile import (
     compile_program,
     link_program,
     program_from_image,
@@ -21,7 +21,7 @@ SOURCE = "static __constant__ int idle; __device__ int v; __global__ void k(int 
 @pytest.fixture
 def older_driver(monkeypatch):
     """A GPU whose driver takes no PTX of the installed compiler."""
-    from cuda_ext._build import images
+    from cuda_ext._compile import images
 
     monkeypatch.setattr(images, "_newest_ptx", lambda _version: 70)
     monkeypatch.setattr(cx._core, "_link", None)

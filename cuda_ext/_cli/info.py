@@ -17,7 +17,7 @@ import numpy as np
 
 import cuda_ext as cx
 from cuda_ext import _core
-from cuda_ext._build import architectures, cache, nvcc, toolchain
+from cuda_ext._compile import architectures, cache, nvcc, toolchain
 from cuda_ext._programs import current_target
 from cuda_ext._specs import Target
 

@@ -14,7 +14,7 @@ import numpy as np
 
 import cuda_ext as cx
 from cuda_ext import _core
-from cuda_ext._build.request import items
+from cuda_ext._compile.request import items
 from cuda_ext._numba import parameters
 from cuda_ext._numba.parameters import Parameter
 

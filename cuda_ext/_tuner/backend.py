@@ -16,7 +16,7 @@ from kernel_tuner.observers.observer import BenchmarkObserver
 
 import cuda_ext as cx
 from cuda_ext import _core
-from cuda_ext._build import text
+from cuda_ext._compile import text
 from cuda_ext._tuner import textures
 
 # Kernel Tuner skips a configuration whose error holds one of these.

@@ -1,4 +1,4 @@
-/* The driver's linker, for cuda_ext/_build. */
+/* The driver's linker, for cuda_ext/_compile. */
 #ifndef CX_PYTHON_TYPES_LINK_H
 #define CX_PYTHON_TYPES_LINK_H
 

@@ -9,7 +9,7 @@
 typedef struct {
     PyObject ob_base;
     Lease *lease;
-    PyObject *program; /* a Program of cuda_ext/_build, which knows the names and types */
+    PyObject *program; /* a Program of cuda_ext/_compile, which knows the names and types */
     PyObject *name;
     PyObject *plans;     /* by name, or by (name, signature) */
     PyObject *variables; /* the VariableSpec of each name that was asked for with no dtype */
