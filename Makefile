@@ -53,7 +53,7 @@ sanitize-threads: build $(VENV)/extra-test
 	PYTHONPATH=$(CURDIR)/build/thread CUDA_EXT_DRIVER=cpu OPENBLAS_NUM_THREADS=1 \
 		TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1 \
 		setarch -R env LD_PRELOAD="$$($(CC) -print-file-name=libtsan.so)" \
-		$(BIN)/pytest --capture=sys tests/test_threads.py
+		$(BIN)/pytest --capture=sys tests/runtime/test_threads.py
 
 clean:
 	rm -rf build dist *.egg-info cuda_ext/*.so $(VENV)

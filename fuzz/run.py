@@ -94,7 +94,7 @@ def name_seeds() -> Iterator[bytes]:
 
 def cpu_ptx_seeds() -> Iterator[bytes]:
     """Small kernels, so that a mutation is likely to leave one that runs."""
-    tests = HERE.parent / "tests"
+    tests = HERE.parent / "tests" / "cpu"
     sys.path.insert(0, str(tests))
     from differential.cases import FAMILIES
     from differential.program import build

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from interop import DELAY, kernels, late
+from interop_helpers import DELAY, kernels, late
 from numpy.testing import assert_array_equal as equal
 
 import cuda_ext as cx

@@ -19,7 +19,7 @@ SOURCE = (
 )
 RECORD = np.dtype([("tag", "u1"), ("mass", "f8"), ("at", "f4", 2)], align=True)
 # Written by 0.1.0. Every later version must read it: never replace it.
-SAMPLE = Path(__file__).parent / "data/format-1.pickle"
+SAMPLE = Path(__file__).parents[1] / "data/format-1.pickle"
 
 
 @pytest.fixture(scope="module")
@@ -152,7 +152,9 @@ def test_a_thousand_receipts_neither_compile_nor_leak(amplify, python, tmp_path)
         assert after[2] - before[2] < 8 << 20 or "LD_PRELOAD" in os.environ, (before, after)
         assert "libnvrtc" not in open("/proc/self/maps").read()
         """
-    python(script, Path(__file__).parent, env={"CUDA_EXT_CACHE_DIR": tmp_path / "new"}, check=True)
+    python(
+        script, Path(__file__).parents[1], env={"CUDA_EXT_CACHE_DIR": tmp_path / "new"}, check=True
+    )
 
 
 def amplified(kernel, gain, buffer):

@@ -13,7 +13,7 @@ import pytest
 
 import cuda_ext as cx
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))
 MARKER_OR_BLOCK = re.compile(

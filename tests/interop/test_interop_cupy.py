@@ -5,7 +5,7 @@ import gc
 
 import numpy as np
 import pytest
-from interop import DELAY, OnlyDLPack, OnlyInterface, OnlyOldDLPack, as_is, kernels, late
+from interop_helpers import DELAY, OnlyDLPack, OnlyInterface, OnlyOldDLPack, as_is, kernels, late
 from numpy.testing import assert_array_equal as equal
 
 import cuda_ext as cx

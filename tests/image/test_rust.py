@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal as equal
 
 import cuda_ext as cx
 
-RUST = Path(__file__).parents[1] / "kernels" / "rust"
+RUST = Path(__file__).parents[2] / "kernels" / "rust"
 CALIBRATION = np.dtype([("invert", "?"), ("gain", "f8"), ("offset", "i2")], align=True)
 
 

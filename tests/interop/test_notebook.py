@@ -186,7 +186,7 @@ def test_the_tutorial(tmp_path, monkeypatch):
     pytest.importorskip("matplotlib")
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     monkeypatch.setenv("CUDA_EXT_DRIVER", cx.driver())
-    notebook = nbformat.read(Path(__file__).parents[1] / "examples/tutorial.ipynb", as_version=4)
+    notebook = nbformat.read(Path(__file__).parents[2] / "examples/tutorial.ipynb", as_version=4)
     nbformat.validate(notebook)
     resources = {"metadata": {"path": tmp_path}}
     nbclient.NotebookClient(notebook, timeout=200, resources=resources).execute()

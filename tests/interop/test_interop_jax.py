@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 import pytest
-from interop import OnlyDLPack, OnlyInterface, OnlyOldDLPack, as_is, kernels, late
+from interop_helpers import OnlyDLPack, OnlyInterface, OnlyOldDLPack, as_is, kernels, late
 from numpy.testing import assert_array_equal as equal
 
 import cuda_ext as cx

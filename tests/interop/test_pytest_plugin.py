@@ -79,7 +79,7 @@ def test_the_entry_point():
     if found:
         assert {each.value for each in found} == {"_cuda_ext_pytest"}
     else:  # built in place, and not installed
-        project = (Path(__file__).parents[1] / "pyproject.toml").read_text()
+        project = (Path(__file__).parents[2] / "pyproject.toml").read_text()
         assert '[project.entry-points.pytest11]\ncuda_ext = "_cuda_ext_pytest"' in project
 
 

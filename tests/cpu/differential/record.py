@@ -1,4 +1,4 @@
-"""Records a GPU's answers. From tests/, on a GPU of sm_90 or later:
+"""Records a GPU's answers. From tests/cpu/, on a GPU of sm_90 or later:
 
 python -m differential.record            rewrites answers.json
 python -m differential.record CASE       prints one case's operands and answers, on any device

@@ -12,7 +12,7 @@ import cuda_ext as cx
 from cuda_ext.__main__ import _main
 from cuda_ext._cli import demo
 
-KERNELS = Path(__file__).parents[1] / "kernels"
+KERNELS = Path(__file__).parents[2] / "kernels"
 
 
 @pytest.fixture

@@ -313,7 +313,7 @@ class TestRelease:
         assert counts() == counts() == counts()
 
     def test_a_short_soak_leaks_nothing(self, python):
-        soak = Path(__file__).parents[1] / "benchmarks" / "soak.py"
+        soak = Path(__file__).parents[2] / "benchmarks" / "soak.py"
         done = python(
             f"import runpy; runpy.run_path({str(soak)!r}, run_name='__main__')",
             "--operations=6000",

@@ -12,14 +12,14 @@ import pytest
 
 pytestmark = pytest.mark.cpu_device
 
-TESTS = Path(__file__).parent
+HERE = Path(__file__).parent
 OUT_OF_MEMORY, UNKNOWN = 2, 999
 
 
 @pytest.fixture
 def run(python):
     env = {
-        "PYTHONPATH": os.pathsep.join([os.environ["PYTHONPATH"], str(TESTS)]),
+        "PYTHONPATH": os.pathsep.join([os.environ["PYTHONPATH"], str(HERE), str(HERE.parent)]),
         "CUDA_EXT_CPU_DEVICES": 2,
     }
 

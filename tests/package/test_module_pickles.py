@@ -17,7 +17,7 @@ template <class T> __global__ void amplify(T *x) { *x = *x * gain.scale + gain.s
 HEADER = "struct Gain { float scale; short shift; }; struct Idle { char c; double d; };"
 KEYWORDS = {"headers": {"gain.h": HEADER}, "instantiate": "amplify<float>"}
 # The module above, pickled in the first format on the CPU device. It must keep loading.
-STORED = Path(__file__).parent / "data" / "module-v1.pickle"
+STORED = Path(__file__).parents[1] / "data" / "module-v1.pickle"
 
 
 def check(module):

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from dlpack_producer import IS_COPIED, READ_ONLY, Deleter, Producer, Unversioned, Versioned, read
-from interop import OnlyDLPack, OnlyOldDLPack
+from interop_helpers import OnlyDLPack, OnlyOldDLPack
 from numpy.testing import assert_array_equal as equal
 
 import cuda_ext as cx
