@@ -15,7 +15,7 @@ comma := ,
 C_SOURCES = $(shell find $(wildcard csrc tests fuzz benchmarks) -name '*.c')
 C_HEADERS = $(shell find $(wildcard csrc tests fuzz benchmarks) -name '*.h')
 
-.PHONY: demo test build lint lint-python lint-c sanitize sanitize-threads clean
+.PHONY: demo test build lint lint-architecture lint-python lint-c sanitize sanitize-threads clean
 
 demo: build
 	$(BIN)/python -m cuda_ext demo
@@ -26,7 +26,10 @@ test: build $(VENV)/extra-test
 build: $(VENV)/installed
 	$(BIN)/python setup.py -q build_ext --inplace
 
-lint: lint-python lint-c
+lint: lint-architecture lint-python lint-c
+
+lint-architecture: build
+	$(BIN)/python .ci/architecture.py
 
 lint-python: build $(VENV)/extra-dev
 	$(BIN)/ruff check .

@@ -169,14 +169,15 @@ class BuildObjects(build_ext):
             list(pool.map(compile_if_stale, commands, commands.values()))
         for ext, plan in zip(self.extensions, plans, strict=True):
             self.link(ext, list(map(str, plan)))
-        if self.for_development:  # for clang-tidy and editors
+        if self.for_development:  # for clang-tidy, editors and .ci/architecture.py
             entries = [
                 {
                     "directory": os.getcwd(),
                     "file": command[-1],
+                    "output": str(target),
                     "arguments": [word for word in command if word != "-DNDEBUG"],
                 }
-                for command in commands.values()
+                for target, command in commands.items()
             ]
             Path("build/compile_commands.json").write_text(json.dumps(entries, indent=1))
 
