@@ -50,7 +50,7 @@ def files(*patterns: str) -> list[str]:
 def extension(name: str, *patterns: str, flags: tuple[str, ...] = ()) -> Extension:
     return Extension(
         f"cuda_ext.{name}",
-        sources=files(*patterns),
+        sources=files(*patterns, "base/*.c", "os/*.c"),
         extra_compile_args=[*FLAGS, *flags],
         libraries=["dl", "m", "pthread"],
     )

@@ -129,7 +129,8 @@ def build_harness(target: str) -> Path:
     objects = BUILD / f"objects_{target}"
     objects.mkdir(parents=True, exist_ok=True)
     compiler = [*os.environ.get("FUZZ_CC", "clang").split(), *FLAGS]
-    sources = [HERE / f"fuzz_{target}.c", *sorted(sources_of(target))]
+    plumbing = [*CSRC.glob("base/*.c"), *CSRC.glob("os/*.c")]
+    sources = [HERE / f"fuzz_{target}.c", *sorted([*sources_of(target), *plumbing])]
     for source in sources:
         command = [*compiler, "-fsanitize=fuzzer-no-link,address,undefined", "-c", source]
         subprocess.run(command, check=True, cwd=objects)

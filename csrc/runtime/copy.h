@@ -3,8 +3,8 @@
 #ifndef CX_RUNTIME_COPY_H
 #define CX_RUNTIME_COPY_H
 
+#include "base/layout.h"
 #include "runtime/storage.h"
-#include "runtime/transfer/layout.h"
 
 typedef struct {
     Resource *resource; /* the caller has a reference */

@@ -3,7 +3,7 @@
 #ifndef CX_RUNTIME_GRAPH_H
 #define CX_RUNTIME_GRAPH_H
 
-#include "runtime/transfer/layout.h"
+#include "base/layout.h"
 #include "runtime/work.h"
 
 typedef struct RecordedWrite RecordedWrite;

@@ -2,8 +2,8 @@
 #ifndef CX_RUNTIME_HOLDS_H
 #define CX_RUNTIME_HOLDS_H
 
+#include "base/layout.h"
 #include "runtime/resource.h"
-#include "runtime/transfer/layout.h"
 
 typedef struct {
     uintptr_t address; /* where the pointer is stored */

@@ -1,24 +1,14 @@
 #include "runtime/wait.h"
 
-#include <sched.h>
-#include <time.h>
-
+#include "base/backoff.h"
+#include "os/clock.h"
 #include "runtime/graph.h"
 
 /* Getting the lock back from a busy thread takes milliseconds, so short waits keep it. */
 enum {
     LOCKED_SPIN_NS = 200000,
-    UNLOCKED_SPIN_NS = 3000000,
-    LONGEST_NAP_NS = 500000,
     INTERRUPT_PERIOD_NS = 20000000,
 };
-
-static int64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
 
 int refuse_during_capture(const char *what)
 {
@@ -50,31 +40,22 @@ static CUresult spin(CUevent event, Stream *stream)
     /* The CPU device needs this core more than we do. */
     if (code != CUDA_ERROR_NOT_READY || driver_is_cpu())
         return code;
-    for (int64_t end = now_ns() + LOCKED_SPIN_NS; code == CUDA_ERROR_NOT_READY && now_ns() < end;)
+    for (int64_t end = monotonic_ns() + LOCKED_SPIN_NS;
+         code == CUDA_ERROR_NOT_READY && monotonic_ns() < end;)
         code = query(event, stream);
     return code;
-}
-
-/* Naps grow with the wait, so they add a few percent at most. */
-static void nap(int64_t waited)
-{
-    if (waited < (driver_is_cpu() ? LOCKED_SPIN_NS : UNLOCKED_SPIN_NS)) {
-        sched_yield();
-        return;
-    }
-    struct timespec length = {0, waited / 64 < LONGEST_NAP_NS ? waited / 64 : LONGEST_NAP_NS};
-    nanosleep(&length, NULL);
 }
 
 /* CUDA_ERROR_NOT_READY if a signal handler raised. */
 static CUresult poll_unlocked(CUevent event)
 {
-    for (int64_t start = now_ns();;) {
+    for (int64_t start = monotonic_ns();;) {
         void *unlocked = host_unlock();
         CUresult code;
-        int64_t now = now_ns(), end = now + INTERRUPT_PERIOD_NS;
-        while ((code = cu.cuEventQuery(event)) == CUDA_ERROR_NOT_READY && (now = now_ns()) < end)
-            nap(now - start);
+        int64_t now = monotonic_ns(), end = now + INTERRUPT_PERIOD_NS;
+        while ((code = cu.cuEventQuery(event)) == CUDA_ERROR_NOT_READY &&
+               (now = monotonic_ns()) < end)
+            backoff_pause(driver_is_cpu() ? BACKOFF_CPU_DEVICE : BACKOFF_GPU, now - start);
         host_lock(unlocked);
         if (code != CUDA_ERROR_NOT_READY || wait_check_interrupt() < 0)
             return code;

@@ -10,7 +10,7 @@ void workers_release(void);
 
 /* Offers the job to up to `count` other threads. Any number of them may take it up, even none. */
 void workers_offer(void (*job)(void *), void *argument, unsigned count);
-/* Withdraws the offer, and waits a few milliseconds. Returns whether all that took it are done. */
+/* Withdraws the offer, and pauses a moment. Returns whether all that took it are done. */
 bool workers_finish(void);
 
 #endif

@@ -2,7 +2,7 @@
  * calls the driver with the lock released. */
 #include "runtime/transfer/chunks.h"
 
-#include <pthread.h>
+#include "os/lock.h"
 
 /* A little under 128 MiB, which leaves room for the scratch of copies that get no chunk. */
 enum { MAX_CHUNKS = (120 << 20) / CHUNK_BYTES };
@@ -10,14 +10,14 @@ enum { MAX_CHUNKS = (120 << 20) / CHUNK_BYTES };
 /* A stream with this many chunks in flight waits for them, and leaves the rest to others. */
 static const int MAX_CHUNKS_IN_FLIGHT = (16 << 20) / CHUNK_BYTES;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static Mutex lock = MUTEX_INIT;
 static Chunk chunks[MAX_CHUNKS];
 
 /* Leases the first chunk from `*index` on that belongs to `context`; NULL owns the unused ones. */
 static Chunk *lease_next(CUcontext context, int *index)
 {
     Chunk *found = NULL;
-    pthread_mutex_lock(&lock);
+    mutex_lock(&lock);
     for (; *index < MAX_CHUNKS && !found; ++*index) {
         Chunk *chunk = &chunks[*index];
         if (!chunk->leased && chunk->context == context) {
@@ -25,26 +25,26 @@ static Chunk *lease_next(CUcontext context, int *index)
             found = chunk;
         }
     }
-    pthread_mutex_unlock(&lock);
+    mutex_unlock(&lock);
     return found;
 }
 
 void chunks_return(Chunk **leased, int count)
 {
-    pthread_mutex_lock(&lock);
+    mutex_lock(&lock);
     for (int i = 0; i < count; i++) {
         if (leased[i]->forgotten)
             *leased[i] = (Chunk){0};
         leased[i]->leased = false;
     }
-    pthread_mutex_unlock(&lock);
+    mutex_unlock(&lock);
 }
 
 static void set_context(Chunk *chunk, CUcontext context)
 {
-    pthread_mutex_lock(&lock);
+    mutex_lock(&lock);
     chunk->context = context;
-    pthread_mutex_unlock(&lock);
+    mutex_unlock(&lock);
 }
 
 typedef struct {
@@ -175,12 +175,12 @@ void chunks_free(CUcontext context)
 
 void chunks_forget(CUcontext context)
 {
-    pthread_mutex_lock(&lock);
+    mutex_lock(&lock);
     for (Chunk *chunk = chunks; context && chunk < chunks + MAX_CHUNKS; chunk++) {
         if (chunk->context == context && chunk->leased)
             chunk->forgotten = true;
         else if (chunk->context == context)
             *chunk = (Chunk){0};
     }
-    pthread_mutex_unlock(&lock);
+    mutex_unlock(&lock);
 }

@@ -2,7 +2,7 @@
 #ifndef CX_RUNTIME_TRANSFER_COPY_SHAPE_H
 #define CX_RUNTIME_TRANSFER_COPY_SHAPE_H
 
-#include "runtime/transfer/layout.h"
+#include "base/layout.h"
 
 typedef struct {
     ptrdiff_t extent;

@@ -2,7 +2,7 @@
 #ifndef CX_RUNTIME_TRANSFER_DEVICE_COPY_H
 #define CX_RUNTIME_TRANSFER_DEVICE_COPY_H
 
-#include "runtime/transfer/layout.h"
+#include "base/layout.h"
 
 enum { DEVICE_COPY_MAX_KERNELS = 64, DEVICE_FILL_MAX_ITEMSIZE = 16 };
 

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "runtime/transfer/uncached_copy.h"
+#include "os/uncached_copy.h"
 
 #define SPECIALISED static inline __attribute__((always_inline))
 

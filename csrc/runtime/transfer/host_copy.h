@@ -2,8 +2,8 @@
 #ifndef CX_RUNTIME_TRANSFER_HOST_COPY_H
 #define CX_RUNTIME_TRANSFER_HOST_COPY_H
 
+#include "base/layout.h"
 #include "runtime/transfer/copy_shape.h"
-#include "runtime/transfer/layout.h"
 
 /* `swap` is 0, or the size of the units whose bytes are reversed on the way (4 for ">c8"). */
 void host_gather(void *packed, const Layout *source, size_t swap);

@@ -4,18 +4,14 @@
  * in between. */
 #include "runtime/transfer/pipeline.h"
 
-#include <sys/mman.h>
-
+#include "base/backoff.h"
+#include "os/clock.h"
+#include "os/pages.h"
+#include "os/thread_pool.h"
 #include "runtime/transfer/chunks.h"
 #include "runtime/transfer/copy_threads.h"
-#include "runtime/transfer/cpu_budget.h"
-#include "runtime/transfer/patience.h"
 
-#ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23 /* Linux 5.14; older kernels refuse it */
-#endif
-
-enum { MAX_RING_CHUNKS = 8, MAX_SLOTS = MAX_RING_CHUNKS * CHUNK_EVENTS, HUGE_PAGE = 2 << 20 };
+enum { MAX_RING_CHUNKS = 8, MAX_SLOTS = MAX_RING_CHUNKS * CHUNK_EVENTS };
 
 /* DMA runs at half speed on lines that a core still holds in its own cache. So the ring is larger
  * than those caches together, or else an upload fills it with uncached stores. */
@@ -115,7 +111,7 @@ static bool populate_next_page(Pipeline *pipeline)
             return false;
     } while (!atomic_compare_exchange_weak(&pipeline->next_new_page, &page, page + 1));
     uintptr_t first = divide_up(pipeline->transfer->host.shape.source, HUGE_PAGE);
-    if (madvise((void *)((first + page) * HUGE_PAGE), HUGE_PAGE, MADV_POPULATE_WRITE) != 0)
+    if (!pages_populate((void *)((first + page) * HUGE_PAGE), HUGE_PAGE))
         pipeline->next_new_page = pipeline->new_page_count;
     return true;
 }
@@ -133,10 +129,7 @@ static size_t count_new_pages(const Transfer *transfer)
     uintptr_t end = (host->shape.source + host->nbytes) / HUGE_PAGE;
     if (transfer->uploads || host->shape.ndim > 0 || end < first + 2)
         return 0;
-    unsigned char resident;
-    if (mincore((void *)((end - 1) * HUGE_PAGE), 1, &resident) != 0 || resident & 1)
-        return 0;
-    return end - first;
+    return page_is_absent((void *)((end - 1) * HUGE_PAGE)) ? end - first : 0;
 }
 
 static void count_copied_steps(Pipeline *pipeline)
@@ -180,7 +173,7 @@ static int open_more_pieces(Pipeline *pipeline)
         pipeline->moved++;
         pipeline->open_pieces = open_steps(pipeline) * pipeline->pieces_per_step;
         if (pipeline->next_piece + 1 < pipeline->piece_count)
-            copy_threads_invite(&pipeline->work);
+            thread_pool_invite(&pipeline->work);
     }
     return 0;
 }
@@ -213,7 +206,7 @@ static int run_to_end(Pipeline *pipeline)
         if (progressed)
             last_progress = now;
         else
-            pause_after(now - last_progress);
+            backoff_pause(BACKOFF_PIECE, now - last_progress);
     }
 }
 
@@ -241,7 +234,8 @@ int pipeline_count_threads(const HostArray *host)
     size_t work = host_array_is_plain(host) ? host->nbytes : host->nbytes * STRIDED_WORK;
     if (work < THREADED_BYTES)
         return 1;
-    return (int)smaller(smaller(work / BYTES_PER_THREAD, MAX_THREADS), (size_t)cpu_budget());
+    return (int)smaller(smaller(work / BYTES_PER_THREAD, MAX_THREADS),
+                        (size_t)copy_threads_allowed());
 }
 
 static bool writes_uncached(const Transfer *transfer, int threads)
@@ -283,14 +277,15 @@ int pipeline_run(Transfer *transfer, int threads)
     pipeline.open_pieces = open_steps(&pipeline) * pipeline.pieces_per_step;
     pipeline.work.advance = help_pipeline;
     pipeline.work.argument = &pipeline;
+    pipeline.work.thread_name = "cuda_ext-copy";
     pipeline.work.wanted = (int)smaller((size_t)threads, pipeline.piece_count) - 1;
     if (pipeline.work.wanted > 0)
         pipeline.new_page_count = count_new_pages(transfer);
 
-    copy_threads_invite(&pipeline.work);
+    thread_pool_invite(&pipeline.work);
     int status = run_to_end(&pipeline);
     pipeline.next_piece = pipeline.piece_count;
-    copy_threads_dismiss(&pipeline.work);
+    thread_pool_dismiss(&pipeline.work);
 
     for (int i = 0; status == 0 && !transfer->uploads && i < chunk_count; i++)
         chunks[i]->busy_until = NULL;

@@ -1,13 +1,13 @@
 #include "runtime/transfer/result_memory.h"
 
-#include <pthread.h>
 #include <stdint.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
+
+#include "os/lock.h"
+#include "os/pages.h"
+#include "os/thread.h"
 
 enum {
-    HUGE_PAGE = 2 << 20,
     MAX_KEPT_BLOCKS = 32,
     MAX_KEPT_BYTES = 512 << 20,
     RECLAIMABLE_BYTES = 32 << 20, /* below this, offering pages to the kernel costs too much */
@@ -18,32 +18,32 @@ typedef struct {
     size_t size;
 } Block;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_once_t fork_handlers = PTHREAD_ONCE_INIT;
+static Mutex lock = MUTEX_INIT;
+static Once fork_handlers = ONCE_INIT;
 static Block kept[MAX_KEPT_BLOCKS]; /* oldest first */
 static int kept_count;
 static size_t kept_bytes;
 
 static void lock_blocks(void)
 {
-    pthread_mutex_lock(&lock);
+    mutex_lock(&lock);
 }
 
 static void unlock_blocks(void)
 {
-    pthread_mutex_unlock(&lock);
+    mutex_unlock(&lock);
 }
 
 /* A forked child inherits results, and frees them. */
 static void install_fork_handlers(void)
 {
-    pthread_atfork(lock_blocks, unlock_blocks, unlock_blocks);
+    at_fork(lock_blocks, unlock_blocks, unlock_blocks);
 }
 
 /* Eight sizes to each power of two, so that results of nearly one size share blocks. */
 static size_t block_size(size_t nbytes)
 {
-    size_t step = (size_t)sysconf(_SC_PAGESIZE);
+    size_t step = page_size();
     while (step <= nbytes / 16)
         step *= 2;
     if (nbytes > MAX_KEPT_BYTES)
@@ -60,28 +60,11 @@ static Block remove_block(int index)
     return block;
 }
 
-static void *map_block(size_t size)
-{
-    size_t slack = size >= HUGE_PAGE ? HUGE_PAGE : 0;
-    char *mapped =
-        mmap(NULL, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapped == MAP_FAILED)
-        return NULL;
-    if (slack == 0)
-        return mapped;
-    size_t head = -(uintptr_t)mapped % HUGE_PAGE;
-    if (head > 0)
-        munmap(mapped, head);
-    munmap(mapped + head + size, slack - head);
-    madvise(mapped + head, size, MADV_HUGEPAGE);
-    return mapped + head;
-}
-
 void *result_memory_take(size_t nbytes)
 {
     if (nbytes > PTRDIFF_MAX)
         return NULL;
-    pthread_once(&fork_handlers, install_fork_handlers);
+    run_once(&fork_handlers, install_fork_handlers);
     size_t size = block_size(nbytes);
     void *memory = NULL;
     lock_blocks();
@@ -91,10 +74,10 @@ void *result_memory_take(size_t nbytes)
     }
     unlock_blocks();
     if (!memory)
-        memory = map_block(size);
+        memory = pages_map_dense(size);
     if (!memory) {
         result_memory_trim();
-        memory = map_block(size);
+        memory = pages_map_dense(size);
     }
     return memory;
 }
@@ -113,7 +96,7 @@ static void make_room(size_t room, int slots, const Block *block)
     }
     unlock_blocks();
     for (int i = 0; i < count; i++)
-        munmap(evicted[i].memory, evicted[i].size);
+        pages_unmap(evicted[i].memory, evicted[i].size);
 }
 
 void result_memory_give(void *memory, size_t nbytes)
@@ -122,12 +105,12 @@ void result_memory_give(void *memory, size_t nbytes)
         return;
     Block block = {memory, block_size(nbytes)};
     if (block.size > MAX_KEPT_BYTES) {
-        munmap(memory, block.size);
+        pages_unmap(memory, block.size);
         return;
     }
     /* The pages stay, unless the system runs short of memory. */
     if (block.size >= RECLAIMABLE_BYTES)
-        madvise(memory, block.size, MADV_FREE);
+        pages_offer(memory, block.size);
     make_room(block.size, 1, &block);
 }
 

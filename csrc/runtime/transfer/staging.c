@@ -4,8 +4,8 @@
 
 #include <stdlib.h>
 
+#include "os/clock.h"
 #include "runtime/transfer/chunks.h"
-#include "runtime/transfer/patience.h"
 #include "runtime/transfer/pipeline.h"
 
 /* The driver has room for an upload below this size, and takes it without waiting for

@@ -5,8 +5,8 @@
 #ifndef CX_RUNTIME_TRANSFER_STAGING_H
 #define CX_RUNTIME_TRANSFER_STAGING_H
 
+#include "base/layout.h"
 #include "driver/driver.h"
-#include "runtime/transfer/layout.h"
 
 typedef struct {
     CUcontext context;

@@ -1,9 +1,10 @@
 #include "runtime/transfer/transfer.h"
 
-#include "runtime/transfer/patience.h"
+#include "base/backoff.h"
+#include "os/clock.h"
 
-static const int64_t QUESTION_INTERVAL_NS = 20 * (int64_t)MILLISECOND;
-static const int64_t LONGEST_QUESTION_INTERVAL_NS = 250 * (int64_t)MILLISECOND;
+static const int64_t QUESTION_INTERVAL_NS = 20 * MILLISECOND;
+static const int64_t LONGEST_QUESTION_INTERVAL_NS = 250 * MILLISECOND;
 
 int transfer_check(Transfer *transfer, CUresult code, const char *call)
 {
@@ -62,7 +63,7 @@ int transfer_wait(Transfer *transfer, CUevent event)
         start = start ? start : now;
         if (transfer_heed_interrupt(transfer, now) < 0)
             return -1;
-        pause_after(now - start);
+        backoff_pause(BACKOFF_PIECE, now - start);
     }
     return done < 0 ? -1 : 0;
 }

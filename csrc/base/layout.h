@@ -1,6 +1,6 @@
 /* Where the elements of an array lie, on the host or on a device. */
-#ifndef CX_RUNTIME_TRANSFER_LAYOUT_H
-#define CX_RUNTIME_TRANSFER_LAYOUT_H
+#ifndef CX_BASE_LAYOUT_H
+#define CX_BASE_LAYOUT_H
 
 #include <stdbool.h>
 #include <stddef.h>

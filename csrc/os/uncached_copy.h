@@ -1,6 +1,6 @@
 /* A memcpy whose stores bypass the cache, where the processor can do that. */
-#ifndef CX_RUNTIME_TRANSFER_UNCACHED_COPY_H
-#define CX_RUNTIME_TRANSFER_UNCACHED_COPY_H
+#ifndef CX_OS_UNCACHED_COPY_H
+#define CX_OS_UNCACHED_COPY_H
 
 #include <stddef.h>
 

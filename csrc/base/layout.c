@@ -1,4 +1,4 @@
-#include "runtime/transfer/layout.h"
+#include "base/layout.h"
 
 size_t layout_count(const Layout *layout)
 {

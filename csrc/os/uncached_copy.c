@@ -1,4 +1,4 @@
-#include "runtime/transfer/uncached_copy.h"
+#include "os/uncached_copy.h"
 
 #include <stdint.h>
 #include <string.h>

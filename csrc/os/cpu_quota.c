@@ -1,7 +1,7 @@
-#include "runtime/transfer/cpu_budget.h"
+#include "os/cpu_quota.h"
 
 #include <limits.h>
-#include <pthread.h>
+#include <math.h>
 #include <sched.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -9,14 +9,9 @@
 #include <string.h>
 #include <unistd.h>
 
-static pthread_once_t limit_read = PTHREAD_ONCE_INIT;
-static long limit = INT_MAX;
+#include "os/lock.h"
 
-static void lower_limit(long threads)
-{
-    if (threads < limit)
-        limit = threads > 1 ? threads : 1;
-}
+static double least_quota = INFINITY;
 
 /* Reads up to two numbers from a file of a cgroup. What is missing, or "max", reads as 0. */
 static void read_numbers(const char *root, const char *group, const char *name, long numbers[2])
@@ -47,7 +42,7 @@ static void apply_quota(const char *group, bool unified)
         read_numbers("/sys/fs/cgroup/cpu", group, "cpu.cfs_period_us", period);
     }
     if (quota[0] > 0 && period[0] > 0)
-        lower_limit((quota[0] + period[0] / 2) / period[0]);
+        least_quota = fmin(least_quota, (double)quota[0] / (double)period[0]);
 }
 
 static bool names_cpu(char *controllers)
@@ -63,8 +58,11 @@ static bool names_cpu(char *controllers)
 static void apply_cgroups(void)
 {
     FILE *file = fopen("/proc/self/cgroup", "re");
-    if (!file)
+    if (!file) {
+        apply_quota("", true);
+        apply_quota("", false);
         return;
+    }
     char line[PATH_MAX];
     while (fgets(line, sizeof line, file)) {
         line[strcspn(line, "\n")] = '\0';
@@ -85,25 +83,12 @@ static void apply_cgroups(void)
     (void)fclose(file);
 }
 
-static void read_limit(void)
+double usable_cpus(void)
 {
-    apply_cgroups();
-    const char *setting = getenv("CUDA_EXT_COPY_THREADS");
-    if (!setting)
-        return;
-    char *end;
-    long threads = strtol(setting, &end, 10);
-    if (end != setting)
-        lower_limit(threads);
-}
-
-int cpu_budget(void)
-{
-    pthread_once(&limit_read, read_limit);
+    static Once once = ONCE_INIT;
+    run_once(&once, apply_cgroups);
     cpu_set_t allowed;
     long cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
                                                                     : sysconf(_SC_NPROCESSORS_ONLN);
-    if (cpus < 1)
-        return 1;
-    return (int)(cpus < limit ? cpus : limit);
+    return fmax(1, fmin((double)cpus, least_quota));
 }
