@@ -92,7 +92,7 @@ __all__ = [
     "zeros_like",
 ]
 
-_core._set_glue(_glue)
+_core._set_glue(_glue.entries())
 
 
 def load_ipython_extension(ipython: _typing.Any) -> None:

@@ -94,7 +94,7 @@ def _expression(program: Program, name: object, arguments: Sequence[object]) -> 
 
 def _add(module: Module, unit: Unit) -> None:
     if unit.warning:
-        warnings.warn(unit.warning, RuntimeWarning, stacklevel=3)
+        warnings.warn(unit.warning, RuntimeWarning, stacklevel=4)
     with module.device:
         module._extend(
             instances.extended(module._program, unit, lambda entry: module.get_global(entry).ptr)

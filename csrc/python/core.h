@@ -17,6 +17,7 @@
 #include <numpy/arrayobject.h>
 #include <numpy/arrayscalars.h>
 
+#include <stdatomic.h>
 #include <stdbool.h>
 
 /* For PyMethodDef, whose one function type stands for several. */
@@ -31,6 +32,17 @@ static inline bool is_given(PyObject *argument)
 static inline PyObject *none_unless_failed(int status)
 {
     return status < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+/* Takes `made` over and stores it, unless another thread came first. Returns what the slot holds
+ * from now on, borrowed. */
+static inline PyObject *publish_once(_Atomic(PyObject *) *slot, PyObject *made)
+{
+    PyObject *first = NULL;
+    if (atomic_compare_exchange_strong(slot, &first, made))
+        return made;
+    Py_DECREF(made);
+    return first;
 }
 
 static inline const char *type_name(PyObject *object)

@@ -1,27 +1,10 @@
 #include "python/glue.h"
 
-static PyObject *glue;
+#define AS_INDEX(name, ...) ENTRY_##name,
+enum { GLUE_TABLE(AS_INDEX) ENTRY_COUNT };
 
-PyObject *glue_function(const char *name)
-{
-    if (glue)
-        return PyObject_GetAttrString(glue, name);
-    PyErr_SetString(PyExc_ImportError, "cuda_ext._core cannot be used without its package");
-    return NULL;
-}
-
-PyObject *glue_call(const char *name, const char *format, ...)
-{
-    va_list values;
-    va_start(values, format);
-    PyObject *arguments = Py_VaBuildValue(format, values);
-    va_end(values);
-    PyObject *function = arguments ? glue_function(name) : NULL;
-    PyObject *result = function ? PyObject_CallObject(function, arguments) : NULL;
-    Py_XDECREF(function);
-    Py_XDECREF(arguments);
-    return result;
-}
+/* A tuple in the table's order. It is set once and never freed, so reading it takes no lock. */
+static _Atomic(PyObject *) functions;
 
 PyObject *glue_expect(PyObject *result, PyTypeObject *type)
 {
@@ -33,27 +16,81 @@ PyObject *glue_expect(PyObject *result, PyTypeObject *type)
     return NULL;
 }
 
-PyObject *glue_reduce(PyObject *self, PyObject *Py_UNUSED(unused))
+/* Takes `arguments` over; passes NULL on. */
+static PyObject *call(int entry, PyTypeObject *result_type, PyObject *arguments)
 {
-    return glue_call("reduce", "(O)", self);
+    PyObject *table = atomic_load_explicit(&functions, memory_order_acquire), *result = NULL;
+    if (!table)
+        PyErr_SetString(PyExc_ImportError, "cuda_ext._core cannot be used without its package");
+    else if (arguments)
+        result = PyObject_Call(PyTuple_GET_ITEM(table, entry), arguments, NULL);
+    Py_XDECREF(arguments);
+    return glue_expect(result, result_type);
 }
 
-PyObject *glue_repr_html(PyObject *self, PyObject *Py_UNUSED(unused))
+#define TYPE_ANY PyBaseObject_Type
+#define TYPE_ARRAY PyArray_Type
+#define TYPE_BYTES PyBytes_Type
+#define TYPE_DTYPE PyArrayDescr_Type
+#define TYPE_STR PyUnicode_Type
+#define TYPE_TUPLE PyTuple_Type
+#define AS_FUNCTION(name, result, parameters, ...)                                                 \
+    Glue_##result *glue_##name parameters                                                          \
+    {                                                                                              \
+        return (Glue_##result *)call(ENTRY_##name, &TYPE_##result, Py_BuildValue(__VA_ARGS__));    \
+    }
+GLUE_TABLE(AS_FUNCTION)
+
+PyObject *glue_reduce_method(PyObject *self, PyObject *Py_UNUSED(unused))
 {
-    return glue_call("repr_html", "(O)", self);
+    return glue_reduce(self);
 }
 
-static PyObject *set_glue(PyObject *Py_UNUSED(module), PyObject *argument)
+PyObject *glue_repr_html_method(PyObject *self, PyObject *Py_UNUSED(unused))
 {
-    Py_XSETREF(glue, Py_NewRef(argument));
+    return glue_repr_html(self);
+}
+
+#define FORMAT_OF(format, ...) format
+#define AS_SIGNATURE(name, result, parameters, ...)                                                \
+    {#name, (int)sizeof(FORMAT_OF(__VA_ARGS__, )) - (int)sizeof "()"},
+static const struct {
+    const char *name;
+    int argument_count;
+} SIGNATURES[] = {GLUE_TABLE(AS_SIGNATURE)};
+
+static PyObject *set_glue(PyObject *Py_UNUSED(module), PyObject *entries)
+{
+    PyObject *table = PyTuple_New(ENTRY_COUNT);
+    for (int i = 0; table && i < ENTRY_COUNT; i++) {
+        PyObject *function = PyMapping_GetItemString(entries, SIGNATURES[i].name);
+        PyTuple_SET_ITEM(table, i, function);
+        if (!function || !PyFunction_Check(function) ||
+            ((PyCodeObject *)PyFunction_GetCode(function))->co_argcount !=
+                SIGNATURES[i].argument_count) {
+            Py_DECREF(table);
+            return PyErr_Format(PyExc_ImportError,
+                                "cuda_ext's extension needs %s() with %d arguments from its Python "
+                                "side; rebuild or reinstall cuda_ext",
+                                SIGNATURES[i].name, SIGNATURES[i].argument_count);
+        }
+    }
+    if (!table)
+        return NULL;
+    if (PyObject_Size(entries) != ENTRY_COUNT) {
+        Py_DECREF(table);
+        return PyErr_Format(PyExc_ImportError, "cuda_ext's Python side has functions that its "
+                                               "extension lacks; rebuild or reinstall cuda_ext");
+    }
+    publish_once(&functions, table);
     Py_RETURN_NONE;
 }
 
 int glue_register(PyObject *module)
 {
-    static PyMethodDef functions[] = {
-        {"_set_glue", set_glue, METH_O, "_set_glue(namespace, /)\n--\n\n"},
+    static PyMethodDef methods[] = {
+        {"_set_glue", set_glue, METH_O, "_set_glue(entries, /)\n--\n\n"},
         {0},
     };
-    return PyModule_AddFunctions(module, functions);
+    return PyModule_AddFunctions(module, methods);
 }

@@ -1,18 +1,91 @@
-/* Calls to the package's Python side (cuda_ext/_glue), which it hands over at import. */
+/* The one table of calls to the package's Python side. Its other half is `Table` in
+ * cuda_ext/_glue/__init__.py, and the import fails unless names and argument counts agree. */
 #ifndef CX_PYTHON_GLUE_H
 #define CX_PYTHON_GLUE_H
 
 #include "python/core.h"
 
+/* An entry defines glue_NAME(PARAMETERS), which returns a new reference of the RESULT type, or
+ * NULL having raised. The rest of the entry is for Py_BuildValue, with one letter for each
+ * argument: a NULL object passes its exception on, and "N" takes the reference over. */
+// clang-format off
+#define GLUE_TABLE(X) \
+    /* Programs and modules */ \
+    X(cpu_driver_path, BYTES, (void), "()") \
+    X(program_from_image, ANY, (PyObject *image), "(O)", image) \
+    X(program_from_file, ANY, (PyObject *args, PyObject *kwargs), "(OO)", args, kwargs) \
+    X(program_name, STR, (PyObject *program), "(O)", program) \
+    X(program_images, TUPLE, (PyObject *program), "(O)", program) \
+    X(program_prints, ANY, (PyObject *program), "(O)", program) \
+    X(program_log, ANY, (PyObject *program), "(O)", program) \
+    X(program_compiler, ANY, (PyObject *program), "(O)", program) \
+    X(program_ptx, ANY, (PyObject *program), "(O)", program) \
+    X(program_cubin, ANY, (PyObject *program), "(O)", program) \
+    X(program_dtype, ANY, (PyObject *program, PyObject *name), "(OO)", program, name) \
+    X(kernel_spec, TUPLE, (PyObject *program, PyObject *name, PyObject *signature), \
+      "(OOO)", program, name, signature) \
+    X(variable_spec, TUPLE, (PyObject *program, PyObject *name, PyObject *dtype, PyObject *shape), \
+      "(OOOO)", program, name, dtype, shape) \
+    X(parameter_count, ANY, (PyObject *program, const char *name), "(Os)", program, name) \
+    X(kernels, ANY, (PyObject *module), "(O)", module) \
+    X(symbols, ANY, (PyObject *module), "(O)", module) \
+    X(instantiate, ANY, (PyObject *module, PyObject *args), "(OO)", module, args) \
+    X(reduce, TUPLE, (PyObject *object), "(O)", object) \
+    X(repr_html, STR, (PyObject *object), "(O)", object) \
+    X(share, ANY, (PyObject *buffer), "(O)", buffer) \
+    /* Parameters */ \
+    X(check_sizes, TUPLE, (PyObject *spec, PyObject *sizes), "(ON)", spec, sizes) \
+    X(kernel_text, STR, (PyObject *spec), "(O)", spec) \
+    X(parameter_subject, STR, (PyObject *spec, Py_ssize_t index), "(On)", spec, index) \
+    X(public_params, TUPLE, (PyObject *spec), "(O)", spec) \
+    X(wrong_argument, STR, (PyObject *spec, Py_ssize_t index, PyObject *value), \
+      "(OnO)", spec, index, value) \
+    /* Other libraries */ \
+    X(array_interface, ANY, (PyObject *buffer, int contiguous), "(Oi)", buffer, contiguous) \
+    X(dlpack_code, ANY, (PyArray_Descr *dtype), "(O)", dtype) \
+    X(dtype_from_dlpack, DTYPE, (int code, int bits, int lanes), "(iii)", code, bits, lanes) \
+    X(exchange_api, TUPLE, (PyTypeObject *type), "(O)", type) \
+    X(interface_dtype, DTYPE, (PyObject *object, PyObject *interface), "(OO)", object, interface) \
+    X(request_dlpack, ANY, (PyObject *object, int lasting), "(Oi)", object, lasting) \
+    X(stream_handle, TUPLE, (PyObject *object), "(O)", object) \
+    X(torch_stream_lasts, ANY, (int ordinal), "(i)", ordinal) \
+    /* Values and dtypes */ \
+    X(argument_dtype, DTYPE, (PyArrayObject *array, PyObject *subject), "(ON)", array, subject) \
+    X(as_dtype, DTYPE, (PyObject *object), "(O)", object) \
+    X(as_number, ANY, (PyObject *value), "(O)", value) \
+    X(buffer_format, STR, (PyArray_Descr *dtype), "(O)", dtype) \
+    X(cast, ARRAY, (PyObject *value, PyObject *dtype), "(OO)", value, dtype) \
+    X(convert, TUPLE, (PyObject *value, PyArray_Descr *dtype, PyObject *subject), \
+      "(OON)", value, dtype, subject) \
+    X(convert_into, ANY, (PyArrayObject *to, PyArrayObject *from, PyObject *subject), \
+      "(OON)", to, from, subject) \
+    X(convert_struct, TUPLE, (PyObject *value, PyArray_Descr *dtype, PyObject *subject), \
+      "(OON)", value, dtype, subject) \
+    X(destination_array, ARRAY, (PyObject *object, PyObject *subject), "(ON)", object, subject) \
+    X(dtype_text, STR, (PyArray_Descr *dtype), "(O)", dtype) \
+    X(initial_contents, TUPLE, (PyObject *value, PyObject *dtype), "(OO)", value, dtype) \
+    X(raw_address, ANY, (PyObject *value), "(O)", value) \
+    X(raw_bytes, ANY, (PyObject *object), "(O)", object) \
+    X(shares_memory, ANY, (PyArrayObject *first, PyArrayObject *second), "(OO)", first, second) \
+    X(show, STR, (PyObject *value), "(O)", value) \
+    X(value_bytes, ANY, (PyObject *value), "(O)", value)
+// clang-format on
+
+/* The results' C types. */
+typedef PyObject Glue_ANY, Glue_BYTES, Glue_STR, Glue_TUPLE;
+typedef PyArrayObject Glue_ARRAY;
+typedef PyArray_Descr Glue_DTYPE;
+
+#define GLUE_DECLARE(name, result, parameters, ...)                                                \
+    __attribute__((cold)) Glue_##result *glue_##name parameters;
+GLUE_TABLE(GLUE_DECLARE)
+
 int glue_register(PyObject *module);
-PyObject *glue_function(const char *name);
-/* `format` builds the argument tuple, so it has parentheses. */
-__attribute__((cold)) PyObject *glue_call(const char *name, const char *format, ...);
 /* Passes `result` on if it is of `type`; takes it over and raises if not. */
 PyObject *glue_expect(PyObject *result, PyTypeObject *type);
 
 /* Methods of any type that the Python side implements. */
-PyObject *glue_reduce(PyObject *self, PyObject *unused);
-PyObject *glue_repr_html(PyObject *self, PyObject *unused);
+PyObject *glue_reduce_method(PyObject *self, PyObject *unused);
+PyObject *glue_repr_html_method(PyObject *self, PyObject *unused);
 
 #endif

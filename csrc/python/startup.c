@@ -15,7 +15,7 @@ static int fail_to_open(const DriverOpening *opening)
 
 static int open_cpu_device(void)
 {
-    PyObject *path = glue_expect(glue_call("cpu_driver_path", "()"), &PyBytes_Type);
+    PyObject *path = glue_cpu_driver_path();
     if (!path)
         return -1;
     DriverOpening opening = {.state = DRIVER_READY};

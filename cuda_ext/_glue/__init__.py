@@ -1,40 +1,165 @@
-"""The Python functions that the extension calls, by name. Each part is imported on first need."""
+"""The Python functions that the extension calls. Each part is imported on first need."""
 
+# The lambdas put off each import until its first call.
+# ruff: noqa: PLW0108
 from __future__ import annotations
 
 import importlib
 import os
-from typing import Any
-
-_PARTS = {
-    "_glue.attributes": "device_attributes",
-    "_glue.catalogs": "Kernels Symbols own_copy variable_spec",
-    "_glue.foreign": """array_interface dlpack_code dtype_from_dlpack exchange_api interface_dtype
-        request_dlpack stream_handle torch_stream_lasts""",
-    "_glue.host_values": """argument_dtype as_number convert_into convert_struct destination_array
-        dtype_text initial_contents raw_address raw_bytes shares_memory value_bytes""",
-    "_glue.parameters": "check_sizes kernel_text parameter_subject public_params wrong_argument",
-    "_html": "repr_html",
-    "_instances": "instantiate",
-    "_pickling": "reduce",
-    "_programs": "program_from_file program_from_image",
-    "_sharing": "share",
-    "_values": "as_dtype buffer_format cast convert show",
-}
+from typing import TYPE_CHECKING, Any
 
 
-def __getattr__(name: str) -> Any:
-    for part, names in _PARTS.items():
-        if name in names.split():
-            found = globals()[name] = getattr(importlib.import_module(f"cuda_ext.{part}"), name)
-            return found
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+class _Part:
+    """Stands for a module of the package, and imports it when a name is first asked for."""
+
+    def __init__(self, module: str) -> None:
+        self._module = f"cuda_ext.{module}"
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # tools probe for these
+            raise AttributeError(name)
+        found = self.__dict__[name] = getattr(importlib.import_module(self._module), name)
+        return found
 
 
-def cpu_driver_path() -> bytes:
+if TYPE_CHECKING:
+    from collections.abc import Callable as Fn
+    from collections.abc import Mapping
+
+    from cuda_ext import _html, _instances, _pickling, _programs, _sharing, _values
+    from cuda_ext._compile import Program
+    from cuda_ext._core import Buffer, Kernel, Module, Symbol
+    from cuda_ext._glue import catalogs as _catalogs
+    from cuda_ext._glue import foreign as _foreign
+    from cuda_ext._glue import host_values as _host_values
+    from cuda_ext._glue import parameters as _parameters
+    from cuda_ext._specs import KernelSpec, VariableSpec
+    from cuda_ext._values._convert import Converted
+    from cuda_ext._values._dtypes import Array, DType
+else:
+    _catalogs = _Part("_glue.catalogs")
+    _foreign = _Part("_glue.foreign")
+    _host_values = _Part("_glue.host_values")
+    _html = _Part("_html")
+    _instances = _Part("_instances")
+    _parameters = _Part("_glue.parameters")
+    _pickling = _Part("_pickling")
+    _programs = _Part("_programs")
+    _sharing = _Part("_sharing")
+    _values = _Part("_values")
+
+
+def _cpu_driver_path() -> bytes:
     from importlib.util import find_spec
 
     spec = find_spec("cuda_ext._cpu_driver")
     if spec is None or spec.origin is None:
         raise ImportError("the CPU device's library is missing; reinstall cuda_ext")
     return os.fsencode(spec.origin)
+
+
+class Table:
+    """One entry for each of GLUE_TABLE in csrc/python/glue.h, typed as C calls it."""
+
+    # Programs and modules
+    cpu_driver_path: Fn[[], bytes] = _cpu_driver_path
+    program_from_image: Fn[[object], Program] = lambda image: _programs.program_from_image(image)
+    program_from_file: Fn[[tuple[Any, ...], dict[str, Any] | None], Program] = lambda args, named: (
+        _programs.program_from_file(*args, **named or {})
+    )
+    program_name: Fn[[Program], str] = lambda program: program.name
+    program_images: Fn[[Program], tuple[bytes, ...]] = lambda program: program.images
+    program_prints: Fn[[Program], bool] = lambda program: program.prints
+    program_log: Fn[[Program], str] = lambda program: program.log
+    program_compiler: Fn[[Program], str | None] = lambda program: program.compiler
+    program_ptx: Fn[[Program], str | None] = lambda program: program.ptx
+    program_cubin: Fn[[Program], bytes | None] = lambda program: program.cubin
+    program_dtype: Fn[[Program, str], DType] = lambda program, name: _catalogs.own_copy(
+        program.dtype(name)
+    )
+    kernel_spec: Fn[[Program, str, str | None], KernelSpec] = lambda program, name, signature: (
+        program.kernel(name, signature)
+    )
+    variable_spec: Fn[[Program, str, object, object], VariableSpec] = (
+        lambda program, name, dtype, shape: _catalogs.variable_spec(program, name, dtype, shape)
+    )
+    parameter_count: Fn[[Program, str], int | None] = lambda program, name: program.parameter_count(
+        name
+    )
+    kernels: Fn[[Module], Mapping[str, Kernel]] = lambda module: _catalogs.Kernels(module)
+    symbols: Fn[[Module], Mapping[str, Symbol]] = lambda module: _catalogs.Symbols(module)
+    instantiate: Fn[[Module, tuple[object, ...]], Kernel] = lambda module, args: (
+        _instances.instantiate(module, args)
+    )
+    reduce: Fn[[Module | Kernel | Buffer], tuple[Any, ...]] = lambda obj: _pickling.reduce(obj)
+    repr_html: Fn[[Module | Kernel | Buffer], str] = lambda obj: _html.repr_html(obj)
+    share: Fn[[Buffer], object] = lambda buffer: _sharing.share(buffer)
+
+    # Parameters
+    check_sizes: Fn[[KernelSpec, list[int] | None], KernelSpec] = lambda spec, sizes: (
+        _parameters.check_sizes(spec, sizes)
+    )
+    kernel_text: Fn[[KernelSpec], str] = lambda spec: _parameters.kernel_text(spec)
+    parameter_subject: Fn[[KernelSpec, int], str] = lambda spec, index: (
+        _parameters.parameter_subject(spec, index)
+    )
+    public_params: Fn[[KernelSpec], tuple[object, ...]] = lambda spec: _parameters.public_params(
+        spec
+    )
+    wrong_argument: Fn[[KernelSpec, int, object], str] = lambda spec, index, value: (
+        _parameters.wrong_argument(spec, index, value)
+    )
+
+    # Other libraries
+    array_interface: Fn[[Buffer, bool], dict[str, Any]] = lambda buffer, contiguous: (
+        _foreign.array_interface(buffer, contiguous)
+    )
+    dlpack_code: Fn[[DType], int | None] = lambda dtype: _foreign.dlpack_code(dtype)
+    dtype_from_dlpack: Fn[[int, int, int], DType] = lambda code, bits, lanes: (
+        _foreign.dtype_from_dlpack(code, bits, lanes)
+    )
+    exchange_api: Fn[[type], tuple[object, bool]] = lambda cls: _foreign.exchange_api(cls)
+    interface_dtype: Fn[[object, dict[str, Any]], DType] = lambda obj, interface: (
+        _foreign.interface_dtype(obj, interface)
+    )
+    request_dlpack: Fn[[object, bool], tuple[object, int, bool, bool] | None] = (
+        lambda obj, lasting: _foreign.request_dlpack(obj, lasting)
+    )
+    stream_handle: Fn[[object], tuple[int, bool]] = lambda obj: _foreign.stream_handle(obj)
+    torch_stream_lasts: Fn[[int], bool] = lambda ordinal: _foreign.torch_stream_lasts(ordinal)
+
+    # Values and dtypes
+    argument_dtype: Fn[[Array, str], DType] = lambda array, what: _host_values.argument_dtype(
+        array, what
+    )
+    as_dtype: Fn[[object], DType] = lambda obj: _values.as_dtype(obj)
+    as_number: Fn[[object], complex | None] = lambda value: _host_values.as_number(value)
+    buffer_format: Fn[[DType], str] = lambda dtype: _values.buffer_format(dtype)
+    cast: Fn[[object, object], Array] = lambda value, dtype: _values.cast(value, dtype)
+    convert: Fn[[object, DType, str], Converted] = lambda value, dtype, what: _values.convert(
+        value, dtype, what
+    )
+    convert_into: Fn[[Array, Array, str], None] = lambda to, source, what: (
+        _host_values.convert_into(to, source, what)
+    )
+    convert_struct: Fn[[object, DType, str], tuple[bytes, tuple[object, ...]]] = (
+        lambda value, dtype, what: _host_values.convert_struct(value, dtype, what)
+    )
+    destination_array: Fn[[object, str], Array] = lambda obj, what: _host_values.destination_array(
+        obj, what
+    )
+    dtype_text: Fn[[DType], str] = lambda dtype: _host_values.dtype_text(dtype)
+    initial_contents: Fn[[object, object], Converted] = lambda value, dtype: (
+        _host_values.initial_contents(value, dtype)
+    )
+    raw_address: Fn[[object], int | None] = lambda value: _host_values.raw_address(value)
+    raw_bytes: Fn[[object], Array | None] = lambda obj: _host_values.raw_bytes(obj)
+    shares_memory: Fn[[Array, Array], bool] = lambda first, second: _host_values.shares_memory(
+        first, second
+    )
+    show: Fn[[object], str] = lambda value: _values.show(value)
+    value_bytes: Fn[[object], bytes | None] = lambda value: _host_values.value_bytes(value)
+
+
+def entries() -> dict[str, object]:
+    return {name: entry for name, entry in vars(Table).items() if not name.startswith("_")}

@@ -7,8 +7,8 @@
 
 static int refuse_type(Packing *packing, Parameter *parameter, PyObject *value)
 {
-    PyObject *problem = glue_call("wrong_argument", "(OnO)", packing->plan->spec,
-                                  parameter - packing->plan->parameters, value);
+    PyObject *problem =
+        glue_wrong_argument(packing->plan->spec, parameter - packing->plan->parameters, value);
     if (problem)
         raise_about(parameter_subject(packing->plan, parameter), PyExc_TypeError, "%S", problem);
     Py_XDECREF(problem);
@@ -18,7 +18,7 @@ static int refuse_type(Packing *packing, Parameter *parameter, PyObject *value)
 static int refuse_range(Packing *packing, Parameter *parameter, PyObject *value)
 {
     PyObject *range = scalar_range(parameter->scalar, parameter->size);
-    PyObject *shown = range ? glue_call("show", "(O)", value) : NULL;
+    PyObject *shown = range ? glue_show(value) : NULL;
     if (shown)
         raise_about(parameter_subject(packing->plan, parameter), PyExc_OverflowError,
                     "%S is out of its range, %U; pass a value that fits, or widen the parameter",
@@ -87,8 +87,8 @@ static int try_pointer(Packing *packing, Parameter *parameter, PyObject *value, 
         Py_DECREF(buffer);
         return status < 0 ? -1 : 1;
     }
-    PyObject *address = parameter->takes == TAKES_SLICE ? Py_NewRef(Py_None)
-                                                        : glue_call("raw_address", "(O)", value);
+    PyObject *address =
+        parameter->takes == TAKES_SLICE ? Py_NewRef(Py_None) : glue_raw_address(value);
     int packed = is_given(address);
     if (packed)
         store_pointer(parameter, (uintptr_t)PyLong_AsVoidPtr(address), 0, slot);
@@ -138,7 +138,7 @@ static int pack_bytes(Packing *packing, Parameter *parameter, PyObject *value, v
     int packed = may_be_handle ? try_handle(packing, parameter, value, slot) : 0;
     if (packed)
         return packed < 0 ? -1 : 0;
-    PyObject *bytes = glue_call("value_bytes", "(O)", value);
+    PyObject *bytes = glue_value_bytes(value);
     if (!bytes)
         return -1;
     packed = PyBytes_Check(bytes) && (size_t)PyBytes_GET_SIZE(bytes) == parameter->size;
@@ -150,8 +150,8 @@ static int pack_bytes(Packing *packing, Parameter *parameter, PyObject *value, v
 
 static int convert_struct(Packing *packing, Parameter *parameter, PyObject *value, void *slot)
 {
-    PyObject *converted = glue_call("convert_struct", "(OON)", value, parameter->dtype,
-                                    parameter_subject(packing->plan, parameter));
+    PyObject *converted =
+        glue_convert_struct(value, parameter->dtype, parameter_subject(packing->plan, parameter));
     PyObject *keepers;
     const char *bytes;
     Py_ssize_t size = 0;

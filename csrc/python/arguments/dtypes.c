@@ -18,7 +18,7 @@ PyArray_Descr *dtype_parse(PyObject *object)
     if (dtype && dtype_is_number(dtype) && PyArray_ISNBO(dtype->byteorder))
         return dtype;
     Py_XDECREF(dtype);
-    return (PyArray_Descr *)glue_expect(glue_call("as_dtype", "(O)", object), &PyArrayDescr_Type);
+    return glue_as_dtype(object);
 }
 
 int dtype_check_native(PyObject *object)

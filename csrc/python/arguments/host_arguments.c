@@ -13,9 +13,7 @@ static PyArray_Descr *uploaded_dtype(Plan *plan, Parameter *parameter, PyArrayOb
     *swap = 0;
     if (PyArray_CheckExact(array) && dtype_is_number(own) && PyArray_ISNBO(own->byteorder))
         return (PyArray_Descr *)Py_NewRef(own);
-    PyArray_Descr *native = (PyArray_Descr *)glue_expect(
-        glue_call("argument_dtype", "(ON)", array, parameter_subject(plan, parameter)),
-        &PyArrayDescr_Type);
+    PyArray_Descr *native = glue_argument_dtype(array, parameter_subject(plan, parameter));
     if (native && !dtype_matches_host(native, PyArray_DESCR(array), swap)) {
         raise_about(parameter_subject(plan, parameter), PyExc_TypeError,
                     "the array's fields are not in native byte order; convert it with astype()");
@@ -81,7 +79,7 @@ static int check_pair(Plan *plan, HostArgument *host, HostArgument *other)
     if (!(host->copies_back || other->copies_back) ||
         !layouts_may_overlap(&host->layout, &other->layout))
         return 0;
-    PyObject *shares = glue_call("shares_memory", "(OO)", host->array, other->array);
+    PyObject *shares = glue_shares_memory(host->array, other->array);
     int status = !shares             ? -1
                  : shares == Py_True ? refuse_overlap(plan, host, other->parameter)
                                      : 0;

@@ -37,9 +37,8 @@ int plan_register(void)
 PyObject *parameter_subject(const Plan *plan, Parameter *parameter)
 {
     if (!parameter->subject) {
-        PyObject *subject =
-            glue_call("parameter_subject", "(On)", plan->spec, parameter - plan->parameters);
-        if (!glue_expect(subject, &PyUnicode_Type))
+        PyObject *subject = glue_parameter_subject(plan->spec, parameter - plan->parameters);
+        if (!subject)
             return NULL;
         Py_XSETREF(parameter->subject, subject);
     }
@@ -100,7 +99,7 @@ static PyObject *driver_sizes(ModuleObject *module, const Function *function, co
 {
     /* Asking past the end is the only way to count, but compute-sanitizer reports it as
      * an error. */
-    PyObject *known = PyObject_CallMethod(module->program, "parameter_count", "s", name);
+    PyObject *known = glue_parameter_count(module->program, name);
     if (!known)
         return NULL;
     size_t count = known == Py_None ? SIZE_MAX : PyLong_AsSize_t(known);
@@ -162,8 +161,6 @@ Plan *plan_new(ModuleObject *module, PyObject *spec, PyObject *signature)
         PyArg_Parse(spec, "(ssOn)", &name, &entry, &params, &part) ? module_loaded(module) : NULL;
     if (!loaded || module_find_function(loaded, (size_t)part, entry, name, &function) < 0)
         return NULL;
-    PyObject *checked =
-        glue_expect(glue_call("check_sizes", "(ON)", spec, driver_sizes(module, &function, name)),
-                    &PyTuple_Type);
+    PyObject *checked = glue_check_sizes(spec, driver_sizes(module, &function, name));
     return checked ? from_checked_spec(checked, signature, &function) : NULL;
 }

@@ -122,8 +122,8 @@ PointerVerdict pointee_judge(Pointee *pointee, const BufferObject *buffer, const
 int refuse_elements(PyObject *subject, PointerVerdict verdict, const Pointee *pointee,
                     const char *came, PyArray_Descr *dtype)
 {
-    PyObject *wanted = subject ? glue_call("dtype_text", "(O)", pointee->dtype) : NULL;
-    PyObject *got = wanted ? glue_call("dtype_text", "(O)", dtype) : NULL;
+    PyObject *wanted = subject ? glue_dtype_text(pointee->dtype) : NULL;
+    PyObject *got = wanted ? glue_dtype_text(dtype) : NULL;
     if (!got)
         Py_XDECREF(subject);
     else if (verdict == POINTER_PART_OF_VECTOR)

@@ -93,7 +93,7 @@ static PyObject *as_python_number(PyObject *value)
         return PyNumber_Long(value);
     if (PyArray_IsScalar(value, Float) || PyArray_IsScalar(value, Half))
         return PyNumber_Float(value);
-    return glue_call("as_number", "(O)", value);
+    return glue_as_number(value);
 }
 
 /* Rounds to nearest even in a 16-bit format; false if that gives infinity. */

@@ -21,12 +21,10 @@ static PyArray_Descr *dtype_for(DLDataType type)
     PyArray_Descr **slot = dtype_slot(type);
     if (slot && *slot)
         return (PyArray_Descr *)Py_NewRef(*slot);
-    PyObject *dtype =
-        glue_expect(glue_call("dtype_from_dlpack", "(iii)", type.code, type.bits, type.lanes),
-                    &PyArrayDescr_Type);
+    PyArray_Descr *dtype = glue_dtype_from_dlpack(type.code, type.bits, type.lanes);
     if (slot && !*slot)
         *slot = (PyArray_Descr *)Py_XNewRef(dtype);
-    return (PyArray_Descr *)dtype;
+    return dtype;
 }
 
 static bool is_gpu_memory(const DLTensor *tensor)
@@ -145,7 +143,7 @@ static int finish(ForeignArray *array, int status, BufferObject **buffer)
 
 int dlpack_import(PyObject *object, bool lasting, BufferObject **buffer)
 {
-    PyObject *request = glue_call("request_dlpack", "(Oi)", object, lasting), *capsule;
+    PyObject *request = glue_request_dlpack(object, lasting), *capsule;
     if (!request || request == Py_None) {
         Py_XDECREF(request);
         return request ? 0 : -1;
@@ -182,7 +180,7 @@ static int find_exchange(PyObject *object, Exchange *found)
             *found = known[i];
             return 0;
         }
-    PyObject *answer = glue_call("exchange_api", "(O)", Py_TYPE(object)), *capsule;
+    PyObject *answer = glue_exchange_api(Py_TYPE(object)), *capsule;
     int is_torch;
     if (!answer || !PyArg_Parse(answer, "(Op)", &capsule, &is_torch)) {
         Py_XDECREF(answer);
@@ -213,8 +211,8 @@ static Stream *producer_stream(const Exchange *exchange, Device *device)
         return stream_retain(device->legacy);
     if (latest && latest->handle == handle && latest->device == device)
         return stream_retain(latest);
-    PyObject *lasts = exchange->is_torch ? glue_call("torch_stream_lasts", "(i)", device->ordinal)
-                                         : Py_NewRef(Py_False);
+    PyObject *lasts =
+        exchange->is_torch ? glue_torch_stream_lasts(device->ordinal) : Py_NewRef(Py_False);
     Stream *stream = lasts ? stream_from_handle(device, handle,
                                                 lasts == Py_True ? STREAM_LASTING : STREAM_BORROWED)
                            : NULL;

@@ -68,7 +68,7 @@ static int type_code(BufferObject *buffer)
     int number = buffer->dtype->type_num;
     if (dtype_is_number(buffer->dtype) && number != NPY_LONGDOUBLE && number != NPY_CLONGDOUBLE)
         return (int)((const char *)memchr(KINDS, buffer->dtype->kind, sizeof KINDS) - KINDS);
-    PyObject *code = glue_call("dlpack_code", "(O)", buffer->dtype);
+    PyObject *code = glue_dlpack_code(buffer->dtype);
     int result = is_given(code) ? (int)PyLong_AsLong(code) : -1;
     if (code == Py_None)
         raise_about(buffer_subject(buffer), PyExc_BufferError,
@@ -223,7 +223,7 @@ PyObject *buffer_cuda_array_interface(PyObject *object, void *Py_UNUSED(closure)
         return PyErr_Format(PyExc_AttributeError,
                             "a buffer on the CPU device is not CUDA memory, so it has no "
                             "__cuda_array_interface__");
-    PyObject *interface = glue_call("array_interface", "(Oi)", object, self->contiguous);
+    PyObject *interface = glue_array_interface(object, self->contiguous);
     if (interface && (buffer_check_open(self) < 0 ||
                       resource_hand_over(self->lease->resource, self->lease->device->legacy) < 0))
         Py_CLEAR(interface);

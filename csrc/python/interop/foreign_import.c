@@ -55,9 +55,7 @@ static int read_entries(PyObject *interface, PyObject *const *entries, ForeignAr
         !PyArray_DescrConverter(entries[TYPESTR], &array->dtype))
         PyErr_Clear();
     if (!array->dtype || !dtype_is_number(array->dtype) || !PyArray_ISNBO(array->dtype->byteorder))
-        Py_XSETREF(array->dtype, (PyArray_Descr *)glue_expect(
-                                     glue_call("interface_dtype", "(OO)", array->owner, interface),
-                                     &PyArrayDescr_Type));
+        Py_XSETREF(array->dtype, glue_interface_dtype(array->owner, interface));
     return array->dtype ? 0 : -1;
 }
 

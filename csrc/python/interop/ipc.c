@@ -8,7 +8,7 @@
 
 PyObject *buffer_share(PyObject *self, PyObject *Py_UNUSED(unused))
 {
-    return glue_call("share", "(O)", self);
+    return glue_share(self);
 }
 
 PyObject *buffer_ipc_handle(PyObject *object, PyObject *Py_UNUSED(unused))

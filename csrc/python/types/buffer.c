@@ -92,7 +92,7 @@ PyObject *buffer_type_text(BufferObject *buffer)
     for (int axis = 0; axis < buffer->layout.ndim; axis++)
         used += (size_t)snprintf(shape + used, sizeof shape - used, "%s%td", axis ? ", " : "",
                                  buffer->layout.shape[axis]);
-    PyObject *name = glue_call("dtype_text", "(O)", buffer->dtype);
+    PyObject *name = glue_dtype_text(buffer->dtype);
     PyObject *text = name ? PyUnicode_FromFormat("%S[%s]", name, shape) : NULL;
     Py_XDECREF(name);
     return text;
@@ -288,7 +288,7 @@ static PyMethodDef methods[] = {
      "variable."},
     {"_ipc_handle", buffer_ipc_handle, METH_NOARGS,
      "_ipc_handle($self, /)\n--\n\n(handle, allocation's size, offset)."},
-    {"_repr_html_", glue_repr_html, METH_NOARGS, "_repr_html_($self, /)\n--\n\n"},
+    {"_repr_html_", glue_repr_html_method, METH_NOARGS, "_repr_html_($self, /)\n--\n\n"},
     {"__array__", METHOD(buffer_array), FASTCALL,
      "__array__($self, /, dtype=None, copy=None)\n--\n\n"},
     {"__bytes__", buffer_bytes, METH_NOARGS, "__bytes__($self, /)\n--\n\n"},
@@ -296,7 +296,7 @@ static PyMethodDef methods[] = {
     {"__dlpack__", METHOD(buffer_dlpack), FASTCALL,
      "__dlpack__($self, /, *, stream=None, max_version=None, dl_device=None, copy=None)\n--\n\n"},
     {"__dlpack_device__", buffer_dlpack_device, METH_NOARGS, "__dlpack_device__($self, /)\n--\n\n"},
-    {"__reduce__", glue_reduce, METH_NOARGS, "__reduce__($self, /)\n--\n\n"},
+    {"__reduce__", glue_reduce_method, METH_NOARGS, "__reduce__($self, /)\n--\n\n"},
     {"__enter__", enter, METH_NOARGS, "__enter__($self, /)\n--\n\n"},
     {"__exit__", buffer_close, METH_VARARGS, "__exit__($self, /, *args)\n--\n\n"},
     {0},

@@ -90,8 +90,7 @@ static PyArrayObject *host_array(PyObject *value, PyObject *dtype)
 {
     if (PyArray_CheckExact(value) && !is_given(dtype))
         return (PyArrayObject *)Py_NewRef(value);
-    PyObject *array = glue_call("cast", "(OO)", value, dtype ? dtype : Py_None);
-    return (PyArrayObject *)glue_expect(array, &PyArray_Type);
+    return glue_cast(value, dtype ? dtype : Py_None);
 }
 
 static PyObject *create_alike(Keywords *keywords, PyObject *const *args, Py_ssize_t nargs,
@@ -169,8 +168,7 @@ static BufferObject *from_host_value(const Placement *placement, PyObject *value
 {
     if (PyArray_CheckExact(value) && !is_given(dtype))
         return upload(placement, (PyArrayObject *)value, NULL);
-    PyObject *cast = glue_call("initial_contents", "(OO)", value, dtype ? dtype : Py_None),
-             *keepers;
+    PyObject *cast = glue_initial_contents(value, dtype ? dtype : Py_None), *keepers;
     PyArrayObject *array;
     BufferObject *buffer = NULL;
     if (cast && unpack_converted(cast, &array, &keepers) == 0)

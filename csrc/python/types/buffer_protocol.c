@@ -61,9 +61,7 @@ static const char *lasting_format(BufferObject *self)
     static PyObject *formats;
     if (!formats)
         formats = PyDict_New();
-    PyObject *format =
-        formats ? glue_expect(glue_call("buffer_format", "(O)", self->dtype), &PyUnicode_Type)
-                : NULL;
+    PyObject *format = formats ? glue_buffer_format(self->dtype) : NULL;
     if (!format && PyErr_ExceptionMatches(PyExc_ValueError)) {
         PyErr_Clear();
         raise_about(buffer_subject(self), PyExc_BufferError,

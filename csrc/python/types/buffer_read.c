@@ -97,7 +97,7 @@ static int read_into_array(BufferObject *source, PyArrayObject *array, PyObject 
     PyArrayObject *snapshot = result_array_new(source->dtype, &source->layout);
     PyObject *done = NULL;
     if (snapshot && read_packed(source, PyArray_DATA(snapshot), stream) == 0)
-        done = glue_call("convert_into", "(OON)", array, snapshot, buffer_subject(source));
+        done = glue_convert_into(array, snapshot, buffer_subject(source));
     Py_XDECREF(snapshot);
     Py_XDECREF(done);
     return done ? 0 : -1;
@@ -126,9 +126,7 @@ static int read_into_host_object(BufferObject *source, PyObject *destination, Py
         return -1;
     bool raw = array != NULL;
     if (!raw)
-        array = (PyArrayObject *)glue_expect(
-            glue_call("destination_array", "(ON)", destination, buffer_subject(source)),
-            &PyArray_Type);
+        array = glue_destination_array(destination, buffer_subject(source));
     int status = !array ? -1
                  : raw  ? read_into_bytes(source, array, stream)
                         : read_into_array(source, array, stream);

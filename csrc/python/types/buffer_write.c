@@ -220,9 +220,7 @@ int unpack_converted(PyObject *converted, PyArrayObject **array, PyObject **keep
 
 static int write_converted(BufferObject *target, PyObject *value, Stream *stream, ShapeRule rule)
 {
-    PyObject *converted =
-                 glue_call("convert", "(OON)", value, target->dtype, buffer_subject(target)),
-             *keepers;
+    PyObject *converted = glue_convert(value, target->dtype, buffer_subject(target)), *keepers;
     PyArrayObject *array;
     int status = converted ? unpack_converted(converted, &array, &keepers) : -1;
     if (status == 0 && !dtypes_equal(PyArray_DESCR(array), target->dtype))
@@ -280,7 +278,7 @@ int as_raw_bytes(PyObject *object, PyArrayObject **array)
     *array = NULL;
     if (!PyObject_CheckBuffer(object) || PyArray_Check(object) || PyArray_IsScalar(object, Generic))
         return 0;
-    PyObject *bytes = glue_call("raw_bytes", "(O)", object);
+    PyObject *bytes = glue_raw_bytes(object);
     if (bytes == Py_None) {
         Py_DECREF(bytes);
         return 0;

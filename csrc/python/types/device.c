@@ -1,10 +1,10 @@
 #include "python/types/device.h"
 
 #include "python/errors.h"
-#include "python/glue.h"
 #include "python/keywords.h"
 #include "python/startup.h"
 #include "python/types/scope.h"
+#include "runtime/device_attributes.h"
 #include "runtime/holds.h"
 #include "runtime/storage.h"
 #include "runtime/wait.h"
@@ -13,6 +13,7 @@
 typedef struct {
     PyObject ob_base;
     int ordinal;
+    _Atomic(PyObject *) attributes; /* read on first need */
 } DeviceObject;
 
 static PyTypeObject DeviceType, *MemoryInfoType;
@@ -25,6 +26,7 @@ PyObject *device_object(int ordinal)
         if (!objects[ordinal])
             return NULL;
         objects[ordinal]->ordinal = ordinal;
+        atomic_init(&objects[ordinal]->attributes, NULL);
     }
     return Py_NewRef(objects[ordinal]);
 }
@@ -76,21 +78,40 @@ static PyObject *get_compute_capability(PyObject *self, void *Py_UNUSED(closure)
     return Py_BuildValue("ii", major, minor);
 }
 
-static PyObject *attribute(PyObject *self, PyObject *args)
+/* Those that this driver knows, by name. */
+static PyObject *read_attributes(CUdevice handle)
 {
-    CUdevice handle = 0;
-    int number, value;
-    if (!PyArg_ParseTuple(args, "i", &number) || get_handle(self, &handle) < 0)
-        return NULL;
-    CUresult code = cu.cuDeviceGetAttribute(&value, (CUdevice_attribute)number, handle);
-    if (code == CUDA_ERROR_INVALID_VALUE)
-        Py_RETURN_NONE;
-    return check_driver(NULL, code, "cuDeviceGetAttribute") < 0 ? NULL : PyLong_FromLong(value);
+    PyObject *values = PyDict_New();
+    for (const DeviceAttribute *each = DEVICE_ATTRIBUTES; values && each->name; each++) {
+        int value;
+        CUresult code = cu.cuDeviceGetAttribute(&value, (CUdevice_attribute)each->number, handle);
+        if (code == CUDA_ERROR_INVALID_VALUE)
+            continue;
+        char name[DEVICE_ATTRIBUTE_NAME_SIZE] = {0};
+        for (size_t i = 0; each->name[i] && i + 1 < sizeof name; i++)
+            name[i] = (char)Py_TOLOWER(each->name[i]);
+        PyObject *number =
+            check_driver(NULL, code, "cuDeviceGetAttribute") < 0 ? NULL : PyLong_FromLong(value);
+        if (!number || PyDict_SetItemString(values, name, number) < 0)
+            Py_CLEAR(values);
+        Py_XDECREF(number);
+    }
+    return values;
 }
 
 static PyObject *get_attributes(PyObject *self, void *Py_UNUSED(closure))
 {
-    return glue_call("device_attributes", "(O)", self);
+    _Atomic(PyObject *) *kept = &((DeviceObject *)self)->attributes;
+    if (!atomic_load(kept)) {
+        CUdevice handle = 0;
+        PyObject *values = get_handle(self, &handle) < 0 ? NULL : read_attributes(handle);
+        PyObject *proxy = values ? PyDictProxy_New(values) : NULL;
+        Py_XDECREF(values);
+        if (!proxy)
+            return NULL;
+        publish_once(kept, proxy);
+    }
+    return Py_NewRef(atomic_load(kept));
 }
 
 static PyObject *get_memory_in_use(PyObject *self, void *Py_UNUSED(closure))
@@ -203,8 +224,6 @@ static PyMethodDef methods[] = {
      "memory_info($self, /)\n--\n\n(free, total), in bytes."},
     {"trim", trim, METH_NOARGS,
      "trim($self, /)\n--\n\nWait for the device, and give back the memory that is kept for reuse."},
-    {"_attribute", attribute, METH_VARARGS,
-     "_attribute($self, number, /)\n--\n\nNone if the driver lacks it."},
     {"__enter__", enter, METH_NOARGS,
      "__enter__($self, /)\n--\n\nMake it this thread's current device."},
     {"__exit__", leave, METH_VARARGS, "__exit__($self, /, *args)\n--\n\n"},

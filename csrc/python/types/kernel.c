@@ -173,7 +173,7 @@ static PyObject *get_name(PyObject *self, void *Py_UNUSED(closure))
 
 static PyObject *get_params(PyObject *self, void *Py_UNUSED(closure))
 {
-    return glue_call("public_params", "(O)", plan_of(self)->spec);
+    return glue_public_params(plan_of(self)->spec);
 }
 
 static PyObject *get_origin(PyObject *self, void *Py_UNUSED(closure))
@@ -190,7 +190,7 @@ static PyObject *get_figure(PyObject *self, void *offset)
 
 static PyObject *kernel_repr(PyObject *self)
 {
-    PyObject *text = glue_call("kernel_text", "(O)", plan_of(self)->spec);
+    PyObject *text = glue_kernel_text(plan_of(self)->spec);
     PyObject *shown = text ? PyUnicode_FromFormat(
                                  "<cuda_ext.Kernel %S%s>", text,
                                  ((KernelObject *)self)->module->lease->resource ? "" : ", closed")
@@ -239,8 +239,8 @@ static PyGetSetDef properties[] = {
 static PyMethodDef methods[] = {
     {"occupancy", METHOD(occupancy), FASTCALL,
      "occupancy($self, /, block, shared=0)\n--\n\nHow many such blocks fit on one multiprocessor."},
-    {"_repr_html_", glue_repr_html, METH_NOARGS, "_repr_html_($self, /)\n--\n\n"},
-    {"__reduce__", glue_reduce, METH_NOARGS, "__reduce__($self, /)\n--\n\n"},
+    {"_repr_html_", glue_repr_html_method, METH_NOARGS, "_repr_html_($self, /)\n--\n\n"},
+    {"__reduce__", glue_reduce_method, METH_NOARGS, "__reduce__($self, /)\n--\n\n"},
     {0},
 };
 

@@ -134,7 +134,7 @@ int launch_kernel(ModuleObject *module, Plan *plan, const LaunchShape *shape,
     if (!module_loaded(module))
         return -1;
     if (count != Py_SIZE(plan))
-        return raise_about(glue_call("kernel_text", "(O)", plan->spec), PyExc_TypeError,
+        return raise_about(glue_kernel_text(plan->spec), PyExc_TypeError,
                            "it takes %zd argument%s, and got %zd", Py_SIZE(plan),
                            Py_SIZE(plan) == 1 ? "" : "s", count);
     int queued = launch_quickly(module, plan, shape, stream_argument, values);

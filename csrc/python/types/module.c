@@ -19,8 +19,8 @@ int module_refuse_closed(const ModuleObject *module)
 /* Loads the images of `program` that the module does not have yet. */
 static int load_parts(ModuleObject *self, PyObject *program)
 {
-    PyObject *images = glue_expect(PyObject_GetAttrString(program, "images"), &PyTuple_Type);
-    PyObject *prints = images ? PyObject_GetAttrString(program, "prints") : NULL;
+    PyObject *images = glue_program_images(program);
+    PyObject *prints = images ? glue_program_prints(program) : NULL;
     PyObject *name =
         prints ? PyUnicode_AsEncodedString(self->name, "utf-8", "backslashreplace") : NULL;
     Module *module = name ? module_loaded(self) : NULL;
@@ -49,7 +49,7 @@ static PyObject *from_program(PyObject *program)
         return NULL;
     }
     self->program = program;
-    self->name = glue_expect(PyObject_GetAttrString(program, "name"), &PyUnicode_Type);
+    self->name = glue_program_name(program);
     self->plans = self->name ? PyDict_New() : NULL;
     self->variables = self->plans ? PyDict_New() : NULL;
     Device *device = self->variables ? scope_device() : NULL;
@@ -73,15 +73,12 @@ static PyObject *module_new(PyTypeObject *Py_UNUSED(type), PyObject *args, PyObj
     PyObject *image;
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O:Module", (char *[]){"image", NULL}, &image))
         return NULL;
-    return from_program(glue_call("program_from_image", "(O)", image));
+    return from_program(glue_program_from_image(image));
 }
 
 static PyObject *from_file(PyObject *Py_UNUSED(type), PyObject *args, PyObject *kwargs)
 {
-    PyObject *function = glue_function("program_from_file");
-    PyObject *program = function ? PyObject_Call(function, args, kwargs) : NULL;
-    Py_XDECREF(function);
-    return from_program(program);
+    return from_program(glue_program_from_file(args, kwargs ? kwargs : Py_None));
 }
 
 static PyObject *load_program(PyObject *Py_UNUSED(module), PyObject *program)
@@ -118,7 +115,7 @@ static PyObject *find_plan(ModuleObject *self, PyObject *name, PyObject *signatu
     PyObject *key = is_given(signature) ? PyTuple_Pack(2, name, signature) : Py_NewRef(name);
     PyObject *plan = key ? Py_XNewRef(PyDict_GetItemWithError(self->plans, key)) : NULL;
     if (!plan && !PyErr_Occurred()) {
-        PyObject *spec = PyObject_CallMethod(self->program, "kernel", "OO", name, signature);
+        PyObject *spec = glue_kernel_spec(self->program, name, signature);
         plan = spec ? (PyObject *)plan_new(self, spec, signature) : NULL;
         Py_XDECREF(spec);
         if (plan && PyDict_SetItem(self->plans, key, plan) < 0)
@@ -150,7 +147,7 @@ static PyObject *find_variable(ModuleObject *self, PyObject *name, PyObject *dty
         as_declared ? Py_XNewRef(PyDict_GetItemWithError(self->variables, name)) : NULL;
     if (spec || PyErr_Occurred() || (dtype != Py_None && dtype_check_native(dtype) < 0))
         return spec;
-    spec = glue_call("variable_spec", "(OOOO)", self->program, name, dtype, shape);
+    spec = glue_variable_spec(self->program, name, dtype, shape);
     if (spec && as_declared && PyDict_SetItem(self->variables, name, spec) < 0)
         Py_CLEAR(spec);
     return spec;
@@ -178,27 +175,27 @@ static PyObject *find_dtype(PyObject *self, PyObject *args, PyObject *kwargs)
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, "U:dtype", (char *[]){"name", NULL}, &name) ||
         !module_loaded((ModuleObject *)self))
         return NULL;
-    return glue_call("own_copy", "(N)",
-                     PyObject_CallMethod(((ModuleObject *)self)->program, "dtype", "O", name));
+    return glue_program_dtype(((ModuleObject *)self)->program, name);
 }
 
-static PyObject *get_catalog(PyObject *self, void *kind)
+static PyObject *get_kernels(PyObject *self, void *Py_UNUSED(closure))
 {
-    return module_loaded((ModuleObject *)self) ? glue_call(kind, "(O)", self) : NULL;
+    return module_loaded((ModuleObject *)self) ? glue_kernels(self) : NULL;
+}
+
+static PyObject *get_symbols(PyObject *self, void *Py_UNUSED(closure))
+{
+    return module_loaded((ModuleObject *)self) ? glue_symbols(self) : NULL;
 }
 
 static PyObject *instantiate(PyObject *self, PyObject *args)
 {
-    return module_loaded((ModuleObject *)self) ? glue_call("instantiate", "(OO)", self, args)
-                                               : NULL;
+    return module_loaded((ModuleObject *)self) ? glue_instantiate(self, args) : NULL;
 }
 
-static PyObject *get_from_program(PyObject *self, void *attribute)
+static PyObject *get_from_program(PyObject *self, void *getter)
 {
-    PyObject *program = Py_NewRef(((ModuleObject *)self)->program); /* _extend can replace it */
-    PyObject *value = PyObject_GetAttrString(program, attribute);
-    Py_DECREF(program);
-    return value;
+    return ((PyObject * (*)(PyObject *)) getter)(((ModuleObject *)self)->program);
 }
 
 static PyObject *get_device(PyObject *self, void *Py_UNUSED(closure))
@@ -231,14 +228,15 @@ static PyMemberDef members[] = {
 };
 
 static PyGetSetDef properties[] = {
-    {"kernels", get_catalog, NULL, "A read-only mapping from source name to Kernel.", "Kernels"},
-    {"symbols", get_catalog, NULL, "A read-only mapping from source name to Symbol.", "Symbols"},
-    {"log", get_from_program, NULL, "The warnings of the compiler and the linker.", "log"},
+    {"kernels", get_kernels, NULL, "A read-only mapping from source name to Kernel.", NULL},
+    {"symbols", get_symbols, NULL, "A read-only mapping from source name to Symbol.", NULL},
+    {"log", get_from_program, NULL, "The warnings of the compiler and the linker.",
+     glue_program_log},
     {"compiler", get_from_program, NULL, "'nvrtc' or 'nvcc'; None unless it was built from source.",
-     "compiler"},
-    {"ptx", get_from_program, NULL, "Its PTX as a str, or None if it has none.", "ptx"},
+     glue_program_compiler},
+    {"ptx", get_from_program, NULL, "Its PTX as a str, or None if it has none.", glue_program_ptx},
     {"cubin", get_from_program, NULL, "Its machine code as bytes, or None if it has none.",
-     "cubin"},
+     glue_program_cubin},
     {"device", get_device, NULL, "The device that its kernels run on.", NULL},
     {0},
 };
@@ -266,8 +264,8 @@ static PyMethodDef methods[] = {
     {"close", module_close, METH_NOARGS,
      "close($self, /)\n--\n\nUnload it once its queued work is over. Its kernels and symbols then "
      "raise ValueError."},
-    {"_repr_html_", glue_repr_html, METH_NOARGS, "_repr_html_($self, /)\n--\n\n"},
-    {"__reduce__", glue_reduce, METH_NOARGS, "__reduce__($self, /)\n--\n\n"},
+    {"_repr_html_", glue_repr_html_method, METH_NOARGS, "_repr_html_($self, /)\n--\n\n"},
+    {"__reduce__", glue_reduce_method, METH_NOARGS, "__reduce__($self, /)\n--\n\n"},
     {"__enter__", enter, METH_NOARGS, "__enter__($self, /)\n--\n\n"},
     {"__exit__", module_close, METH_VARARGS, "__exit__($self, /, *args)\n--\n\n"},
     {0},

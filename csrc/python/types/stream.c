@@ -22,7 +22,7 @@ static Stream *stream_of(PyObject *self)
 
 static Stream *foreign_stream(PyObject *argument, Device *device)
 {
-    PyObject *found = glue_expect(glue_call("stream_handle", "(O)", argument), &PyTuple_Type);
+    PyObject *found = glue_stream_handle(argument);
     unsigned long long handle;
     int lasting;
     int parsed = found && PyArg_ParseTuple(found, "Kp", &handle, &lasting);
