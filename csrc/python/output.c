@@ -1,83 +1,52 @@
 /* Device printf goes to the C standard output. Where Python's has been replaced, as in a notebook
- * or under pytest, it is caught and written there instead.
- *
- * It is the C library's `stdout` variable that is replaced, and not the file descriptor, which
- * those tools move about themselves. */
+ * or under pytest, it is captured and written there instead. */
 #include "python/core.h"
 
-#include <pthread.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
+#include "os/stdout_capture.h"
 #include "runtime/host.h"
 
-static FILE *catcher;  /* never closed: a thread of the driver may be about to write to it */
-static FILE *original; /* NULL unless output is being caught */
-
-static void stop_catching(void)
+/* A new reference, or NULL with no error. */
+static PyObject *sys_attribute(const char *name)
 {
-    if (original && stdout == catcher)
-        stdout = original;
-    original = NULL;
-}
-
-static void forget_catcher(void)
-{
-    stop_catching();
-    catcher = NULL;
-}
-
-static bool open_catcher(void)
-{
-    int file = memfd_create("device printf", MFD_CLOEXEC);
-    catcher = file < 0 ? NULL : fdopen(file, "a+");
-    if (catcher)
-        pthread_atfork(NULL, NULL, forget_catcher);
-    else if (file >= 0)
-        close(file);
-    return catcher != NULL;
+#ifdef Py_GIL_DISABLED /* another thread could free what PySys_GetObject lends */
+    PyObject *sys = PyImport_AddModuleRef("sys");
+    PyObject *value = sys ? PyObject_GetAttrString(sys, name) : NULL;
+    if (!value)
+        PyErr_Clear();
+    Py_XDECREF(sys);
+    return value;
+#else
+    return Py_XNewRef(PySys_GetObject(name));
+#endif
 }
 
 void host_expect_output(void)
 {
-    PyObject *output = Py_XNewRef(PySys_GetObject("stdout"));
-    if (is_given(output) && output == PySys_GetObject("__stdout__")) {
+    PyObject *output = sys_attribute("stdout"), *original = sys_attribute("__stdout__");
+    if (is_given(output) && output == original) {
         PyObject *flushed = PyObject_CallMethod(output, "flush", NULL);
         if (!flushed)
             PyErr_Clear();
         Py_XDECREF(flushed);
-    } else if (is_given(output) && !original && (catcher || open_catcher())) {
-        fflush(stdout);
-        original = stdout;
-        stdout = catcher;
+    } else if (is_given(output)) {
+        stdout_capture_begin();
     }
     Py_XDECREF(output);
-}
-
-/* NULL if there is none. */
-static PyObject *take_caught_text(void)
-{
-    struct stat status;
-    flockfile(catcher);
-    fflush(catcher);
-    int file = fileno(catcher);
-    size_t size = fstat(file, &status) == 0 ? (size_t)status.st_size : 0;
-    char *bytes = size ? malloc(size) : NULL;
-    bool taken = bytes && pread(file, bytes, size, 0) == (ssize_t)size && ftruncate(file, 0) == 0;
-    funlockfile(catcher);
-    PyObject *text = taken ? PyUnicode_DecodeUTF8(bytes, (Py_ssize_t)size, "replace") : NULL;
-    free(bytes);
-    return text;
+    Py_XDECREF(original);
 }
 
 void host_show_output(bool expects_more)
 {
     if (!expects_more)
-        stop_catching();
-    fflush(stdout);
-    PyObject *text = catcher ? take_caught_text() : NULL;
-    PyObject *target = Py_XNewRef(PySys_GetObject("stdout"));
+        stdout_capture_end();
+    stdout_flush();
+    size_t length;
+    char *bytes = stdout_capture_take(&length);
+    if (!bytes)
+        return;
+    PyObject *target = sys_attribute("stdout");
+    PyObject *text = PyUnicode_DecodeUTF8(bytes, (Py_ssize_t)length, "replace");
+    free(bytes);
     if (text && is_given(target))
         PyFile_WriteObject(text, target, Py_PRINT_RAW);
     if (PyErr_Occurred())
