@@ -134,7 +134,7 @@ def check_c_dependencies(code: dict[str, str]) -> Iterator[str]:
     yield from circles(graph)
 
 
-def imports(path: str, tree: ast.Module, modules: dict[str, str]) -> Iterator[str]:
+def imports(path: str, tree: ast.AST, modules: dict[str, str]) -> Iterator[str]:
     """Every module that a file imports, also inside a function or only for type checkers."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
@@ -144,6 +144,20 @@ def imports(path: str, tree: ast.Module, modules: dict[str, str]) -> Iterator[st
             base = ".".join(filter(None, [*parents, node.module]))
             names = (f"{base}.{alias.name}" for alias in node.names)
             yield from (name if name in modules else base for name in names)
+
+
+def own_modules(path: str, tree: ast.Module, modules: dict[str, str]) -> Iterator[str]:
+    """Two threads can deadlock in the first import of a package that loads its own modules.
+
+    The top package is complete before any of its functions can be called.
+    """
+    folder, _, file = path.rpartition("/")
+    if file == "__init__.py" and "/" in folder:
+        for node in tree.body:
+            if isinstance(node, (ast.Import, ast.ImportFrom)):
+                for name in imports(path, node, modules):
+                    if modules.get(name, "").startswith(f"{folder}/"):
+                        yield f"{path}: loads {name}, which first loads it"
 
 
 def other_libraries(path: str, words: list[str]) -> Iterator[str]:
@@ -162,6 +176,7 @@ def check_python(trees: dict[str, ast.Module]) -> Iterator[str]:
     for path, tree in trees.items():
         names = set(imports(path, tree, modules))
         graph[path] = {modules[name] for name in names & modules.keys()}
+        yield from own_modules(path, tree, modules)
         constants = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
         words = [*(names - modules.keys()), *(each for each in constants if isinstance(each, str))]
         yield from other_libraries(path, words)

@@ -91,15 +91,11 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         )
 
 
-def has_fixture(item: pytest.Item) -> bool:
-    return "cuda_device" in getattr(item, "fixturenames", ())
-
-
 def has_our_marker(item: pytest.Item) -> bool:
     """A suite that declares a gpu marker of its own, and has no use for cuda_ext, keeps it."""
     if item.get_closest_marker("gpu") is None:
         return False
-    if "cuda_ext" in sys.modules or has_options(item.config) or has_fixture(item):
+    if "cuda_ext" in sys.modules or has_options(item.config) or device.is_requested(item):
         return True
     declared = (line for line in item.config.getini("markers") if line != GPU_MARKER)
     return all(line.split(":")[0].split("(")[0].strip() != "gpu" for line in declared)
@@ -114,7 +110,7 @@ def pytest_report_collectionfinish(config: pytest.Config, items: list[pytest.Ite
     option = config.option
     if has_options(config) or option.verbose < 0 or option.no_header or option.collectonly:
         return None
-    if not any(has_fixture(item) or has_our_marker(item) for item in items):
+    if not any(device.is_requested(item) or has_our_marker(item) for item in items):
         return None
     header = device.describe()
     if hasattr(config, "workeroutput"):  # under pytest-xdist, whose workers do the collecting

@@ -5,6 +5,12 @@ from __future__ import annotations
 import sys
 import warnings
 
+import pytest
+
+
+def is_requested(item: pytest.Item) -> bool:
+    return "cuda_device" in getattr(item, "fixturenames", ())
+
 
 def driver() -> str:
     """Starts the driver. The header and the skips say where there is no GPU, so nothing warns."""

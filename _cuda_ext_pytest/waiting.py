@@ -9,13 +9,13 @@ from collections.abc import Generator
 
 import pytest
 
-from _cuda_ext_pytest import device, has_fixture
+from _cuda_ext_pytest import device
 
 
 @pytest.hookimpl(wrapper=True, trylast=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
     __tracebackhide__ = True
-    if not (has_fixture(item) or item.config.option.cuda_isolate):
+    if not (device.is_requested(item) or item.config.option.cuda_isolate):
         return (yield)
     try:
         result = yield

@@ -97,6 +97,6 @@ _core._set_glue(_glue.entries())
 
 def load_ipython_extension(ipython: _typing.Any) -> None:
     """What `%load_ext cuda_ext` calls: it adds the `%%cuda` magic."""
-    from cuda_ext._notebook import load
+    from cuda_ext._interop.ipython.magic import load
 
     load(ipython)

@@ -17,7 +17,7 @@ from _typeshed import ReadableBuffer, structseq
 from numpy.typing import DTypeLike, NDArray
 from typing_extensions import Self, disjoint_base
 
-from cuda_ext._compile import Program
+from cuda_ext._compile.program import Program
 from cuda_ext._sharing import SharedBuffer
 from cuda_ext._specs import KernelSpec, VariableSpec
 

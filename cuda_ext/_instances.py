@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from cuda_ext._compile import Program, instances, state
+from cuda_ext._compile import instances, state
+from cuda_ext._compile.program import Program
 from cuda_ext._compile.request import lines
 from cuda_ext._compile.unit import Unit
 from cuda_ext._core import Kernel, Module
-from cuda_ext._values import show
+from cuda_ext._interop import cupy, torch
+from cuda_ext._values._numbers import show
 
 _C_TYPES = {
     "bool": "bool",
@@ -46,8 +48,8 @@ _first_use = threading.Lock()
 
 
 def _dtype_name(argument: Any) -> str | None:
-    if type(argument).__module__ == "torch" and type(argument).__name__ == "dtype":
-        return str(argument).removeprefix("torch.")
+    if name := torch.dtype_name(argument):
+        return name
     is_type = isinstance(argument, type) and issubclass(argument, (np.generic, int, float, complex))
     return np.dtype(argument).name if is_type or isinstance(argument, np.dtype) else None
 
@@ -75,7 +77,7 @@ def _spell(program: Program, argument: object) -> str:
         is_long = program.compiler != "nvrtc" or not _mentions(program, "int64_t", "long long")
         return "unsigned " * (name == "uint64") + ("long" if is_long else "long long")
     if name in _COMPLEX_PARTS:
-        uses_thrust = _mentions(program, "thrust/complex.h", "cupy/complex.cuh")
+        uses_thrust = _mentions(program, "thrust/complex.h", cupy.COMPLEX_HEADER)
         return f"{'thrust' if uses_thrust else 'cuda::std'}::complex<{_COMPLEX_PARTS[name]}>"
     raise TypeError(
         f"a template's argument is a dtype of numbers, an integer, a bool or C++ text such as "

@@ -28,7 +28,7 @@ def _check_format(version: object) -> None:
 
 
 def load_module(version: int, state: object, instances: object = None) -> Module:
-    from cuda_ext._compile import program_from_state
+    from cuda_ext._compile.routes import program_from_state
 
     _check_format(version)
     module = _core._load_program(program_from_state(current_target(), state))
@@ -58,7 +58,7 @@ def load_buffer(version: int, data: Any, dtype: Any, shape: Any, memory: Any) ->
 
 def load_shared(version: int, *ticket: Any) -> _sharing.SharedBuffer:
     _check_format(version)
-    return _sharing.from_ticket(_sharing.Ticket(*ticket))
+    return _shared(_sharing.Ticket(*ticket))
 
 
 def load_dtype(version: int, description: Any, metadata: dict[str, Any]) -> DType:
@@ -136,6 +136,14 @@ def _reduce_symbol(symbol: Symbol) -> tuple[Any, ...]:
         symbol.name,
         *(given if symbol.typed and not declared else (None, None)),
     )
+
+
+def _shared(ticket: _sharing.Ticket, buffer: Buffer | None = None) -> _sharing.SharedBuffer:
+    return _sharing.from_ticket(ticket, (load_shared, (FORMAT, *portable(ticket))), buffer)
+
+
+def share(buffer: Buffer) -> _sharing.SharedBuffer:
+    return _shared(_sharing.issue_ticket(buffer), buffer)
 
 
 def reduce(obj: Module | Kernel | Buffer) -> tuple[Any, ...]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from cuda_ext import _core
 
 if TYPE_CHECKING:
-    from cuda_ext._compile import Program
+    from cuda_ext._compile.program import Program
     from cuda_ext._specs import Target
 
 _Path = str | os.PathLike[str]
@@ -42,7 +42,7 @@ def compile(
     `name` is the file name in messages. A lone str is one item. `compiler` is by default NVRTC
     where it can do the job, and nvcc where it cannot, as for a source with host code.
     """
-    from cuda_ext._compile import compile_program
+    from cuda_ext._compile.routes import compile_program
 
     program = compile_program(
         current_target(),
@@ -64,18 +64,18 @@ def link(*inputs: _LinkInput, options: str | Iterable[str] = ()) -> _core.Module
 
     Each input is a path or bytes; PTX may also be a str.
     """
-    from cuda_ext._compile import link_program
+    from cuda_ext._compile.routes import link_program
 
     return _core._load_program(link_program(current_target(), *inputs, options=options))
 
 
 def program_from_image(image: object) -> Program:
-    from cuda_ext import _compile
+    from cuda_ext._compile import routes
 
-    return _compile.program_from_image(current_target(), image)
+    return routes.program_from_image(current_target(), image)
 
 
 def program_from_file(path: object, **keywords: Any) -> Program:
-    from cuda_ext import _compile
+    from cuda_ext._compile import routes
 
-    return _compile.program_from_file(current_target(), path, **keywords)
+    return routes.program_from_file(current_target(), path, **keywords)

@@ -1,4 +1,4 @@
-"""Device memory that two processes use, through CUDA IPC."""
+"""Device memory that two processes use, through CUDA IPC. _pickling.py makes these."""
 
 from __future__ import annotations
 
@@ -32,8 +32,9 @@ class SharedBuffer:
     """
 
     __module__ = "cuda_ext"
-    __slots__ = ("_buffer", "_ticket")
+    __slots__ = ("_buffer", "_reduced", "_ticket")
     _buffer: _core.Buffer | None
+    _reduced: tuple[Any, ...]
     _ticket: Ticket
 
     def __init__(self) -> None:
@@ -42,28 +43,27 @@ class SharedBuffer:
     def open(self) -> _core.Buffer:
         """A Buffer over the sender's memory, on the current device."""
         ticket = self._ticket
-        if ticket.process == _this_process() and ticket.key in _shared_here:
-            return _shared_here[ticket.key]
+        if ticket.process == _this_process() and (own := _shared_here.get(ticket.key)) is not None:
+            return own
         return _core._open_shared(ticket.handle, ticket.dtype, ticket.shape, ticket.strides)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from cuda_ext._pickling import FORMAT, load_shared, portable
-
-        return load_shared, (FORMAT, *portable(self._ticket))
+        return self._reduced
 
     def __repr__(self) -> str:
         ticket = self._ticket
         return f"<cuda_ext.SharedBuffer {ticket.dtype}{list(ticket.shape)} of {ticket.process[0]}>"
 
 
-def from_ticket(ticket: Ticket, buffer: _core.Buffer | None = None) -> SharedBuffer:
+def from_ticket(
+    ticket: Ticket, reduced: tuple[Any, ...], buffer: _core.Buffer | None
+) -> SharedBuffer:
     shared = object.__new__(SharedBuffer)
-    shared._ticket, shared._buffer = ticket, buffer
+    shared._ticket, shared._reduced, shared._buffer = ticket, reduced, buffer
     return shared
 
 
-def share(buffer: _core.Buffer) -> SharedBuffer:
+def issue_ticket(buffer: _core.Buffer) -> Ticket:
     handle, key = buffer._ipc_handle(), os.urandom(16)
     _shared_here[key] = buffer
-    ticket = Ticket(key, _this_process(), handle, buffer.dtype, buffer.shape, buffer.strides)
-    return from_ticket(ticket, buffer)
+    return Ticket(key, _this_process(), handle, buffer.dtype, buffer.shape, buffer.strides)

@@ -28,7 +28,7 @@ def install() -> None:
         )
     from kernel_tuner import core
 
-    from cuda_ext._tuner.backend import CudaExtFunctions
+    from cuda_ext._interop.kernel_tuner.backend import CudaExtFunctions
 
     core._select_default_cuda_backend = lambda: CudaExtFunctions
     # NVRTC instantiates any template, where Kernel Tuner's wrapper reads only the simplest.

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import cuda_ext as cx
-from cuda_ext._numba.parameters import Parameter
+from cuda_ext._interop.numba.parameters import Parameter
 
 __all__ = ["NumbaKernel", "kernel"]
 
@@ -86,7 +86,7 @@ def kernel(fn: Callable[..., Any], signature: Any, link: Any = ()) -> NumbaKerne
     `signature` is Numba's, as in "void(float32[:], int32)". `link` takes what `cuda_ext.link`
     takes: the code that defines the functions from `numba.cuda.declare_device`.
     """
-    from cuda_ext._numba.compiling import compile_function
+    from cuda_ext._interop.numba.compiling import compile_function
 
     compiled = compile_function(fn, signature, link)
     c_types = ", ".join(word for param in compiled.params for word in param.declarations())

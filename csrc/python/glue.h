@@ -48,7 +48,7 @@
     X(interface_dtype, DTYPE, (PyObject *object, PyObject *interface), "(OO)", object, interface) \
     X(request_dlpack, ANY, (PyObject *object, int lasting), "(Oi)", object, lasting) \
     X(stream_handle, TUPLE, (PyObject *object), "(O)", object) \
-    X(torch_stream_lasts, ANY, (int ordinal), "(i)", ordinal) \
+    X(current_stream_lasts, ANY, (int ordinal), "(i)", ordinal) \
     /* Values and dtypes */ \
     X(argument_dtype, DTYPE, (PyArrayObject *array, PyObject *subject), "(ON)", array, subject) \
     X(as_dtype, DTYPE, (PyObject *object), "(O)", object) \

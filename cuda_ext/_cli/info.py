@@ -18,6 +18,7 @@ import numpy as np
 import cuda_ext as cx
 from cuda_ext import _core
 from cuda_ext._compile import architectures, cache, nvcc, toolchain
+from cuda_ext._interop import EXTRAS
 from cuda_ext._programs import current_target
 from cuda_ext._specs import Target
 
@@ -26,7 +27,6 @@ _Row = tuple[str, str]
 _NEWEST_CUDA = 13000
 _HEADERS = {"cuda_runtime.h": "runtime", "crt/host_defines.h": "CRT", "cub/version.cuh": "CCCL"}
 _DECOMPRESSORS = {"libzstd.so.1": "libzstd1", "liblz4.so.1": "liblz4-1"}
-_EXTRAS = {"numba-cuda": "numba", "kernel-tuner": "kernel-tuner"}
 _INSTALL_DRIVER = (
     "install NVIDIA's driver, 525 or later (Ubuntu: sudo ubuntu-drivers install), until nvidia-smi "
     "lists the GPU; start a container with --gpus all"
@@ -181,7 +181,7 @@ def _cache() -> Iterator[_Row]:
 
 
 def _extras() -> Iterator[_Row]:
-    for distribution, extra in _EXTRAS.items():
+    for distribution, extra in EXTRAS.items():
         absent = f'optional, not installed: pip install "cuda_ext[{extra}]"'
         yield distribution, _version(distribution) or absent
 

@@ -179,7 +179,7 @@ class TypeGraph:
         if node["name"] == "__half":
             return np.dtype(np.float16)
         if node["name"] == _BFLOAT16:
-            from cuda_ext._values import bfloat16_dtype
+            from cuda_ext._values._dtypes import bfloat16_dtype
 
             return bfloat16_dtype()
         fields = self._fields(node, handles)

@@ -32,6 +32,12 @@ def _spell(dtype: DType, shape: tuple[int, ...]) -> str:
 class Program:
     """Never changes, so any number of modules may be loaded from one."""
 
+    name: str
+    images: tuple[bytes, ...]
+    prints: bool
+    log: str
+    compiler: str | None
+
     def __init__(
         self,
         target: Target,

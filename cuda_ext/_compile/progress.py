@@ -10,6 +10,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
+from cuda_ext._interop.ipython.display import status_line
+
 _AFTER_S, _EVERY_S = 2.0, 0.5
 _LONGEST_NAME = 30  # so that the line does not wrap
 
@@ -21,23 +23,9 @@ def _on_terminal(line: str) -> None:
     sys.stderr.flush()
 
 
-def _in_notebook() -> _Show:
-    from IPython.display import DisplayHandle
-
-    handle, is_shown = DisplayHandle(), False
-
-    def show(line: str) -> None:
-        nonlocal is_shown
-        (handle.update if is_shown else handle.display)({"text/plain": line}, raw=True)
-        is_shown = True
-
-    return show
-
-
 def _display() -> _Show | None:
-    ipython = sys.modules.get("IPython")
-    if ipython and getattr(ipython.get_ipython(), "kernel", None):
-        return _in_notebook()
+    if in_notebook := status_line():
+        return in_notebook
     with contextlib.suppress(AttributeError, ValueError):  # it may be None, or closed
         return _on_terminal if sys.stderr.isatty() else None
     return None

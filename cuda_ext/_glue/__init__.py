@@ -26,27 +26,29 @@ if TYPE_CHECKING:
     from collections.abc import Callable as Fn
     from collections.abc import Mapping
 
-    from cuda_ext import _html, _instances, _pickling, _programs, _sharing, _values
-    from cuda_ext._compile import Program
+    from cuda_ext import _html, _instances, _pickling, _programs
+    from cuda_ext._compile.program import Program
     from cuda_ext._core import Buffer, Kernel, Module, Symbol
     from cuda_ext._glue import catalogs as _catalogs
-    from cuda_ext._glue import foreign as _foreign
     from cuda_ext._glue import host_values as _host_values
     from cuda_ext._glue import parameters as _parameters
+    from cuda_ext._interop import protocols as _foreign
     from cuda_ext._specs import KernelSpec, VariableSpec
+    from cuda_ext._values import _convert, _dtypes, _numbers
     from cuda_ext._values._convert import Converted
     from cuda_ext._values._dtypes import Array, DType
 else:
     _catalogs = _Part("_glue.catalogs")
-    _foreign = _Part("_glue.foreign")
+    _convert = _Part("_values._convert")
+    _dtypes = _Part("_values._dtypes")
+    _foreign = _Part("_interop.protocols")
     _host_values = _Part("_glue.host_values")
     _html = _Part("_html")
     _instances = _Part("_instances")
+    _numbers = _Part("_values._numbers")
     _parameters = _Part("_glue.parameters")
     _pickling = _Part("_pickling")
     _programs = _Part("_programs")
-    _sharing = _Part("_sharing")
-    _values = _Part("_values")
 
 
 def _cpu_driver_path() -> bytes:
@@ -93,7 +95,7 @@ class Table:
     )
     reduce: Fn[[Module | Kernel | Buffer], tuple[Any, ...]] = lambda obj: _pickling.reduce(obj)
     repr_html: Fn[[Module | Kernel | Buffer], str] = lambda obj: _html.repr_html(obj)
-    share: Fn[[Buffer], object] = lambda buffer: _sharing.share(buffer)
+    share: Fn[[Buffer], object] = lambda buffer: _pickling.share(buffer)
 
     # Parameters
     check_sizes: Fn[[KernelSpec, list[int] | None], KernelSpec] = lambda spec, sizes: (
@@ -126,17 +128,17 @@ class Table:
         lambda obj, lasting: _foreign.request_dlpack(obj, lasting)
     )
     stream_handle: Fn[[object], tuple[int, bool]] = lambda obj: _foreign.stream_handle(obj)
-    torch_stream_lasts: Fn[[int], bool] = lambda ordinal: _foreign.torch_stream_lasts(ordinal)
+    current_stream_lasts: Fn[[int], bool] = lambda ordinal: _foreign.current_stream_lasts(ordinal)
 
     # Values and dtypes
     argument_dtype: Fn[[Array, str], DType] = lambda array, what: _host_values.argument_dtype(
         array, what
     )
-    as_dtype: Fn[[object], DType] = lambda obj: _values.as_dtype(obj)
+    as_dtype: Fn[[object], DType] = lambda obj: _dtypes.as_dtype(obj)
     as_number: Fn[[object], complex | None] = lambda value: _host_values.as_number(value)
-    buffer_format: Fn[[DType], str] = lambda dtype: _values.buffer_format(dtype)
-    cast: Fn[[object, object], Array] = lambda value, dtype: _values.cast(value, dtype)
-    convert: Fn[[object, DType, str], Converted] = lambda value, dtype, what: _values.convert(
+    buffer_format: Fn[[DType], str] = lambda dtype: _dtypes.buffer_format(dtype)
+    cast: Fn[[object, object], Array] = lambda value, dtype: _convert.cast(value, dtype)
+    convert: Fn[[object, DType, str], Converted] = lambda value, dtype, what: _convert.convert(
         value, dtype, what
     )
     convert_into: Fn[[Array, Array, str], None] = lambda to, source, what: (
@@ -157,7 +159,7 @@ class Table:
     shares_memory: Fn[[Array, Array], bool] = lambda first, second: _host_values.shares_memory(
         first, second
     )
-    show: Fn[[object], str] = lambda value: _values.show(value)
+    show: Fn[[object], str] = lambda value: _numbers.show(value)
     value_bytes: Fn[[object], bytes | None] = lambda value: _host_values.value_bytes(value)
 
 

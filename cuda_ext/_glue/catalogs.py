@@ -8,7 +8,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
-from cuda_ext._compile import Program
+from cuda_ext._compile.program import Program
 from cuda_ext._core import Kernel, Module, NotFoundError, Symbol
 from cuda_ext._specs import VariableSpec
 from cuda_ext._values._dtypes import DType, as_dtype

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from cuda_ext._values import as_dtype, cast, convert, from_buffer
-from cuda_ext._values._convert import Converted
-from cuda_ext._values._dtypes import CTYPES_VALUES, Array, DType, describe, is_struct
+from cuda_ext._values._convert import Converted, cast, convert
+from cuda_ext._values._dtypes import CTYPES_VALUES, Array, DType, as_dtype, describe, is_struct
 from cuda_ext._values._numbers import rank_of, widen
-from cuda_ext._values._sources import host_array, is_masked, is_on_gpu
+from cuda_ext._values._sources import from_buffer, host_array, is_masked, is_on_gpu
 
 _OVERLAP_EFFORT = 10_000
 

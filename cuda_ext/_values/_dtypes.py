@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import importlib
 from typing import Any
 
 import numpy as np
+
+from cuda_ext._interop import ml_dtypes
 
 DType = np.dtype[Any]
 Array = np.ndarray[Any, DType]
@@ -26,11 +27,8 @@ _FORMATS = {
 
 
 def _ml_dtype(name: str) -> DType | None:
-    try:
-        scalar = getattr(importlib.import_module("ml_dtypes"), name, None)
-    except ImportError:
-        return None
-    return np.dtype(scalar) if isinstance(scalar, type) and issubclass(scalar, np.generic) else None
+    scalar = ml_dtypes.scalar_type(name)
+    return None if scalar is None else np.dtype(scalar)
 
 
 @functools.cache

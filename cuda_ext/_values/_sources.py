@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 import warnings
 from typing import Any
 
 import numpy as np
+
+from cuda_ext._interop import if_imported, torch
 
 from ._dtypes import CTYPES_VALUES, Array, DType, bfloat16_dtype, from_ctype
 
@@ -27,8 +28,8 @@ def is_on_gpu(obj: Any) -> bool:
 
 
 def is_masked(obj: object) -> bool:
-    masked = sys.modules.get("numpy.ma")  # slow to import, and without it there are none
-    return masked is not None and isinstance(obj, masked.MaskedArray)
+    masked = if_imported("numpy.ma", "MaskedArray")  # slow to import
+    return masked is not None and isinstance(obj, masked)
 
 
 def host_array(obj: Any) -> Array | None:
@@ -39,8 +40,7 @@ def host_array(obj: Any) -> Array | None:
         return None
     if getattr(obj, "requires_grad", False):
         obj = obj.detach()
-    if str(getattr(obj, "dtype", "")) == "torch.bfloat16":  # which PyTorch cannot hand to NumPy
-        bits = obj.view(sys.modules["torch"].int16)
+    if (bits := torch.bfloat16_bits(obj)) is not None:
         return np.asarray(np.asarray(bits).view(bfloat16_dtype()))
     if any(hasattr(obj, name) for name in _ARRAY_PROTOCOLS):
         array: Array = np.asanyarray(obj)

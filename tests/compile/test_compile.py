@@ -267,7 +267,7 @@ def test_fork_during_a_compile(python):
     # The device is never touched, so each child may compile too.
     done = python("""
         import itertools, os, signal, threading, time, warnings
-        from cuda_ext._compile import compile_program
+        from cuda_ext._compile.routes import compile_program
         from cuda_ext._specs import Target
         warnings.simplefilter("ignore")
         def build(name):

@@ -162,7 +162,7 @@ def test_the_cpu_device_refuses_by_name(nvcc):
 @pytest.mark.cpu_device
 def test_nvjitlink_needs_no_gpu(nvcc):
     """The checks around nvJitLink, which a machine with no GPU reaches only from inside."""
-    from cuda_ext._compile import link_program
+    from cuda_ext._compile.routes import link_program
     from cuda_ext._specs import Target
 
     gpu = Target(tuple(cx.current_device().compute_capability), True, 13000)

@@ -6,12 +6,12 @@ import pytest
 
 import cuda_ext as cx
 from cuda_ext import _image
-from cuda_ext._compile import (
+from cuda_ext._compile import toolchain
+from cuda_ext._compile.routes import (
     compile_program,
     link_program,
     program_from_image,
     program_from_state,
-    toolchain,
 )
 from cuda_ext._specs import Target
 

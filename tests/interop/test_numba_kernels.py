@@ -17,7 +17,7 @@ if importlib.util.find_spec("numba_cuda") is None:
 
 from numba import cuda, from_dtype, types
 
-from cuda_ext._numba.compiling import has_nvvm
+from cuda_ext._interop.numba.compiling import has_nvvm
 
 pytestmark = pytest.mark.skipif(not has_nvvm(), reason="needs NVVM")
 

@@ -8,7 +8,8 @@ import pytest
 
 import cuda_ext as cx
 from cuda_ext import _image
-from cuda_ext._compile import compile_program, nvrtc, program_from_state
+from cuda_ext._compile import nvrtc
+from cuda_ext._compile.routes import compile_program, program_from_state
 from cuda_ext._specs import Target
 
 SOURCE = """#include "gain.h"

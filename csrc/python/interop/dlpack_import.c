@@ -212,7 +212,7 @@ static Stream *producer_stream(const Exchange *exchange, Device *device)
     if (latest && latest->handle == handle && latest->device == device)
         return stream_retain(latest);
     PyObject *lasts =
-        exchange->is_torch ? glue_torch_stream_lasts(device->ordinal) : Py_NewRef(Py_False);
+        exchange->is_torch ? glue_current_stream_lasts(device->ordinal) : Py_NewRef(Py_False);
     Stream *stream = lasts ? stream_from_handle(device, handle,
                                                 lasts == Py_True ? STREAM_LASTING : STREAM_BORROWED)
                            : NULL;

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import statistics
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +16,8 @@ from kernel_tuner.observers.observer import BenchmarkObserver
 import cuda_ext as cx
 from cuda_ext import _core
 from cuda_ext._compile import text
-from cuda_ext._tuner import textures
+from cuda_ext._interop import torch
+from cuda_ext._interop.kernel_tuner import textures
 
 # Kernel Tuner skips a configuration whose error holds one of these.
 _LAUNCH_REFUSED = "too many resources requested for launch"
@@ -133,8 +133,7 @@ class CudaExtFunctions(GPUBackend):  # type: ignore[misc]
             # As under Kernel Tuner's own back ends, the kernel sees Fortran order as it is.
             is_transposed = _is_column_major(argument)
             return cx.to_device(argument.T).T if is_transposed else cx.to_device(argument)
-        torch: Any = sys.modules.get("torch")
-        if torch and torch.is_tensor(argument):
+        if torch.is_tensor_type(type(argument)):
             if not argument.is_cuda:
                 raise TypeError("a tensor among the arguments is not on the GPU: pass its .numpy()")
             return _Tensor(argument, cx.asbuffer(argument))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import operator
-import sys
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
 from cuda_ext._core import Buffer, driver
+from cuda_ext._interop import cupy, jax, torch
 from cuda_ext._values._dtypes import DType, as_dtype, is_bfloat16
 
 _CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13  # DLDeviceType
@@ -17,12 +17,6 @@ _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}  # DLDataT
 _BOOL = 6
 _FLOAT8_NAMES = ("e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")
 _FLOAT8 = {code: f"float8_{name}" for code, name in enumerate(_FLOAT8_NAMES, 7)}
-# PyTorch numbers the streams of its pools, and uses the handle of any other as its id.
-_TORCH_POOL_IDS = range(1 << 16)
-
-
-def _is_from(library: str, cls: type) -> bool:
-    return any(base.__module__.partition(".")[0] == library for base in cls.__mro__)
 
 
 def _protocol_handle(obj: Any) -> Any:
@@ -35,13 +29,14 @@ def _protocol_handle(obj: Any) -> Any:
 
 def stream_handle(obj: Any) -> tuple[int, bool]:
     """The handle, and whether the stream is sure to outlive the work on it."""
+    handle: SupportsIndex
     lasting = False
-    if _is_from("torch", type(obj)) and hasattr(obj, "cuda_stream"):
-        handle, lasting = obj.cuda_stream, obj.stream_id in _TORCH_POOL_IDS
+    if torch.is_stream(obj):
+        handle, lasting = torch.stream_handle(obj)
     elif hasattr(type(obj), "__cuda_stream__") or "__cuda_stream__" in getattr(obj, "__dict__", ()):
         handle = _protocol_handle(obj)
-    elif _is_from("cupy", type(obj)) and hasattr(obj, "launch_host_func"):
-        handle = obj.ptr
+    elif cupy.is_stream(obj):
+        handle, lasting = cupy.stream_handle(obj)
     elif isinstance(obj, (int, np.integer)) and not isinstance(obj, bool):
         handle = obj
     else:
@@ -56,25 +51,22 @@ def stream_handle(obj: Any) -> tuple[int, bool]:
     return handle, lasting
 
 
-def torch_stream_lasts(ordinal: int) -> bool:
-    return sys.modules["torch"].cuda.current_stream(ordinal).stream_id in _TORCH_POOL_IDS
+def current_stream_lasts(ordinal: int) -> bool:
+    return torch.current_stream(ordinal)[1]
 
 
 def exchange_api(cls: type) -> tuple[object, bool]:
     """DLPack's table of C functions for a type, if it has one; and whether it is PyTorch's."""
-    torch = sys.modules.get("torch")
-    is_torch = torch is not None and issubclass(cls, torch.Tensor)
-    if torch is not None and is_torch and cls not in (torch.Tensor, torch.nn.Parameter):
-        return None, True  # a subclass may not be its own memory
+    is_torch = torch.is_tensor_type(cls)
+    if is_torch and not torch.is_its_own_memory(cls):
+        return None, True
     return getattr(cls, "__dlpack_c_exchange_api__", None), is_torch
 
 
 def _current_stream(obj: Any, ordinal: int) -> tuple[int, bool] | None:
-    if _is_from("torch", type(obj)):
-        return stream_handle(sys.modules["torch"].cuda.current_stream(ordinal))
-    if _is_from("cupy", type(obj)):
-        return sys.modules["cupy"].cuda.get_current_stream(ordinal).ptr, False
-    return None
+    if torch.owns(obj):
+        return torch.current_stream(ordinal)
+    return cupy.current_stream(ordinal) if cupy.owns(obj) else None
 
 
 def _capsule(obj: Any, stream: int | None) -> object:
@@ -94,13 +86,11 @@ def request_dlpack(obj: Any, lasting: bool) -> tuple[object, int, bool, bool] | 
     on_host = kind in (_CPU, _PINNED)
     if on_host and not lasting and driver() != "cpu":
         return None
-    if _is_from("torch", type(obj)):
-        obj = obj.detach()
-        if obj.is_neg() or obj.is_conj():
-            if on_host:
-                return None
-            raise ValueError("the tensor's memory does not hold its values; pass its clone()")
-    readonly = _is_from("jax", type(obj)) or _is_from("jaxlib", type(obj))
+    if torch.owns(obj) and (obj := torch.exportable(obj)) is None:
+        if on_host:
+            return None
+        raise ValueError("the tensor's memory does not hold its values; pass its clone()")
+    readonly = jax.owns(obj)
     if on_host:
         try:
             return _capsule(obj, None), 0, False, readonly

@@ -12,7 +12,7 @@ from typing import Any
 
 from IPython.core.error import TryNext, UsageError
 
-import cuda_ext as cx
+from cuda_ext import _core, _programs
 
 _USAGE = "%%cuda NAME [--instantiate TEMPLATE] [--link FILE] [compiler options]"
 _LOOKUP = re.compile(
@@ -59,8 +59,8 @@ class _Extension:
         name, arguments = _parse(line)
         source = "\n" * (self.blank_lines + 1) + cell  # so that lines count as in the cell
         try:
-            module = cx.compile(source, name=f"cell {name}", include_dirs=["."], **arguments)
-        except cx.CompileError as error:
+            module = _programs.compile(source, name=f"cell {name}", include_dirs=["."], **arguments)
+        except _core.CompileError as error:
             # IPython shows these lines in place of a traceback through the compiler.
             lines = f"CompileError: {error}".splitlines()
             vars(error)["_render_traceback_"] = functools.partial(list, lines)
@@ -80,10 +80,10 @@ class _Extension:
         if not self.printing & self.shell.user_ns.keys():
             return
         try:
-            cx.synchronize()
+            _core.synchronize()
         except ValueError:  # a graph is being captured, so nothing has run
             pass
-        except cx.CudaError as error:
+        except _core.CudaError as error:
             self.printing.clear()  # a GPU would repeat its fault below every cell
             print(f"{type(error).__name__}: {error}", file=sys.stderr)
 
@@ -91,7 +91,7 @@ class _Extension:
 def _complete_name(shell: Any, event: Any) -> list[str]:
     lookup = _LOOKUP.match(event.text_until_cursor)
     module = lookup and shell.user_ns.get(lookup["name"])
-    if not lookup or not isinstance(module, cx.Module):
+    if not lookup or not isinstance(module, _core.Module):
         raise TryNext
     try:
         names = list(module.kernels if lookup["kind"] == "function" else module.symbols)

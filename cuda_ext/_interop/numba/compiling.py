@@ -15,8 +15,8 @@ import numpy as np
 import cuda_ext as cx
 from cuda_ext import _core
 from cuda_ext._compile.request import items
-from cuda_ext._numba import parameters
-from cuda_ext._numba.parameters import Parameter
+from cuda_ext._interop.numba import parameters
+from cuda_ext._interop.numba.parameters import Parameter
 
 _JIT_OPTIONS = ("fastmath", "lineinfo", "launch_bounds")
 

@@ -1,0 +1,27 @@
+"""CuPy: its streams, and its header of complex numbers."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from cuda_ext._interop import is_from
+
+COMPLEX_HEADER = "cupy/complex.cuh"  # which defines thrust::complex
+
+
+def owns(obj: object) -> bool:
+    return is_from("cupy", obj)
+
+
+def is_stream(obj: object) -> bool:
+    """Also in the releases that lack __cuda_stream__."""
+    return owns(obj) and hasattr(obj, "launch_host_func")
+
+
+def stream_handle(stream: Any) -> tuple[int, bool]:
+    return stream.ptr, False
+
+
+def current_stream(ordinal: int) -> tuple[int, bool]:
+    return stream_handle(sys.modules["cupy"].cuda.get_current_stream(ordinal))

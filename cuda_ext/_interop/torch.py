@@ -1,0 +1,58 @@
+"""PyTorch: its tensors, dtypes and streams."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from cuda_ext._interop import if_imported, is_from
+
+# PyTorch numbers the streams of its pools, and uses the handle of any other as its id.
+_POOL_IDS = range(1 << 16)
+
+
+def owns(obj: object) -> bool:
+    return is_from("torch", obj)
+
+
+def is_tensor_type(cls: type) -> bool:
+    tensor = if_imported("torch", "Tensor")
+    return tensor is not None and issubclass(cls, tensor)
+
+
+def is_its_own_memory(tensor_type: type) -> bool:
+    """A subclass may keep its values elsewhere."""
+    torch = sys.modules["torch"]
+    return tensor_type in (torch.Tensor, torch.nn.Parameter)
+
+
+def exportable(tensor: Any) -> Any | None:
+    """The tensor as DLPack takes it, or None if its memory does not hold its values."""
+    tensor = tensor.detach()
+    return None if tensor.is_neg() or tensor.is_conj() else tensor
+
+
+def bfloat16_bits(obj: Any) -> Any | None:
+    """A tensor of bfloat16, which PyTorch cannot hand to NumPy, as int16. None for any other."""
+    if str(getattr(obj, "dtype", "")) != "torch.bfloat16":
+        return None
+    return obj.view(sys.modules["torch"].int16)
+
+
+def dtype_name(obj: object) -> str | None:
+    if type(obj).__module__ == "torch" and type(obj).__name__ == "dtype":
+        return str(obj).removeprefix("torch.")
+    return None
+
+
+def is_stream(obj: object) -> bool:
+    return owns(obj) and hasattr(obj, "cuda_stream")
+
+
+def stream_handle(stream: Any) -> tuple[int, bool]:
+    """The handle, and whether the stream is of a pool, and so is never destroyed."""
+    return stream.cuda_stream, stream.stream_id in _POOL_IDS
+
+
+def current_stream(ordinal: int) -> tuple[int, bool]:
+    return stream_handle(sys.modules["torch"].cuda.current_stream(ordinal))
