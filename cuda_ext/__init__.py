@@ -1,17 +1,15 @@
 """Run CUDA kernels from Python, with every argument checked against its C++ type."""
 
-import importlib.util as _util
 import typing as _typing
+from importlib.machinery import PathFinder as _PathFinder
 
-if _util.find_spec("cuda_ext._core") is None:
-    # Python was started in an unbuilt checkout, which hides the installed package.
-    import pkgutil as _pkgutil
-
-    __path__ = _pkgutil.extend_path(__path__, __name__)[1:]
-    if _util.find_spec("cuda_ext._core") is None:
-        raise ImportError(
-            "cuda_ext is not built for this Python: run `pip install .` in its folder"
-        )
+# Only this folder counts: an extension from another copy may be of other sources.
+if _PathFinder.find_spec("cuda_ext._core", __path__) is None:
+    raise ImportError(
+        f"cuda_ext in {__path__[0]} is not built for this Python. If that is a checkout, build it "
+        "in place with `pip install -e .`, or start Python in another folder to use an installed "
+        "copy. Otherwise reinstall cuda_ext."
+    )
 
 from cuda_ext import _core, _glue
 from cuda_ext._core import (

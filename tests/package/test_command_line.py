@@ -137,7 +137,10 @@ def test_inspect_needs_no_driver_and_prints_any_name(tmp_path):
     path.write_bytes((KERNELS / "rust/heap.ptx").read_bytes())
     env = {"CUDA_EXT_DRIVER": "cuda", "CUDA_VISIBLE_DEVICES": "", "PYTHONIOENCODING": "ascii"}
     out = subprocess.check_output(
-        [sys.executable, "-m", "cuda_ext", "inspect", path], env={**os.environ, **env}, text=True
+        [sys.executable, "-m", "cuda_ext", "inspect", path],
+        env={**os.environ, **env},
+        text=True,
+        cwd=tmp_path,
     )
     assert "count_primes(16 bytes, void *)" in out
 
