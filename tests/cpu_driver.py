@@ -14,9 +14,13 @@ library.cxCpuTakeMisuses.restype = c_uint64
 library.cxCpuCreateContext.restype = c_void_p
 
 
-def address_of(name, version=12000):
+def address_of(name):
     address = c_void_p()
-    library.cuGetProcAddress_v2(name.encode(), byref(address), version, c_uint64(0), None)
+    for version in (13000, 12000):  # the driver may pose as an older one
+        if not library.cuGetProcAddress_v2(
+            name.encode(), byref(address), version, c_uint64(), None
+        ):
+            break
     return address.value
 
 

@@ -10,6 +10,7 @@
 typedef CUresult (*PFN_cxStreamGetCaptureInfo)(CUstream, CUstreamCaptureStatus *, cuuint64_t *,
                                                CUgraph *, const CUgraphNode **, size_t *);
 typedef CUresult (*PFN_cxFuncGetParamInfo)(CUfunction, size_t, size_t *, size_t *);
+typedef CUresult (*PFN_cxCtxRecordEvent)(CUcontext, CUevent);
 
 /* clang-format off */
 #define CX_ENTRY_POINTS(X) \
@@ -102,7 +103,8 @@ typedef CUresult (*PFN_cxFuncGetParamInfo)(CUfunction, size_t, size_t *, size_t 
 /* X(name, version, type). A driver may lack these; the table then holds NULL. */
 #define CX_OPTIONAL_ENTRY_POINTS(X) \
     X(cuStreamGetCaptureInfo, 11030, PFN_cxStreamGetCaptureInfo) \
-    X(cuFuncGetParamInfo, 12040, PFN_cxFuncGetParamInfo)
+    X(cuFuncGetParamInfo, 12040, PFN_cxFuncGetParamInfo) \
+    X(cuCtxRecordEvent, 12050, PFN_cxCtxRecordEvent)
 /* clang-format on */
 
 /* Two additions of the CPU device, which it serves through cuGetProcAddress_v2 as well. */

@@ -146,6 +146,58 @@ def test_a_fault_is_reported_once_by_a_wait_that_covers_it(module):
     assert count[0] == 1
 
 
+def record_context(context):
+    event = make("cuEventCreate", 0)
+    call("cuCtxRecordEvent", context, event)
+    return event
+
+
+def test_a_context_event_follows_the_earlier_work_of_all_its_streams(context, module):
+    counts, destroyed = pinned(6), new_stream()
+    for i, stream in enumerate([LEGACY, PER_THREAD, new_stream(), new_stream(True), destroyed]):
+        launch(module, counts[i:], stream)
+    call("cuStreamDestroy", destroyed)
+    event = record_context(context)
+    launch(module, counts[5:], LEGACY)
+    assert not counts.any()
+    call("cuEventSynchronize", event)
+    assert counts.tolist() == [1, 1, 1, 1, 1, 0]
+
+
+def test_a_context_event_can_be_polled_and_holds_no_stream_back(context, module):
+    flag, other = pinned(), new_stream()
+    launch(module, flag, new_stream(), name=b"await_flag")
+    event = record_context(context)
+    with refused("NOT_READY"):
+        call("cuEventQuery", event)
+    call("cuMemsetD32Async", flag.ctypes.data, 1, 1, other)
+    call("cuStreamSynchronize", other)
+    call("cuEventSynchronize", event)
+    call("cuEventQuery", event)
+
+
+@pytest.mark.parametrize("has_run", [False, True])
+def test_a_context_event_reports_a_fault_once(context, module, has_run):
+    stream = new_stream()
+    launch(module, 0, stream)
+    if has_run:  # a long backlog starts the work, and reports nothing
+        cell = pinned()
+        while not cell[0]:
+            call("cuMemsetD32Async", cell.ctypes.data, 1, 1, stream)
+    call("cuStreamDestroy", stream)
+    with refused("ILLEGAL_ADDRESS.*increment"):
+        call("cuEventSynchronize", record_context(context))
+    call("cuEventSynchronize", record_context(context))
+
+
+def test_a_context_event_belongs_to_its_context(context):
+    event = make("cuEventCreate", 0)
+    with refused("INVALID_HANDLE.*another device or context"):
+        call("cuCtxRecordEvent", library.cxCpuCreateContext(0), event)
+    with refused("INVALID_CONTEXT"):
+        call("cuCtxRecordEvent", 0, event)
+
+
 @pytest.mark.parametrize("size", [4, 1 << 20])
 @pytest.mark.parametrize("user", ["kernel", "copy", "fill"])
 def test_a_free_is_ordered_with_its_own_stream_only(module, user, size):

@@ -30,7 +30,10 @@ Context *context_new(Device *device)
         return NULL;
     context->device = device;
     context->legacy = queue_new(context, false);
-    if (!context->legacy) {
+    context->barrier = queue_new(context, false);
+    if (!context->legacy || !context->barrier) {
+        queue_release(context->legacy);
+        queue_release(context->barrier);
         resource_close(&context->resource);
         return NULL;
     }

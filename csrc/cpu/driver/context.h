@@ -13,6 +13,7 @@ struct Context {
     bool active; /* false between a reset and the next retain */
     uint64_t id;
     struct Queue *legacy;
+    struct Queue *barrier; /* of no stream: it waits for all others, for cuCtxRecordEvent */
     size_t stack_size;
     size_t heap_size;
     size_t printf_size;

@@ -66,21 +66,13 @@ CUresult cpu_cuEventDestroy(CUevent handle)
     return resource_destroy(&call, (uintptr_t)handle, HANDLE_EVENT);
 }
 
-CUresult cpu_cuEventRecord(CUevent handle, CUstream stream)
+static CUresult record(Event *event, Queue *queue)
 {
     static const CommandType STAMP = {.run = run_stamp};
-    DRIVER_CALL(NEEDS_HEALTH);
-    Queue *queue;
-    CUresult result = stream_find(&call, stream, &queue);
-    if (result)
-        return result;
-    Event *event = resource_find_in(queue->context, (uintptr_t)handle, HANDLE_EVENT);
-    if (!event)
-        return CUDA_ERROR_INVALID_HANDLE;
     Stamp *stamp = command_new(&STAMP, sizeof *stamp);
     if (!stamp)
         return call_fail_host_memory();
-    result = queue_push(queue, &stamp->command);
+    CUresult result = queue_push(queue, &stamp->command);
     if (result) {
         command_release(&stamp->command);
         return result;
@@ -91,6 +83,32 @@ CUresult cpu_cuEventRecord(CUevent handle, CUstream stream)
     event->point = (QueuePoint){queue, queue->pushed};
     queue_throttle();
     return CUDA_SUCCESS;
+}
+
+CUresult cpu_cuEventRecord(CUevent handle, CUstream stream)
+{
+    DRIVER_CALL(NEEDS_HEALTH);
+    Queue *queue;
+    CUresult result = stream_find(&call, stream, &queue);
+    if (result)
+        return result;
+    Event *event = resource_find_in(queue->context, (uintptr_t)handle, HANDLE_EVENT);
+    return event ? record(event, queue) : CUDA_ERROR_INVALID_HANDLE;
+}
+
+CUresult cpu_cuCtxRecordEvent(CUcontext context_handle, CUevent handle)
+{
+    DRIVER_CALL(NEEDS_HEALTH);
+    if (call.refusal)
+        return call.refusal;
+    const Context *context = resource_find(context_handle, HANDLE_CONTEXT);
+    if (!context)
+        return CUDA_ERROR_INVALID_CONTEXT;
+    Event *event = resource_find_in(context, (uintptr_t)handle, HANDLE_EVENT);
+    if (!event)
+        return CUDA_ERROR_INVALID_HANDLE;
+    CUresult result = queue_push_wait_for_context(context->barrier);
+    return result ? result : record(event, context->barrier);
 }
 
 CUresult cpu_cuEventQuery(CUevent handle)

@@ -71,6 +71,13 @@ void faults_hand_on(QueuePoint from, QueuePoint to)
             mark(&faults[i], to);
 }
 
+void faults_hand_on_all(const Context *context, QueuePoint to)
+{
+    for (int i = 0; i < fault_count; i++)
+        if (faults[i].context == context)
+            mark(&faults[i], to);
+}
+
 /* Takes the faults that `point` covers or, without one, those of `context`. */
 static CUresult take(const QueuePoint *point, const Context *context)
 {

@@ -8,6 +8,7 @@ void faults_add(QueuePoint point, CUresult code, const char *message);
 bool faults_pending(void);
 /* `to` has waited for `from`, so it covers the same faults. */
 void faults_hand_on(QueuePoint from, QueuePoint to);
+void faults_hand_on_all(const Context *context, QueuePoint to);
 
 /* These return the first fault, with its reason, and forget the others that they cover. */
 CUresult faults_report(QueuePoint point);

@@ -163,6 +163,16 @@ CUresult queue_push_wait(Queue *queue, QueuePoint point)
     return result;
 }
 
+CUresult queue_push_wait_for_context(Queue *queue)
+{
+    CUresult result = CUDA_SUCCESS;
+    for (Queue *each = queues; each && !result; each = each->next)
+        if (each->context == queue->context && each != queue && each->head)
+            result = queue_push_wait(queue, (QueuePoint){each, each->pushed});
+    faults_hand_on_all(queue->context, (QueuePoint){queue, queue->pushed + 1});
+    return result;
+}
+
 CUresult queue_end(Queue *queue, QueuePoint *end)
 {
     CUresult result = add_implied_waits(queue);

@@ -62,6 +62,8 @@ void queue_release(Queue *queue);
 /* These first add the waits that the legacy stream implies. None of them waits. */
 CUresult queue_push(Queue *queue, Command *command);
 CUresult queue_push_wait(Queue *queue, QueuePoint point);
+/* Waits for all the work of the queue's context so far, and covers its unreported faults. */
+CUresult queue_push_wait_for_context(Queue *queue);
 CUresult queue_end(Queue *queue, QueuePoint *end);
 bool queue_is_idle(Queue *queue);
 
