@@ -26,7 +26,26 @@ static inline void thread_set_name(const char *name)
     pthread_setname_np(pthread_self(), name);
 }
 
+/* Names a value of which each thread has its own, at first NULL. */
+typedef pthread_key_t ThreadKey;
+
+static inline void *thread_value(ThreadKey key)
+{
+    return pthread_getspecific(key);
+}
+
 /* The functions below return 0 or an errno value. */
+
+/* A thread that ends calls `destroy` on its value, unless that is NULL. */
+static inline int thread_key_create(ThreadKey *key, void (*destroy)(void *))
+{
+    return pthread_key_create(key, destroy);
+}
+
+static inline int thread_set_value(ThreadKey key, void *value)
+{
+    return pthread_setspecific(key, value);
+}
 
 /* A detached thread, which leaves signals to the application's threads. */
 int thread_start(void *(*run)(void *), void *argument);

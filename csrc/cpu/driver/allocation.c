@@ -3,8 +3,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
+
+#include "base/arena.h"
+#include "os/pages.h"
+#include "os/shared_memory.h"
 
 enum {
     ALIGNMENT = 256,
@@ -51,11 +53,6 @@ MemoryTally memory_tally(MemoryKind kind)
     return tallies[kind];
 }
 
-static void *bytes_of(const Allocation *allocation)
-{
-    return (void *)(uintptr_t)allocation->range.base;
-}
-
 static bool takes_device_memory(MemoryKind kind)
 {
     return kind == MEMORY_DEVICE || kind == MEMORY_POOLED || kind == MEMORY_VARIABLE ||
@@ -65,9 +62,9 @@ static bool takes_device_memory(MemoryKind kind)
 static void release_backing(Allocation *allocation)
 {
     if (allocation->mapped)
-        munmap(bytes_of(allocation), allocation->reserved);
+        pages_unmap(allocation_bytes(allocation), allocation->reserved);
     else
-        free(bytes_of(allocation));
+        free(allocation_bytes(allocation));
     free(allocation);
 }
 
@@ -75,10 +72,9 @@ static void release_backing(Allocation *allocation)
 static void scrub(Allocation *allocation)
 {
     if (allocation->mapped)
-        (void)mmap(bytes_of(allocation), allocation->reserved, PROT_NONE,
-                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+        pages_revoke(allocation_bytes(allocation), allocation->reserved);
     else
-        memset(bytes_of(allocation), POISON, allocation->range.size);
+        memset(allocation_bytes(allocation), POISON, allocation->range.size);
 }
 
 static uint64_t *quarantine_total(const Allocation *allocation)
@@ -104,27 +100,21 @@ static void trim_quarantine(uint64_t count)
     }
 }
 
-static size_t round_up(size_t size, size_t unit)
-{
-    return (size + unit - 1) / unit * unit;
-}
-
 static int acquire_backing(Allocation *allocation, size_t alignment)
 {
     size_t size = allocation->range.size;
     void *bytes;
     /* Only whole pages can be shared with another process. */
     bool shareable = allocation->kind == MEMORY_DEVICE || allocation->kind == MEMORY_IMPORTED;
-    allocation->mapped = (shareable || size >= MAP_FROM) && alignment <= (size_t)getpagesize();
+    allocation->mapped = (shareable || size >= MAP_FROM) && alignment <= page_size();
     if (allocation->mapped) {
-        allocation->reserved = round_up(size, MAPPED_GAP) + MAPPED_GAP;
-        bytes = mmap(NULL, allocation->reserved, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-        if (bytes == MAP_FAILED)
+        allocation->reserved = align_to(size, MAPPED_GAP) + MAPPED_GAP;
+        bytes = pages_map_sparse(allocation->reserved);
+        if (!bytes)
             return -1;
     } else {
         size_t gap = ALIGNMENT + (size < LARGEST_SMALL_GAP ? size : LARGEST_SMALL_GAP);
-        allocation->reserved = round_up(size + gap, ALIGNMENT);
+        allocation->reserved = align_to(size + gap, ALIGNMENT);
         if (posix_memalign(&bytes, alignment > ALIGNMENT ? alignment : ALIGNMENT,
                            allocation->reserved) != 0)
             return -1;
@@ -136,7 +126,7 @@ static int acquire_backing(Allocation *allocation, size_t alignment)
 /* A GPU does not promise zeros, so code that counts on them should fail here. */
 static void fill_fresh(const Allocation *allocation)
 {
-    char *bytes = bytes_of(allocation);
+    char *bytes = allocation_bytes(allocation);
     size_t size = allocation->range.size;
     if (allocation->kind == MEMORY_VARIABLE || allocation->kind == MEMORY_MANAGED_VARIABLE) {
         if (!allocation->mapped)
@@ -155,7 +145,7 @@ static uint64_t room_for(MemoryKind kind, const Device *device)
         return device->capacity - device->used;
     if (kind == MEMORY_HEAP || kind == MEMORY_IMPORTED)
         return INT64_MAX;
-    return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
+    return physical_memory_bytes();
 }
 
 static Allocation *try_allocate(const Allocation *wanted, size_t alignment)
@@ -168,10 +158,7 @@ static Allocation *try_allocate(const Allocation *wanted, size_t alignment)
         free(allocation);
         return NULL;
     }
-    if (range_set_add(&known, &allocation->range) < 0) {
-        release_backing(allocation);
-        return NULL;
-    }
+    range_set_add(&known, &allocation->range);
     return allocation;
 }
 
@@ -209,7 +196,7 @@ static void move_to_quarantine(Allocation *allocation)
     tallies[allocation->kind].count--;
     tallies[allocation->kind].bytes -= allocation->range.size;
     if (allocation->shared_file >= 0)
-        close(allocation->shared_file);
+        shared_memory_close(allocation->shared_file);
     allocation->freed = true;
     allocation->name = NULL;
 

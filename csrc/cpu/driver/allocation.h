@@ -5,7 +5,7 @@
 #ifndef CX_CPU_DRIVER_ALLOCATION_H
 #define CX_CPU_DRIVER_ALLOCATION_H
 
-#include "cpu/driver/context.h"
+#include "cpu/driver/device.h"
 #include "cpu/services/ranges.h"
 
 typedef enum {
@@ -27,7 +27,7 @@ typedef struct Allocation {
     uint64_t id;
     MemoryKind kind;
     Context *context;
-    bool mapped; /* by mmap, not malloc */
+    bool mapped; /* as whole pages, not from malloc */
     bool freed;
     bool free_queued;
     bool premature; /* its stream has not reached the point at which it is allocated */
@@ -37,6 +37,11 @@ typedef struct Allocation {
     int shared_file; /* -1 unless other processes can map it */
     struct Allocation *next_freed;
 } Allocation;
+
+static inline void *allocation_bytes(const Allocation *allocation)
+{
+    return (void *)(uintptr_t)allocation->range.base;
+}
 
 /* On failure, sets the reason that goes with CUDA_ERROR_OUT_OF_MEMORY. `alignment` may be 0. */
 Allocation *allocation_new(MemoryKind kind, Context *context, size_t size, size_t alignment);

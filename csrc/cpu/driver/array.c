@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
-#include "cpu/driver/pool.h"
+#include "base/arena.h"
+#include "cpu/driver/api_call.h"
+#include "cpu/driver/memory_pool.h"
 
 /* A texture or surface object. It does not keep its array alive. */
 typedef struct {
@@ -53,7 +55,7 @@ static CUresult describe_grid(const CUDA_ARRAY3D_DESCRIPTOR *shape, TexelGrid *g
                         .extent = {(uint32_t)shape->Width, shape->Height ? shape->Height : 1,
                                    shape->Depth ? shape->Depth : 1},
                         .channels = shape->NumChannels};
-    for (size_t i = 0; i < sizeof FORMATS / sizeof *FORMATS; i++) {
+    for (size_t i = 0; i < COUNT_OF(FORMATS); i++) {
         if (FORMATS[i].format == shape->Format) {
             grid->kind = FORMATS[i].kind;
             grid->channel_bytes = FORMATS[i].bytes;
@@ -94,7 +96,7 @@ CUresult cpu_cuArray3DCreate(CUarray *handle, const CUDA_ARRAY3D_DESCRIPTOR *sha
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     array->grid = grid;
-    array->grid.data = (unsigned char *)(uintptr_t)array->memory->range.base;
+    array->grid.data = allocation_bytes(array->memory);
     array->writable = shape->Flags & CUDA_ARRAY3D_SURFACE_LDST;
     *handle = resource_pointer(array);
     return CUDA_SUCCESS;

@@ -1,19 +1,20 @@
-/* Contexts and their limits. A Context is never freed: a reset empties it and renews its id. */
+/* Contexts. A Context is never freed: a reset empties it and renews its id. */
 #ifndef CX_CPU_DRIVER_CONTEXT_H
 #define CX_CPU_DRIVER_CONTEXT_H
 
-#include "cpu/driver/device.h"
+#include "base/linked_list.h"
 #include "cpu/driver/handles.h"
 #include "cpu/services/heap.h"
 #include "cpu/services/print_buffer.h"
 
 struct Context {
     Resource resource;
-    Device *device;
+    struct Device *device;
     bool active; /* false between a reset and the next retain */
     uint64_t id;
     struct Queue *legacy;
-    struct Queue *barrier; /* of no stream: it waits for all others, for cuCtxRecordEvent */
+    LinkedList ahead_of_legacy; /* the blocking queues with work that it has not waited for */
+    struct Queue *barrier;      /* of no stream: it waits for all others, for cuCtxRecordEvent */
     size_t stack_size;
     size_t heap_size;
     size_t printf_size;
@@ -22,13 +23,12 @@ struct Context {
     PrintBuffer *output;
 };
 
-Context *context_new(Device *device);
-CUresult context_current(Context **context);
-/* Destroys all that belongs to it, as cuDevicePrimaryCtxReset does. Waits. */
-void context_reset(Context *context);
-void context_activate(Context *context);
+/* The one that is current on this thread, or NULL. */
+extern _Thread_local Context *thread_context;
 
-CUresult context_prepare_services(Context *context, bool heap, bool output);
+CUresult context_check_active(const Context *context);
+/* The thread's context, which must be active. */
+CUresult context_current(Context **context);
 /* Writes what kernels printed to stdout. Waits. */
 void context_flush_output(Context *context);
 

@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "cpu/driver/queue.h"
+#include "cpu/driver/api_call.h"
 #include "cpu/executor.h"
+#include "os/pages.h"
 
 static Device devices[MAX_DEVICES];
 static int device_count;
@@ -85,33 +85,18 @@ static CUresult read_setting(const char *name, uint64_t most, uint64_t *value)
     return CUDA_SUCCESS;
 }
 
-static void note_fork(void)
+CUresult devices_create(void)
 {
-    driver_status.forked = true;
-}
-
-CUresult cpu_cuInit(unsigned flags)
-{
-    DRIVER_CALL(NEEDS_NOTHING);
-    if (call.refusal)
-        return call.refusal;
-    if (flags)
-        return call_fail(CUDA_ERROR_INVALID_VALUE, "the flags must be 0");
-    if (driver_status.initialised)
-        return CUDA_SUCCESS;
     uint64_t count = 1;
-    uint64_t capacity = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t capacity = physical_memory_bytes();
     CUresult result = read_setting("CUDA_EXT_CPU_DEVICES", MAX_DEVICES, &count);
     if (!result)
         result = read_setting("CUDA_EXT_CPU_MEMORY", UINT64_C(1) << 46, &capacity);
     if (result)
         return result;
-    if (pthread_atfork(NULL, NULL, note_fork) != 0 || queue_start() < 0)
-        return call_fail(CUDA_ERROR_OPERATING_SYSTEM, "a thread could not be started");
     device_count = (int)count;
     for (int i = 0; i < device_count; i++)
         devices[i] = (Device){.ordinal = i, .capacity = capacity};
-    driver_status.initialised = true;
     return CUDA_SUCCESS;
 }
 

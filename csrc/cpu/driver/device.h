@@ -2,7 +2,7 @@
 #ifndef CX_CPU_DRIVER_DEVICE_H
 #define CX_CPU_DRIVER_DEVICE_H
 
-#include "cpu/driver/call.h"
+#include "cpu/driver/context.h"
 
 enum {
     MAX_DEVICES = 8,
@@ -28,13 +28,15 @@ enum {
     MAX_SURFACE_1D = 32768,
 };
 
-typedef struct {
+typedef struct Device {
     int ordinal;
     uint64_t capacity;
     uint64_t used;
     Context *primary; /* NULL until first retained */
 } Device;
 
+/* Sets the devices up as the environment asks. */
+CUresult devices_create(void);
 /* On failure, sets the reason that goes with CUDA_ERROR_INVALID_DEVICE. */
 Device *device_find(int ordinal);
 

@@ -1,3 +1,4 @@
+#include "base/arena.h"
 #include "cpu/driver/entries.h"
 
 typedef struct {
@@ -46,7 +47,7 @@ static const ErrorName ERRORS[] = {
 
 static const ErrorName *find_error(CUresult code)
 {
-    for (size_t i = 0; i < sizeof ERRORS / sizeof *ERRORS; i++)
+    for (size_t i = 0; i < COUNT_OF(ERRORS); i++)
         if (ERRORS[i].code == code)
             return &ERRORS[i];
     return NULL;

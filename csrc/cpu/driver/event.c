@@ -1,23 +1,24 @@
 #include <stdlib.h>
 
 #include "cpu/driver/stream.h"
+#include "os/clock.h"
 
 /* Notes the time at which it runs. */
 typedef struct {
     Command command;
-    struct timespec time;
-} Stamp;
+    int64_t time;
+} Timestamp;
 
 typedef struct {
     Resource resource;
     bool timed;
-    Stamp *stamp; /* of the latest record; NULL before the first */
+    Timestamp *stamp; /* of the latest record; NULL before the first */
     QueuePoint point;
 } Event;
 
 static CUresult run_stamp(Command *command)
 {
-    clock_gettime(CLOCK_MONOTONIC, &((Stamp *)command)->time);
+    ((Timestamp *)command)->time = monotonic_ns();
     return CUDA_SUCCESS;
 }
 
@@ -69,7 +70,7 @@ CUresult cpu_cuEventDestroy(CUevent handle)
 static CUresult record(Event *event, Queue *queue)
 {
     static const CommandType STAMP = {.run = run_stamp};
-    Stamp *stamp = command_new(&STAMP, sizeof *stamp);
+    Timestamp *stamp = command_new(&STAMP, sizeof *stamp);
     if (!stamp)
         return call_fail_host_memory();
     CUresult result = queue_push(queue, &stamp->command);
@@ -81,7 +82,7 @@ static CUresult record(Event *event, Queue *queue)
     queue_retain(queue);
     event->stamp = stamp;
     event->point = (QueuePoint){queue, queue->pushed};
-    queue_throttle();
+    scheduler_throttle();
     return CUDA_SUCCESS;
 }
 
@@ -140,11 +141,11 @@ CUresult cpu_cuStreamWaitEvent(CUstream stream, CUevent handle, unsigned flags)
     if (result || !event->stamp)
         return result;
     result = queue_push_wait(queue, event->point);
-    queue_throttle();
+    scheduler_throttle();
     return result;
 }
 
-static CUresult read_time(const Call *call, CUevent handle, struct timespec *time)
+static CUresult read_time(const Call *call, CUevent handle, int64_t *time)
 {
     Event *event;
     CUresult result = find_event(call, handle, &event);
@@ -152,7 +153,7 @@ static CUresult read_time(const Call *call, CUevent handle, struct timespec *tim
         return result;
     if (!event->timed || !event->stamp)
         return call_fail(CUDA_ERROR_INVALID_HANDLE, "the event has not recorded a time");
-    Stamp *stamp = event->stamp;
+    Timestamp *stamp = event->stamp;
     stamp->command.references++;
     result = queue_query(event->point);
     *time = stamp->time;
@@ -171,12 +172,11 @@ CUresult cpu_cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end)
         return CUDA_ERROR_INVALID_HANDLE;
     if (!milliseconds)
         return call_fail_null();
-    struct timespec from = {0}, to = {0};
+    int64_t from = 0, to = 0;
     result = read_time(&call, start, &from);
     if (!result)
         result = read_time(&call, end, &to);
     if (!result)
-        *milliseconds = (float)((double)(to.tv_sec - from.tv_sec) * 1e3 +
-                                (double)(to.tv_nsec - from.tv_nsec) / 1e6);
+        *milliseconds = (float)((double)(to - from) / MILLISECOND);
     return result;
 }

@@ -1,17 +1,43 @@
-/* The symbols through which a driver is opened. */
+/* Opening the driver: its exported symbols, and cuInit. */
 #include <string.h>
 
-#include "cpu/driver/call.h"
-#include "cpu/driver/queue.h"
+#include "base/arena.h"
+#include "cpu/driver/api_call.h"
+#include "cpu/driver/device.h"
+#include "cpu/driver/scheduler.h"
+#include "os/thread.h"
 
 typedef void (*AnyFunction)(void);
+
+static void note_fork(void)
+{
+    driver_status.forked = true;
+}
+
+CUresult cpu_cuInit(unsigned flags)
+{
+    DRIVER_CALL(NEEDS_NOTHING);
+    if (call.refusal)
+        return call.refusal;
+    if (flags)
+        return call_fail(CUDA_ERROR_INVALID_VALUE, "the flags must be 0");
+    if (driver_status.initialised)
+        return CUDA_SUCCESS;
+    CUresult result = devices_create();
+    if (result)
+        return result;
+    if (at_fork(NULL, NULL, note_fork) != 0 || scheduler_start() < 0)
+        return call_fail(CUDA_ERROR_OPERATING_SYSTEM, "a thread could not be started");
+    driver_status.initialised = true;
+    return CUDA_SUCCESS;
+}
 
 static void interrupt(void)
 {
     if (driver_status.forked)
         return;
     driver_lock();
-    queue_interrupt();
+    scheduler_interrupt();
     driver_unlock();
 }
 
@@ -47,7 +73,7 @@ CX_EXPORT CUresult cuGetProcAddress_v2(const char *symbol, void **pfn, int cudaV
     if (cudaVersion > driver_status.version || flags > CU_GET_PROC_ADDRESS_LEGACY_STREAM)
         return CUDA_ERROR_INVALID_VALUE;
     CUdriverProcAddressQueryResult status = CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
-    for (size_t i = 0; i < sizeof ENTRIES / sizeof *ENTRIES; i++) {
+    for (size_t i = 0; i < COUNT_OF(ENTRIES); i++) {
         if (strcmp(ENTRIES[i].name, symbol) != 0)
             continue;
         status = CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT;

@@ -1,7 +1,8 @@
+#include "cpu/driver/fill.h"
+
 #include <string.h>
 
 #include "cpu/driver/allocation.h"
-#include "cpu/driver/copy.h"
 #include "cpu/driver/stream.h"
 
 typedef struct {

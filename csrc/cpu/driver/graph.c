@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "cpu/driver/copy.h"
+#include "cpu/driver/fill.h"
 #include "cpu/driver/launch.h"
 #include "cpu/driver/stream.h"
 #include "cpu/driver/user_object.h"
@@ -294,6 +295,6 @@ CUresult cpu_cuGraphLaunch(CUgraphExec handle, CUstream stream)
     queue_retain(queue);
     queue_release(exec->last_launch.queue);
     exec->last_launch = (QueuePoint){queue, queue->pushed};
-    queue_throttle();
+    scheduler_throttle();
     return result;
 }

@@ -128,14 +128,3 @@ void *resource_find(const void *handle, HandleKind kind)
 {
     return resource_find_in(NULL, (uintptr_t)handle, kind);
 }
-
-CUresult resource_destroy(const Call *call, uint64_t handle, HandleKind kind)
-{
-    if (call->refusal)
-        return call->refusal;
-    Resource *resource = resource_find_in(call->context, handle, kind);
-    if (!resource)
-        return CUDA_ERROR_INVALID_HANDLE;
-    resource_close(resource);
-    return call->outcome;
-}

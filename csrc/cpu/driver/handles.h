@@ -2,7 +2,9 @@
 #ifndef CX_CPU_DRIVER_HANDLES_H
 #define CX_CPU_DRIVER_HANDLES_H
 
-#include "cpu/driver/call.h"
+#include "cpu/driver/status.h"
+
+typedef struct Context Context;
 
 typedef enum {
     HANDLE_CONTEXT,
@@ -43,7 +45,6 @@ void *resource_pointer(const void *resource);
 void *resource_find(const void *handle, HandleKind kind);
 /* With a `context`, one that belongs to another is refused too. */
 void *resource_find_in(const Context *context, uint64_t handle, HandleKind kind);
-CUresult resource_destroy(const Call *call, uint64_t handle, HandleKind kind);
 
 const char *handle_kind_name(HandleKind kind);
 uint64_t handle_count(HandleKind kind);

@@ -1,25 +1,17 @@
-/* Sharing device memory between processes. On first export an allocation moves, at the same
- * address, into a memory file, which the other process opens through /proc. */
-#include <fcntl.h>
-#include <stdio.h>
+/* Sharing device memory between processes. An allocation becomes shared memory on first export. */
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "cpu/driver/allocation.h"
-#include "cpu/driver/queue.h"
+#include "cpu/driver/api_call.h"
+#include "cpu/driver/scheduler.h"
+#include "os/shared_memory.h"
 
 static const char MAGIC[8] = "cxcpu01";
-static const int SEALS = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
 
 typedef struct {
     char magic[sizeof MAGIC];
-    int32_t process;
-    int32_t file;
-    uint64_t inode;
-    uint64_t size;
+    SharedMemoryName memory;
 } Ticket;
 
 _Static_assert(sizeof(Ticket) <= sizeof(CUipcMemHandle), "a ticket fits in a handle");
@@ -35,39 +27,6 @@ typedef struct Import {
 
 static Import *imports;
 
-static int map_over(const Allocation *allocation, int file)
-{
-    void *mapped = mmap((void *)(uintptr_t)allocation->range.base, allocation->range.size,
-                        PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0);
-    return mapped == MAP_FAILED ? -1 : 0;
-}
-
-static int write_contents(const Allocation *allocation, int file)
-{
-    const char *bytes = (const char *)(uintptr_t)allocation->range.base;
-    for (size_t done = 0; done < allocation->range.size;) {
-        ssize_t written = write(file, bytes + done, allocation->range.size - done);
-        if (written <= 0)
-            return -1;
-        done += (size_t)written;
-    }
-    return 0;
-}
-
-static int move_to_file(Allocation *allocation)
-{
-    int file = memfd_create("cuda_ext", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (file < 0)
-        return -1;
-    if (write_contents(allocation, file) < 0 || fcntl(file, F_ADD_SEALS, SEALS) < 0 ||
-        map_over(allocation, file) < 0) {
-        close(file);
-        return -1;
-    }
-    allocation->shared_file = file;
-    return 0;
-}
-
 CUresult cpu_cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address)
 {
     DRIVER_CALL(NEEDS_CONTEXT);
@@ -76,7 +35,7 @@ CUresult cpu_cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address)
     if (!handle)
         return call_fail_null();
     /* A write during the move would be lost. */
-    queue_wait_until_quiet();
+    scheduler_wait_until_quiet();
     Allocation *allocation;
     CUresult result = allocation_check_range(address, 1, &allocation);
     if (result)
@@ -84,57 +43,39 @@ CUresult cpu_cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address)
     if (allocation->kind != MEMORY_DEVICE)
         return call_fail(CUDA_ERROR_INVALID_VALUE, "%s cannot be shared with another process",
                          memory_kind_name(allocation->kind));
-    struct stat status;
-    if ((allocation->shared_file < 0 && move_to_file(allocation) < 0) ||
-        fstat(allocation->shared_file, &status) < 0)
+    if (allocation->shared_file < 0)
+        allocation->shared_file =
+            shared_memory_create(allocation_bytes(allocation), allocation->range.size);
+    Ticket ticket;
+    if (allocation->shared_file < 0 ||
+        shared_memory_name(allocation->shared_file, &ticket.memory) < 0)
         return call_fail(CUDA_ERROR_MAP_FAILED, "the memory could not be shared: %m");
-    Ticket ticket = {.process = getpid(),
-                     .file = allocation->shared_file,
-                     .inode = status.st_ino,
-                     .size = allocation->range.size};
     memcpy(ticket.magic, MAGIC, sizeof MAGIC);
     memset(handle, 0, sizeof *handle);
     memcpy(handle, &ticket, sizeof ticket);
     return CUDA_SUCCESS;
 }
 
-/* By now the descriptor may stand for some other file, which must not even be opened. */
-static int open_ticket(const Ticket *ticket)
+static CUresult import(Context *context, const SharedMemoryName *name, CUdeviceptr *address)
 {
-    char path[64];
-    struct stat status;
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", ticket->process, ticket->file);
-    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || status.st_ino != ticket->inode ||
-        (uint64_t)status.st_size != ticket->size)
-        return -1;
-    int file = open(path, O_RDWR | O_CLOEXEC);
-    if (file >= 0 && (fcntl(file, F_GET_SEALS) != SEALS || fstat(file, &status) < 0 ||
-                      status.st_ino != ticket->inode)) {
-        close(file);
-        return -1;
-    }
-    return file;
-}
-
-static CUresult import(Context *context, const Ticket *ticket, CUdeviceptr *address)
-{
-    int file = open_ticket(ticket);
+    int file = shared_memory_open(name);
     if (file < 0)
         return call_fail(CUDA_ERROR_INVALID_HANDLE,
                          "process %d has freed the memory, has ended or is out of reach",
-                         ticket->process);
+                         name->process);
     Import *record = malloc(sizeof *record);
     Allocation *allocation =
-        record ? allocation_new(MEMORY_IMPORTED, context, ticket->size, 0) : NULL;
-    bool mapped = allocation && map_over(allocation, file) == 0;
-    close(file);
+        record ? allocation_new(MEMORY_IMPORTED, context, name->size, 0) : NULL;
+    bool mapped =
+        allocation && shared_memory_map(file, allocation_bytes(allocation), name->size) == 0;
+    shared_memory_close(file);
     if (!mapped) {
         if (allocation)
             allocation_free(allocation);
         free(record);
         return call_fail_host_memory();
     }
-    *record = (Import){imports, ticket->inode, allocation->range.base, allocation->id, 1};
+    *record = (Import){imports, name->inode, allocation->range.base, allocation->id, 1};
     imports = record;
     *address = record->address;
     return CUDA_SUCCESS;
@@ -153,18 +94,19 @@ CUresult cpu_cuIpcOpenMemHandle(CUdeviceptr *address, CUipcMemHandle handle, uns
         return call_fail(CUDA_ERROR_INVALID_VALUE, "unknown flags 0x%x", flags);
     if (memcmp(ticket.magic, MAGIC, sizeof MAGIC) != 0)
         return call_fail(CUDA_ERROR_INVALID_VALUE, "the handle is not from a CPU device");
-    if (ticket.process == getpid())
+    if (shared_memory_is_own(&ticket.memory))
         return call_fail(CUDA_ERROR_INVALID_CONTEXT, "a process cannot open its own handle");
     for (Import *each = imports; each; each = each->next) {
         const Allocation *allocation = allocation_at(each->address);
-        if (each->inode == ticket.inode && allocation && allocation->id == each->allocation_id &&
-            !allocation->freed && allocation->context == call.context) {
+        if (each->inode == ticket.memory.inode && allocation &&
+            allocation->id == each->allocation_id && !allocation->freed &&
+            allocation->context == call.context) {
             each->opens++;
             *address = each->address;
             return CUDA_SUCCESS;
         }
     }
-    return import(call.context, &ticket, address);
+    return import(call.context, &ticket.memory, address);
 }
 
 CUresult cpu_cuIpcCloseMemHandle(CUdeviceptr address)

@@ -4,8 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/arena.h"
 #include "cpu/driver/device.h"
-#include "cpu/driver/host.h"
+#include "cpu/driver/executor_hooks.h"
 
 static const char LINKED_HEADER[] = "// cuda_ext linked PTX\n";
 static const char UNIT_HEADER[] = "// unit ";
@@ -40,11 +41,6 @@ CUresult jit_log(const JitLog *log, CUresult result)
     return result;
 }
 
-static bool starts_with(const char *text, size_t length, const char *prefix)
-{
-    return length >= strlen(prefix) && memcmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static const char *binary_kind(const char *image, size_t length)
 {
     static const char *const KINDS[][2] = {
@@ -54,8 +50,8 @@ static const char *binary_kind(const char *image, size_t length)
         {"\xED\x43\x4E\x7F", "LTO-IR"},
         {"BC\xC0\xDE", "LTO-IR"},
     };
-    for (size_t i = 0; i < sizeof KINDS / sizeof *KINDS; i++)
-        if (starts_with(image, length, KINDS[i][0]))
+    for (size_t i = 0; i < COUNT_OF(KINDS); i++)
+        if (span_starts_with((Span){image, length}, KINDS[i][0]))
             return KINDS[i][1];
     return NULL;
 }
@@ -88,9 +84,9 @@ static CUresult add_linked_units(JitSources *sources, const char *at, const char
         const char *newline = memchr(at, '\n', (size_t)(end - at));
         char *name = NULL;
         size_t length = 0;
-        if (newline && starts_with(at, (size_t)(newline - at), UNIT_HEADER)) {
+        if (newline && span_starts_with((Span){at, (size_t)(newline - at)}, UNIT_HEADER)) {
             const char *digits = at + strlen(UNIT_HEADER);
-            if (*digits >= '0' && *digits <= '9')
+            if (is_digit(*digits))
                 length = strtoull(digits, &name, 10);
         }
         if (!name || *name != ' ' || length >= (size_t)(end - newline - 1))
@@ -110,7 +106,7 @@ CUresult jit_add_image(JitSources *sources, const char *image, size_t size, cons
     if (kind)
         return call_fail(CUDA_ERROR_NOT_SUPPORTED, "the CPU device runs PTX, and %s is %s",
                          name ? name : "this", kind);
-    if (starts_with(image, length, LINKED_HEADER))
+    if (span_starts_with((Span){image, length}, LINKED_HEADER))
         return add_linked_units(sources, image + strlen(LINKED_HEADER), image + length);
     return add_unit(sources, image, length, name ? name : "");
 }
@@ -146,16 +142,16 @@ static CUresult check_limits(const ExecProgram *program)
     return CUDA_SUCCESS;
 }
 
-CUresult jit_load(const JitSources *sources, const ExecHost *host, ExecProgram **program)
+CUresult jit_load(const JitSources *sources, const ExecHost *hooks, ExecProgram **program)
 {
     if (!sources->count)
         return call_fail(CUDA_ERROR_INVALID_IMAGE, "there is no PTX to load");
     ExecError error = {0};
     driver_unlock();
-    *program = exec_program_load(sources->items, sources->count, host, &error);
+    *program = exec_program_load(sources->items, sources->count, hooks, &error);
     driver_lock();
     if (!*program)
-        return host_translate(&error);
+        return call_fail_in_executor(&error);
     CUresult result = check_limits(*program);
     if (result) {
         exec_program_free(*program);

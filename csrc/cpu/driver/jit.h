@@ -5,7 +5,7 @@
 #ifndef CX_CPU_DRIVER_JIT_H
 #define CX_CPU_DRIVER_JIT_H
 
-#include "cpu/driver/call.h"
+#include "cpu/driver/status.h"
 #include "cpu/executor.h"
 
 typedef struct {
@@ -27,8 +27,8 @@ typedef struct {
  * after `size` bytes. `name` may be NULL. */
 CUresult jit_add_image(JitSources *sources, const char *image, size_t size, const char *name);
 void jit_free_sources(JitSources *sources);
-/* With a NULL host it only checks. Waits. */
-CUresult jit_load(const JitSources *sources, const ExecHost *host, ExecProgram **program);
+/* Without hooks it only checks. Waits. */
+CUresult jit_load(const JitSources *sources, const ExecHost *hooks, ExecProgram **program);
 /* The size includes the final NUL. Returns NULL if memory runs out. */
 char *jit_write_linked_image(const JitSources *sources, size_t *size);
 

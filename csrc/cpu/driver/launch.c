@@ -4,8 +4,9 @@
 #include <string.h>
 
 #include "cpu/driver/allocation.h"
-#include "cpu/driver/host.h"
-#include "cpu/driver/module.h"
+#include "cpu/driver/context_lifetime.h"
+#include "cpu/driver/executor_hooks.h"
+#include "cpu/driver/kernel_attributes.h"
 #include "cpu/driver/stream.h"
 
 typedef struct {
@@ -29,18 +30,19 @@ static CUresult run_launch(Command *command)
                          .parameters = self->parameters,
                          .cooperative = request->cooperative,
                          .stack_size = module->resource.context->stack_size,
-                         .interrupt = &queue_stop_kernel};
+                         .interrupt = &scheduler_stop_kernel};
     memcpy(launch.grid, request->grid, sizeof launch.grid);
     memcpy(launch.block, request->block, sizeof launch.block);
     ExecError error = {0};
     module->references++;
-    host_begin_grid();
+    executor_hooks_begin_grid();
     memory_use_begin();
     int status = exec_run(&launch, &error);
     memory_use_end();
     module_drop_reference(module);
     /* Whoever interrupted it knows. */
-    return status == 0 || error.status == EXEC_INTERRUPTED ? CUDA_SUCCESS : host_translate(&error);
+    return status == 0 || error.status == EXEC_INTERRUPTED ? CUDA_SUCCESS
+                                                           : call_fail_in_executor(&error);
 }
 
 static bool is_within(const uint32_t size[3], uint32_t x, uint32_t y, uint32_t z)

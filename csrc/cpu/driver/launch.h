@@ -2,7 +2,8 @@
 #ifndef CX_CPU_DRIVER_LAUNCH_H
 #define CX_CPU_DRIVER_LAUNCH_H
 
-#include "cpu/driver/queue.h"
+#include "cpu/driver/api_call.h"
+#include "cpu/driver/command.h"
 
 typedef struct {
     CUfunction function;

@@ -1,7 +1,7 @@
 /* cuLink*. The inputs are checked together, and then kept side by side in one image. */
 #include <stdlib.h>
 
-#include "cpu/driver/handles.h"
+#include "cpu/driver/api_call.h"
 #include "cpu/driver/jit.h"
 
 typedef struct {

@@ -1,59 +1,71 @@
-/* Queued work. Nothing runs until something waits for it, and then only what that wait depends
- * on, so a missing dependency gives a wrong answer every time instead of once in a while. */
+/* The work of one stream, in order, with the waits that the legacy stream implies. It only holds
+ * the work: the scheduler runs it. A queue with no work costs nothing to any other. */
 #ifndef CX_CPU_DRIVER_QUEUE_H
 #define CX_CPU_DRIVER_QUEUE_H
 
-#include <stdatomic.h>
+#include "base/tree.h"
+#include "cpu/driver/command.h"
+#include "cpu/driver/pending_faults.h"
 
-#include "cpu/driver/context.h"
+typedef struct Queue Queue;
 
-typedef struct Command Command;
-
-typedef struct {
-    /* Called with the lock held, which it may drop unless the command is quick.
-     * A failure, with its reason, is kept for the next wait. May be NULL. */
-    CUresult (*run)(Command *command);
-    void (*finalise)(Command *command); /* may be NULL */
-    bool is_kernel;
-} CommandType;
-
-/* What to do. A graph pushes the same one again and again. */
-struct Command {
-    const CommandType *type;
-    uint64_t references;
-    bool slow;         /* too long for a query to run on its caller's thread */
-    size_t held_bytes; /* of memory that it holds while queued */
-};
-
-/* A zeroed command of `size` bytes with one reference, or NULL. */
-void *command_new(const CommandType *type, size_t size);
-void command_release(Command *command);
-
-typedef struct Work Work;
-
-/* A stream's work. Positions count what has been pushed. */
-typedef struct Queue {
-    struct Queue *previous, *next;
-    uint64_t references;
-    uint64_t id;
-    Context *context;
-    bool blocking; /* ordered with the legacy stream */
-    Work *head, *tail, *first_unwanted;
-    bool running;
-    uint64_t pushed, wanted, finished;
-    uint64_t wake_at;
-    uint64_t last_own;       /* the last position that is not an implied wait */
-    uint64_t last_free;      /* the position of the last cuMemFreeAsync */
-    uint64_t seen_by_legacy; /* how far the legacy stream has waited for this one */
-    uint64_t seen_of_legacy; /* and the reverse */
-} Queue;
-
+/* Positions count what has been pushed. */
 typedef struct {
     Queue *queue;
     uint64_t position;
 } QueuePoint;
 
-int queue_start(void);
+typedef struct Work {
+    struct Work *next;
+    uint64_t position;
+    uint64_t serial; /* counts the work of all queues */
+    uint64_t demand; /* which wait first asked for it; 0 if none has */
+    bool dropped;
+    Command *command; /* NULL for a wait */
+    QueuePoint after;
+} Work;
+
+struct Queue {
+    uint64_t references; /* each piece of its work holds one */
+    uint64_t id;
+    Context *context;
+    bool blocking; /* ordered with the legacy stream */
+    Work *head, *tail, *first_unwanted;
+    uint64_t pushed, finished;
+    uint64_t last_own;       /* the last position that is not an implied wait */
+    uint64_t last_free;      /* the position of the last cuMemFreeAsync */
+    uint64_t seen_of_legacy; /* how far it has waited for the legacy stream */
+    ListNode in_busy, in_unwanted, in_ahead_of_legacy;
+
+    /* The scheduler's. */
+    bool running;
+    uint64_t wanted;
+    uint64_t wake_at;
+    ListNode in_requested;
+    Tree *line; /* where it waits to run, if it does */
+    TreeNode in_line;
+    Tree dependents; /* the line of queues that wait for this one, by position */
+};
+
+/* The unfinished work of all queues. */
+typedef struct {
+    LinkedList busy;     /* the queues with any */
+    LinkedList unwanted; /* those with some that no wait has asked for */
+    uint64_t count, unwanted_count, held_bytes;
+    uint64_t last_serial;
+} Backlog;
+
+extern Backlog backlog;
+
+static inline bool is_reached(QueuePoint point)
+{
+    return point.queue->finished >= point.position;
+}
+
+static inline FaultPoint fault_point(QueuePoint point)
+{
+    return (FaultPoint){point.queue->id, point.position};
+}
 
 Queue *queue_new(Context *context, bool blocking);
 void queue_retain(Queue *queue);
@@ -62,38 +74,14 @@ void queue_release(Queue *queue);
 /* These first add the waits that the legacy stream implies. None of them waits. */
 CUresult queue_push(Queue *queue, Command *command);
 CUresult queue_push_wait(Queue *queue, QueuePoint point);
-/* Waits for all the work of the queue's context so far, and covers its unreported faults. */
-CUresult queue_push_wait_for_context(Queue *queue);
 CUresult queue_end(Queue *queue, QueuePoint *end);
 bool queue_is_idle(Queue *queue);
+/* What is pushed next follows all the work of the context, and covers its pending faults. */
+CUresult queue_push_wait_for_context(Queue *queue);
 
-/* Keeps the backlog bounded; call it after pushing. Waits. */
-void queue_throttle(void);
-/* Pushes, gives up the caller's reference to the command and throttles. Waits. */
-CUresult queue_submit(Queue *queue, Command *command);
-
-/* Starts the work, and waits for a moment at most: CUDA_ERROR_NOT_READY, a fault or success. */
-CUresult queue_query(QueuePoint point);
-/* These wait. The first returns a fault that the point covers. */
-CUresult queue_wait(QueuePoint point);
-void queue_wait_for_context(const Context *context);
-void queue_wait_for_frees(void);
-void queue_wait_until_quiet(void);
-
-/* Nonzero while the running kernel should stop. */
-extern atomic_int queue_stop_kernel;
-/* Stops the running kernel; drops those behind it and those that a wait has asked for. Waits. */
-void queue_interrupt(void);
-/* Drops the context's kernels and finishes the rest of its work. Waits. */
-void queue_abandon(const Context *context);
-
-typedef struct Callback {
-    struct Callback *next;
-    void (*function)(void *argument);
-    void *argument;
-} Callback;
-
-/* Calls it on a thread of the driver's, without the lock, and frees it. */
-void queue_call_back(Callback *callback);
+/* The first unwanted work, if it is at or before `position`, which now counts as wanted. */
+Work *queue_take_unwanted(Queue *queue, uint64_t position);
+/* Finishes the first work. The caller takes over its reference to the queue. */
+void queue_pop(Queue *queue);
 
 #endif

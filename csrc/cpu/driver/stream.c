@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "os/thread.h"
+
 typedef struct {
     Resource resource;
     Queue *queue;
@@ -13,7 +15,7 @@ typedef struct ThreadStream {
     Queue *queue;
 } ThreadStream;
 
-static pthread_key_t thread_streams;
+static ThreadKey thread_streams;
 static bool thread_streams_exist;
 
 static void end_thread_streams(void *first)
@@ -31,10 +33,10 @@ static void end_thread_streams(void *first)
 
 static Queue *thread_queue(Context *context)
 {
-    if (!thread_streams_exist && pthread_key_create(&thread_streams, end_thread_streams) != 0)
+    if (!thread_streams_exist && thread_key_create(&thread_streams, end_thread_streams) != 0)
         return NULL;
     thread_streams_exist = true;
-    ThreadStream *first = pthread_getspecific(thread_streams);
+    ThreadStream *first = thread_value(thread_streams);
     for (ThreadStream *each = first; each; each = each->next)
         if (each->queue->context == context)
             return each->queue;
@@ -42,7 +44,7 @@ static Queue *thread_queue(Context *context)
     if (!stream)
         return NULL;
     *stream = (ThreadStream){first, queue_new(context, true)};
-    if (stream->queue && pthread_setspecific(thread_streams, stream) == 0)
+    if (stream->queue && thread_set_value(thread_streams, stream) == 0)
         return stream->queue;
     queue_release(stream->queue);
     free(stream);

@@ -2,7 +2,8 @@
 #ifndef CX_CPU_DRIVER_STREAM_H
 #define CX_CPU_DRIVER_STREAM_H
 
-#include "cpu/driver/queue.h"
+#include "cpu/driver/api_call.h"
+#include "cpu/driver/scheduler.h"
 
 /* These return the call's refusal, if it has one. */
 CUresult stream_find(const Call *call, CUstream handle, Queue **queue);

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "cpu/driver/allocation.h"
+#include "cpu/driver/context_lifetime.h"
 
 /* Makes the nth call from now fail with `code`; 0 cancels. Until then, queries wait. */
 CX_EXPORT void cxCpuFailCall(uint64_t nth, int code)

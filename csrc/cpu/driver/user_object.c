@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "cpu/driver/api_call.h"
+
 typedef struct {
     Command command;
     UserObject *object;
@@ -13,7 +15,7 @@ static void drop(UserObject *object, unsigned count)
     object->references -= count;
     if (object->references)
         return;
-    queue_call_back(object->destructor);
+    scheduler_call_back(object->destructor);
     resource_close(&object->resource);
 }
 

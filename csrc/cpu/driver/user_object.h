@@ -2,7 +2,7 @@
 #ifndef CX_CPU_DRIVER_USER_OBJECT_H
 #define CX_CPU_DRIVER_USER_OBJECT_H
 
-#include "cpu/driver/queue.h"
+#include "cpu/driver/scheduler.h"
 
 typedef struct {
     Resource resource;

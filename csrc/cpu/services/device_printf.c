@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/arena.h"
+
 enum { MAX_FIELD = 1 << 16, NULL_FORMAT = -1, INTERNAL_ERROR = -2 };
 
 typedef struct {
@@ -48,7 +50,7 @@ static char *read_string(ExecReader *reader, uint64_t address, size_t limit)
 
 static int read_argument(Printer *printer, void *value, size_t size)
 {
-    uint64_t address = (printer->next_argument + size - 1) / size * size;
+    uint64_t address = align_to(printer->next_argument, size);
     printer->next_argument = address + size;
     printer->argument_count++;
     return printer->reader->read(printer->reader, address, value, size);
@@ -64,7 +66,7 @@ static int parse_number(Printer *printer, const char **at, int *number)
         value = argument;
         ++*at;
     } else {
-        for (; **at >= '0' && **at <= '9'; ++*at)
+        for (; is_digit(**at); ++*at)
             if (value <= MAX_FIELD)
                 value = 10 * value + (**at - '0');
     }

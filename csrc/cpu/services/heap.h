@@ -6,9 +6,9 @@
 
 typedef struct DeviceHeap DeviceHeap;
 
-/* The caller provides an arena of this size for a heap of `limit` bytes. */
-size_t device_heap_arena_size(size_t limit);
-DeviceHeap *device_heap_create(uint64_t arena, size_t limit);
+/* The caller provides a region of this size for a heap of `limit` bytes. */
+size_t device_heap_region_size(size_t limit);
+DeviceHeap *device_heap_create(uint64_t region, size_t limit);
 void device_heap_destroy(DeviceHeap *heap);
 
 uint64_t device_heap_allocate(DeviceHeap *heap, uint64_t size, uint64_t alignment);

@@ -1,8 +1,9 @@
 #include "cpu/services/print_buffer.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "os/lock.h"
 
 typedef struct Record {
     struct Record *next;
@@ -11,7 +12,7 @@ typedef struct Record {
 } Record;
 
 struct PrintBuffer {
-    pthread_mutex_t mutex;
+    Mutex mutex;
     Record *oldest, *newest;
     size_t length; /* of all the text */
     size_t count;
@@ -23,7 +24,7 @@ PrintBuffer *print_buffer_create(size_t capacity)
     PrintBuffer *buffer = calloc(1, sizeof *buffer);
     if (!buffer)
         return NULL;
-    pthread_mutex_init(&buffer->mutex, NULL);
+    mutex_init(&buffer->mutex);
     buffer->capacity = capacity;
     return buffer;
 }
@@ -43,7 +44,6 @@ void print_buffer_destroy(PrintBuffer *buffer)
         return;
     while (buffer->oldest)
         drop_oldest(buffer);
-    pthread_mutex_destroy(&buffer->mutex);
     free(buffer);
 }
 
@@ -55,7 +55,7 @@ int print_buffer_append(PrintBuffer *buffer, const char *text, size_t length)
     record->next = NULL;
     record->length = length;
     memcpy(record->text, text, length);
-    pthread_mutex_lock(&buffer->mutex);
+    mutex_lock(&buffer->mutex);
     while (buffer->oldest &&
            buffer->length + length + (buffer->count + 1) * sizeof *record > buffer->capacity)
         drop_oldest(buffer);
@@ -63,13 +63,13 @@ int print_buffer_append(PrintBuffer *buffer, const char *text, size_t length)
     buffer->newest = record;
     buffer->length += length;
     buffer->count++;
-    pthread_mutex_unlock(&buffer->mutex);
+    mutex_unlock(&buffer->mutex);
     return 0;
 }
 
 char *print_buffer_take(PrintBuffer *buffer, size_t *length)
 {
-    pthread_mutex_lock(&buffer->mutex);
+    mutex_lock(&buffer->mutex);
     char *text = buffer->length ? malloc(buffer->length) : NULL;
     *length = 0;
     while (text && buffer->oldest) {
@@ -77,6 +77,6 @@ char *print_buffer_take(PrintBuffer *buffer, size_t *length)
         *length += buffer->oldest->length;
         drop_oldest(buffer);
     }
-    pthread_mutex_unlock(&buffer->mutex);
+    mutex_unlock(&buffer->mutex);
     return text;
 }

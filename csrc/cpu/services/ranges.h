@@ -2,24 +2,46 @@
 #ifndef CX_CPU_SERVICES_RANGES_H
 #define CX_CPU_SERVICES_RANGES_H
 
-#include <stdint.h>
+#include "base/tree.h"
 
 typedef struct {
+    TreeNode node;
     uint64_t base;
     uint64_t size;
 } AddressRange;
 
-typedef struct {
-    void *root;
-} RangeSet;
+typedef Tree RangeSet;
 
-int range_set_add(RangeSet *set, AddressRange *range);
-void range_set_remove(RangeSet *set, const AddressRange *range);
-void range_set_clear(RangeSet *set, void (*release)(void *range));
+static inline void range_set_add(RangeSet *set, AddressRange *range)
+{
+    tree_add(set, &range->node, range->base, 0);
+}
 
-/* Each returns NULL if there is none. */
-AddressRange *range_set_at_or_below(const RangeSet *set, uint64_t address);
-AddressRange *range_set_at_or_above(const RangeSet *set, uint64_t address);
-AddressRange *range_set_nearest(const RangeSet *set, uint64_t address);
+static inline void range_set_remove(RangeSet *set, const AddressRange *range)
+{
+    tree_remove(set, &range->node);
+}
+
+/* Each of the rest returns NULL if there is none. */
+
+static inline AddressRange *range_set_at_or_below(const RangeSet *set, uint64_t address)
+{
+    return (AddressRange *)tree_at_or_below(set, address);
+}
+
+static inline AddressRange *range_set_at_or_above(const RangeSet *set, uint64_t address)
+{
+    return (AddressRange *)tree_at_or_above(set, address);
+}
+
+static inline AddressRange *range_set_nearest(const RangeSet *set, uint64_t address)
+{
+    AddressRange *below = range_set_at_or_below(set, address);
+    uint64_t end = below ? below->base + below->size : 0;
+    if (address < end)
+        return below;
+    AddressRange *above = range_set_at_or_above(set, address);
+    return !above || (below && address - end < above->base - address) ? below : above;
+}
 
 #endif

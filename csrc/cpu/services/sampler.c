@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "cpu/services/fault.h"
+#include "cpu/services/service_error.h"
 
 /* Filter weights have 8 fractional bits, and normalised coordinates 21. */
 enum { WEIGHT_ONE = 1 << 8, NORMALISED_ONE = 1 << 21, OUTSIDE = -1 };
@@ -14,7 +14,7 @@ enum { WEIGHT_ONE = 1 << 8, NORMALISED_ONE = 1 << 21, OUTSIDE = -1 };
 typedef struct {
     int64_t index[2];
     int weight;
-} Span;
+} TexelPair;
 
 static uint32_t bits_of(float value)
 {
@@ -76,7 +76,7 @@ static int64_t apply_address_mode(AddressMode mode, int64_t index, int64_t exten
     return index < extent ? index : period - 1 - index;
 }
 
-static Span locate(const Sampler *sampler, int axis, float position, bool between)
+static TexelPair locate(const Sampler *sampler, int axis, float position, bool between)
 {
     AddressMode mode = sampler->address[axis];
     int64_t extent = sampler->grid.extent[axis];
@@ -88,15 +88,15 @@ static Span locate(const Sampler *sampler, int axis, float position, bool betwee
         x = fmin(fmax(x, 0.5), (double)extent - 0.5);
     double fixed = between ? floor((x - 0.5) * WEIGHT_ONE + 0.5) : floor(x) * WEIGHT_ONE;
     double first = floor(fixed / WEIGHT_ONE);
-    return (Span){{apply_address_mode(mode, (int64_t)first, extent),
-                   apply_address_mode(mode, (int64_t)first + 1, extent)},
-                  (int)(fixed - first * WEIGHT_ONE)};
+    return (TexelPair){{apply_address_mode(mode, (int64_t)first, extent),
+                        apply_address_mode(mode, (int64_t)first + 1, extent)},
+                       (int)(fixed - first * WEIGHT_ONE)};
 }
 
 /* One side's part of a weight. The two parts add up to the whole. */
-static int share(int whole, const Span *span, int side, bool tie_goes_up)
+static int share(int whole, const TexelPair *pair, int side, bool tie_goes_up)
 {
-    int second = (whole * span->weight + WEIGHT_ONE / 2 - !tie_goes_up) / WEIGHT_ONE;
+    int second = (whole * pair->weight + WEIGHT_ONE / 2 - !tie_goes_up) / WEIGHT_ONE;
     return side ? second : whole - second;
 }
 
@@ -111,26 +111,27 @@ static double round_filtered(const TexelGrid *grid, double value)
     return round(value * steps) / steps;
 }
 
-static uint32_t blend(const Sampler *sampler, const Span spans[3], uint32_t channel)
+static uint32_t blend(const Sampler *sampler, const TexelPair pairs[3], uint32_t channel)
 {
     double sum = 0;
     for (int corner = 0; corner < 8; corner++) {
         int x = corner & 1, y = (corner >> 1) & 1, z = corner >> 2;
-        int weight = share(WEIGHT_ONE, &spans[2], z, true);
-        weight = share(weight, &spans[0], x, true);
-        weight = share(weight, &spans[1], y, x);
-        int64_t at[3] = {spans[0].index[x], spans[1].index[y], spans[2].index[z]};
+        int weight = share(WEIGHT_ONE, &pairs[2], z, true);
+        weight = share(weight, &pairs[0], x, true);
+        weight = share(weight, &pairs[1], y, x);
+        int64_t at[3] = {pairs[0].index[x], pairs[1].index[y], pairs[2].index[z]};
         if (weight)
             sum += weight * (double)float_of(read_channel(sampler, at, channel));
     }
     return bits_of((float)round_filtered(&sampler->grid, sum / WEIGHT_ONE));
 }
 
-static void gather(const Sampler *sampler, const Span spans[3], uint32_t channel, uint32_t texel[4])
+static void gather(const Sampler *sampler, const TexelPair pairs[3], uint32_t channel,
+                   uint32_t texel[4])
 {
     static const int CORNERS[4][2] = {{0, 1}, {1, 1}, {1, 0}, {0, 0}};
     for (int i = 0; i < 4 && channel < sampler->grid.channels; i++) {
-        int64_t at[3] = {spans[0].index[CORNERS[i][0]], spans[1].index[CORNERS[i][1]], 0};
+        int64_t at[3] = {pairs[0].index[CORNERS[i][0]], pairs[1].index[CORNERS[i][1]], 0};
         texel[i] = read_channel(sampler, at, channel);
     }
 }
@@ -139,13 +140,13 @@ static int check_fetch(const Sampler *sampler, const ExecTextureFetch *fetch, Ex
 {
     /* A GPU would hand over the bits as they are in the first case, and zeros in the second. */
     if ((fetch->type == EXEC_TEXEL_F32) == sampler->gives_integers)
-        return service_fault(error, EXEC_ILLEGAL_INSTRUCTION,
-                             "a texture that gives %s was read as %s",
-                             sampler->gives_integers ? "integers" : "floats",
-                             sampler->gives_integers ? "floats" : "integers");
+        return service_fail(error, EXEC_ILLEGAL_INSTRUCTION,
+                            "a texture that gives %s was read as %s",
+                            sampler->gives_integers ? "integers" : "floats",
+                            sampler->gives_integers ? "floats" : "integers");
     if (fetch->integer)
-        return service_fault(error, EXEC_ILLEGAL_INSTRUCTION,
-                             "tex1Dfetch cannot read this texture; use tex1D, tex2D or tex3D");
+        return service_fail(error, EXEC_ILLEGAL_INSTRUCTION,
+                            "tex1Dfetch cannot read this texture; use tex1D, tex2D or tex3D");
     return 0;
 }
 
@@ -156,18 +157,18 @@ int sampler_fetch(const Sampler *sampler, const ExecTextureFetch *fetch, uint32_
         return -1;
     const TexelGrid *grid = &sampler->grid;
     bool between = sampler->linear || fetch->gather >= 0;
-    Span spans[3] = {0};
+    TexelPair pairs[3] = {0};
     /* A 1-D texture is a 2-D one of a single row, so the second address mode matters too. */
     for (int axis = 0; axis < (grid->dimensions == 3 ? 3 : 2); axis++)
-        spans[axis] = locate(sampler, axis, fetch->position[axis], between);
+        pairs[axis] = locate(sampler, axis, fetch->position[axis], between);
     memset(texel, 0, 4 * sizeof *texel);
-    int64_t nearest[3] = {spans[0].index[0], spans[1].index[0], spans[2].index[0]};
+    int64_t nearest[3] = {pairs[0].index[0], pairs[1].index[0], pairs[2].index[0]};
     if (fetch->gather >= 0)
-        gather(sampler, spans, (uint32_t)fetch->gather, texel);
+        gather(sampler, pairs, (uint32_t)fetch->gather, texel);
     else
         for (uint32_t channel = 0; channel < grid->channels; channel++)
             texel[channel] =
-                between ? blend(sampler, spans, channel) : read_channel(sampler, nearest, channel);
+                between ? blend(sampler, pairs, channel) : read_channel(sampler, nearest, channel);
     /* The most negative integer scales to a little below -1. */
     for (int i = 0; i < 4 && grid->kind == CHANNEL_SIGNED && !sampler->gives_integers; i++)
         texel[i] = bits_of(fmaxf(float_of(texel[i]), -1));

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "cpu/services/fault.h"
+#include "cpu/services/service_error.h"
 
 int surface_access(const TexelGrid *grid, const ExecSurfaceAccess *access, void *data,
                    ExecError *error)
@@ -10,9 +10,9 @@ int surface_access(const TexelGrid *grid, const ExecSurfaceAccess *access, void 
     const int32_t *index = access->index;
     int64_t size = access->size;
     if (index[0] % size)
-        return service_fault(error, EXEC_MISALIGNED_ADDRESS,
-                             "a surface access of %u bytes at x = %d; x counts bytes", access->size,
-                             index[0]);
+        return service_fail(error, EXEC_MISALIGNED_ADDRESS,
+                            "a surface access of %u bytes at x = %d; x counts bytes", access->size,
+                            index[0]);
     int64_t row_bytes = (int64_t)(grid->extent[0] * texel_bytes(grid));
     int64_t last[3] = {row_bytes / size * size - size, grid->extent[1] - 1, grid->extent[2] - 1};
     int64_t at[3];
@@ -24,10 +24,10 @@ int surface_access(const TexelGrid *grid, const ExecSurfaceAccess *access, void 
         inside &= at[axis] == index[axis] && last[axis] >= 0;
     }
     if (!inside && access->boundary == EXEC_SURFACE_TRAP)
-        return service_fault(error, EXEC_ILLEGAL_ADDRESS,
-                             "(%d, %d, %d) is outside a surface of %lld bytes by %u by %u",
-                             index[0], index[1], index[2], (long long)row_bytes, grid->extent[1],
-                             grid->extent[2]);
+        return service_fail(error, EXEC_ILLEGAL_ADDRESS,
+                            "(%d, %d, %d) is outside a surface of %lld bytes by %u by %u", index[0],
+                            index[1], index[2], (long long)row_bytes, grid->extent[1],
+                            grid->extent[2]);
     if (!inside && (access->boundary == EXEC_SURFACE_ZERO || last[0] < 0)) {
         if (!access->store)
             memset(data, 0, access->size);

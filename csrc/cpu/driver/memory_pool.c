@@ -1,4 +1,4 @@
-#include "cpu/driver/pool.h"
+#include "cpu/driver/memory_pool.h"
 
 #include <stdlib.h>
 
@@ -53,7 +53,7 @@ void pool_free(Allocation *allocation)
 void pools_make_room(const Device *device, size_t size)
 {
     if (size > device->capacity - device->used && size <= device->capacity)
-        queue_wait_for_frees();
+        scheduler_wait_for_frees();
 }
 
 static Allocation *find_subject(const Command *command)
@@ -223,6 +223,6 @@ CUresult cpu_cuMemFreeAsync(CUdeviceptr address, CUstream stream)
         return result;
     allocation->free_queued = true;
     queue->last_free = queue->pushed;
-    queue_throttle();
+    scheduler_throttle();
     return call.outcome;
 }

@@ -1,9 +1,9 @@
-#include "cpu/driver/module.h"
+#include "cpu/driver/loaded_module.h"
 
-#include <search.h>
 #include <stdlib.h>
 
-#include "cpu/driver/host.h"
+#include "cpu/driver/device.h"
+#include "cpu/driver/executor_hooks.h"
 #include "cpu/driver/jit.h"
 
 void module_drop_reference(Module *module)
@@ -14,16 +14,14 @@ void module_drop_reference(Module *module)
     free(module);
 }
 
-static void close_function(void *function)
-{
-    resource_close(function);
-}
-
 /* Does not wait: a kernel of its that is still queued faults. */
 static void destroy_module(Resource *resource)
 {
     Module *module = (Module *)resource;
-    tdestroy(module->functions, close_function);
+    for (TreeNode *node; (node = tree_first(&module->functions));) {
+        tree_remove(&module->functions, node);
+        resource_close(&TREE_ITEM(node, Function, node)->resource);
+    }
     module_drop_reference(module);
 }
 
@@ -32,11 +30,11 @@ static CUresult load(Context *context, CUmodule *handle, const void *image)
     if (!handle)
         return call_fail_null();
     JitSources sources = {0};
-    ExecHost host = host_for(context);
+    ExecHost hooks = executor_hooks_for(context);
     ExecProgram *program = NULL;
     CUresult result = jit_add_image(&sources, image, SIZE_MAX, NULL);
     if (!result)
-        result = jit_load(&sources, &host, &program);
+        result = jit_load(&sources, &hooks, &program);
     jit_free_sources(&sources);
     if (result)
         return result;
@@ -82,18 +80,19 @@ static CUresult find_module(const Call *call, CUmodule handle, Module **module)
     return *module ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
 }
 
-static int compare_functions(const void *left, const void *right)
+CUresult function_find(const Call *call, CUfunction handle, Function **function)
 {
-    uintptr_t a = (uintptr_t)((const Function *)left)->kernel;
-    uintptr_t b = (uintptr_t)((const Function *)right)->kernel;
-    return (a > b) - (a < b);
+    if (call->refusal)
+        return call->refusal;
+    *function = resource_find_in(call->context, (uintptr_t)handle, HANDLE_FUNCTION);
+    return *function ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
 }
 
 static Function *function_for(Module *module, const ExecKernel *kernel)
 {
-    void *node = tfind(&(Function){.kernel = kernel}, &module->functions, compare_functions);
-    if (node)
-        return *(Function **)node;
+    TreeNode *node = tree_at_or_above(&module->functions, (uintptr_t)kernel);
+    if (node && node->key == (uintptr_t)kernel)
+        return TREE_ITEM(node, Function, node);
     Function *function =
         resource_new(sizeof *function, HANDLE_FUNCTION, module->resource.context, resource_free);
     if (!function)
@@ -102,10 +101,8 @@ static Function *function_for(Module *module, const ExecKernel *kernel)
     function->kernel = kernel;
     function->max_dynamic_shared = DEFAULT_SHARED_BYTES - kernel->static_shared;
     function->carveout = CU_SHAREDMEM_CARVEOUT_DEFAULT;
-    if (tsearch(function, &module->functions, compare_functions))
-        return function;
-    resource_close(&function->resource);
-    return NULL;
+    tree_add(&module->functions, &function->node, (uintptr_t)kernel, 0);
+    return function;
 }
 
 CUresult cpu_cuModuleGetFunction(CUfunction *answer, CUmodule handle, const char *name)

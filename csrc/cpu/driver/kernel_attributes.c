@@ -1,15 +1,8 @@
-/* A kernel's attributes and occupancy. */
-#include "cpu/driver/module.h"
+#include "cpu/driver/kernel_attributes.h"
+
+#include "cpu/driver/device.h"
 
 enum { SHARED_GRANULE = 128, REGISTER_GRANULE = 256, REGISTER_FILES = 4 };
-
-CUresult function_find(const Call *call, CUfunction handle, Function **function)
-{
-    if (call->refusal)
-        return call->refusal;
-    *function = resource_find_in(call->context, (uintptr_t)handle, HANDLE_FUNCTION);
-    return *function ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
-}
 
 static uint32_t units_of(size_t amount, uint32_t unit)
 {

@@ -1,62 +1,56 @@
-#include "cpu/driver/faults.h"
+#include "cpu/driver/pending_faults.h"
 
 #include <stdio.h>
 #include <string.h>
 
 /* Static, so that a fault is never lost for want of memory. */
-enum { MAX_FAULTS = 32, MAX_MARKS = 32 };
-
-/* A wait for this position of this queue, or a later one, covers the fault. */
-typedef struct {
-    uint64_t queue_id;
-    uint64_t position;
-} Mark;
+enum { MAX_FAULTS = 32, MAX_POINTS = 32 };
 
 typedef struct {
     const Context *context;
     CUresult code;
     char message[REASON_BYTES];
-    Mark marks[MAX_MARKS];
-    int mark_count;
+    FaultPoint points[MAX_POINTS]; /* a wait for one of them, or for later work, covers it */
+    int point_count;
     bool everywhere; /* a table overflowed, so any wait reports it */
 } Fault;
 
 static Fault faults[MAX_FAULTS];
 static int fault_count;
 
-static bool covers(QueuePoint point, const Fault *fault)
+static bool covers(FaultPoint point, const Fault *fault)
 {
-    for (int i = 0; i < fault->mark_count; i++)
-        if (fault->marks[i].queue_id == point.queue->id &&
-            fault->marks[i].position <= point.position)
+    for (int i = 0; i < fault->point_count; i++)
+        if (fault->points[i].queue_id == point.queue_id &&
+            fault->points[i].position <= point.position)
             return true;
     return fault->everywhere;
 }
 
-static void mark(Fault *fault, QueuePoint point)
+static void add_point(Fault *fault, FaultPoint point)
 {
     if (covers(point, fault))
         return;
-    if (fault->mark_count == MAX_MARKS)
+    if (fault->point_count == MAX_POINTS)
         fault->everywhere = true;
     else
-        fault->marks[fault->mark_count++] = (Mark){point.queue->id, point.position};
+        fault->points[fault->point_count++] = point;
 }
 
-void faults_add(QueuePoint point, CUresult code, const char *message)
+void faults_add(const Context *context, FaultPoint point, CUresult code, const char *message)
 {
     if (driver_status.faults_stick) {
         driver_status.sticky_fault = code;
         return;
     }
     if (fault_count == MAX_FAULTS) {
-        mark(&faults[MAX_FAULTS - 1], point);
+        add_point(&faults[MAX_FAULTS - 1], point);
         return;
     }
     Fault *fault = &faults[fault_count++];
-    *fault = (Fault){.context = point.queue->context, .code = code};
+    *fault = (Fault){.context = context, .code = code};
     snprintf(fault->message, sizeof fault->message, "%s", message);
-    mark(fault, point);
+    add_point(fault, point);
 }
 
 bool faults_pending(void)
@@ -64,22 +58,22 @@ bool faults_pending(void)
     return fault_count > 0;
 }
 
-void faults_hand_on(QueuePoint from, QueuePoint to)
+void faults_hand_on(FaultPoint from, FaultPoint to)
 {
     for (int i = 0; i < fault_count; i++)
         if (covers(from, &faults[i]))
-            mark(&faults[i], to);
+            add_point(&faults[i], to);
 }
 
-void faults_hand_on_all(const Context *context, QueuePoint to)
+void faults_hand_on_all(const Context *context, FaultPoint to)
 {
     for (int i = 0; i < fault_count; i++)
         if (faults[i].context == context)
-            mark(&faults[i], to);
+            add_point(&faults[i], to);
 }
 
 /* Takes the faults that `point` covers or, without one, those of `context`. */
-static CUresult take(const QueuePoint *point, const Context *context)
+static CUresult take(const FaultPoint *point, const Context *context)
 {
     CUresult result = CUDA_SUCCESS;
     int kept = 0;
@@ -94,7 +88,7 @@ static CUresult take(const QueuePoint *point, const Context *context)
     return driver_status.sticky_fault ? call_fail(driver_status.sticky_fault, "%s", "") : result;
 }
 
-CUresult faults_report(QueuePoint point)
+CUresult faults_report(FaultPoint point)
 {
     return take(&point, NULL);
 }

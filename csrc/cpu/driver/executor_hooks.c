@@ -1,8 +1,10 @@
-#include "cpu/driver/host.h"
+#include "cpu/driver/executor_hooks.h"
+
+#include <stdatomic.h>
 
 #include "cpu/driver/array.h"
 #include "cpu/services/device_printf.h"
-#include "cpu/services/fault.h"
+#include "cpu/services/service_error.h"
 #include "cpu/services/surface.h"
 
 static uint64_t allocate_variable(void *context, const char *name, size_t size, size_t alignment,
@@ -76,7 +78,7 @@ static int heap_free(void *context, uint64_t address, ExecError *error)
 
 static atomic_uint_fast64_t grid_number;
 
-void host_begin_grid(void)
+void executor_hooks_begin_grid(void)
 {
     grid_number++;
 }
@@ -99,7 +101,7 @@ static const Sampler *find_view(const Context *context, uint64_t handle, bool su
     int status = array_view_find(context, handle, surface, &view->sampler);
     driver_unlock();
     if (status < 0) {
-        service_fault(error, EXEC_ILLEGAL_ADDRESS, "%s", call_last_error());
+        service_fail(error, EXEC_ILLEGAL_ADDRESS, "%s", call_last_error());
         return NULL;
     }
     view->grid_number = grid_number;
@@ -133,7 +135,7 @@ static int query_extent(void *context, uint64_t handle, bool surface, uint32_t e
     return 0;
 }
 
-ExecHost host_for(Context *context)
+ExecHost executor_hooks_for(Context *context)
 {
     return (ExecHost){.context = context,
                       .allocate_variable = allocate_variable,
@@ -172,7 +174,7 @@ static CUresult code_for(ExecStatus status)
     }
 }
 
-CUresult host_translate(const ExecError *error)
+CUresult call_fail_in_executor(const ExecError *error)
 {
     return call_fail(code_for(error->status), "%s", error->message);
 }

@@ -1,7 +1,7 @@
 /* Stream-ordered allocation. A pool only counts the bytes that a real one would keep: addresses
  * are not reused, so that a use after free is caught. */
-#ifndef CX_CPU_DRIVER_POOL_H
-#define CX_CPU_DRIVER_POOL_H
+#ifndef CX_CPU_DRIVER_MEMORY_POOL_H
+#define CX_CPU_DRIVER_MEMORY_POOL_H
 
 #include "cpu/driver/allocation.h"
 

@@ -1,9 +1,9 @@
-#include "cpu/services/fault.h"
+#include "cpu/services/service_error.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 
-int service_fault(ExecError *error, ExecStatus status, const char *format, ...)
+int service_fail(ExecError *error, ExecStatus status, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);

@@ -3,7 +3,8 @@
 #include <string.h>
 
 #include "cpu/driver/allocation.h"
-#include "cpu/driver/pool.h"
+#include "cpu/driver/api_call.h"
+#include "cpu/driver/memory_pool.h"
 
 static CUresult allocate(const Call *call, MemoryKind kind, size_t size, CUdeviceptr *address)
 {
