@@ -1,13 +1,10 @@
 #include "driver/nvjitlink_table.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
-#include <string.h>
 
-static const struct {
-    const char *name;
-    size_t offset;
-} REQUIRED[] = {
+#include "os/library.h"
+
+static const LibraryEntry REQUIRED[] = {
     {"nvJitLinkCreate", offsetof(JitLinkTable, create)},
     {"nvJitLinkDestroy", offsetof(JitLinkTable, destroy)},
     {"nvJitLinkAddData", offsetof(JitLinkTable, add_data)},
@@ -20,34 +17,21 @@ static const struct {
     {"nvJitLinkGetErrorLog", offsetof(JitLinkTable, error_log.read)},
     {"nvJitLinkGetInfoLogSize", offsetof(JitLinkTable, info_log.size)},
     {"nvJitLinkGetInfoLog", offsetof(JitLinkTable, info_log.read)},
+    {0},
 };
 
 /* The first releases of CUDA 12 export only names that carry a version. */
-static void *find(void *handle, const char *name)
+static void *find(Library *library, const char *name)
 {
-    void *address = dlsym(handle, name);
+    void *address = library_symbol(library, name);
     if (address)
         return address;
     char versioned[64];
     snprintf(versioned, sizeof versioned, "__%s_12_0", name);
-    return dlsym(handle, versioned);
+    return library_symbol(library, versioned);
 }
 
 int nvjitlink_open(const char *library, JitLinkTable *table, char *reason, size_t reason_size)
 {
-    void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
-    if (!handle) {
-        snprintf(reason, reason_size, "%s", dlerror());
-        return -1;
-    }
-    for (size_t i = 0; i < sizeof REQUIRED / sizeof *REQUIRED; i++) {
-        void *address = find(handle, REQUIRED[i].name);
-        if (!address) {
-            snprintf(reason, reason_size, "%s lacks %s", library, REQUIRED[i].name);
-            dlclose(handle);
-            return -1;
-        }
-        memcpy((char *)table + REQUIRED[i].offset, &address, sizeof address);
-    }
-    return 0;
+    return library_open_table(library, REQUIRED, find, table, reason, reason_size) ? 0 : -1;
 }

@@ -1,12 +1,13 @@
 #include "driver/nvrtc_job.h"
 
 #include <errno.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
+
+#include "os/clock.h"
+#include "os/lock.h"
+#include "os/thread.h"
 
 /* Deep templates recurse deeply in the compiler. Only the pages that it touches are real. */
 #define COMPILER_STACK_BYTES ((size_t)128 << 20)
@@ -18,8 +19,8 @@ struct CompileJob {
     bool done;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards `running` and each `done` */
-static pthread_cond_t finished = PTHREAD_COND_INITIALIZER;
+static Mutex lock = MUTEX_INIT; /* guards `running` and each `done` */
+static Condition finished = CONDITION_INIT;
 static int running;
 static atomic_bool shutting_down;
 
@@ -138,69 +139,46 @@ static void *compile(void *argument)
 static void *supervise(void *argument)
 {
     CompileJob *job = argument;
-    pthread_attr_t attributes;
-    pthread_t thread;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, COMPILER_STACK_BYTES);
-    if (pthread_create(&thread, &attributes, compile, job) == 0 ||
-        pthread_create(&thread, NULL, compile, job) == 0)
-        pthread_join(thread, NULL);
-    else
+    if (thread_run_to_end(compile, job, COMPILER_STACK_BYTES) != 0)
         job->result.code = NVRTC_NO_MEMORY;
-    pthread_attr_destroy(&attributes);
-
-    pthread_mutex_lock(&lock);
+    mutex_lock(&lock);
     job->done = true;
     if (job->released)
         job_free(job);
     running--;
-    pthread_cond_broadcast(&finished);
-    pthread_mutex_unlock(&lock);
+    condition_broadcast(&finished);
+    mutex_unlock(&lock);
     return NULL;
 }
 
 static void lock_when_idle(void)
 {
-    pthread_mutex_lock(&lock);
+    mutex_lock(&lock);
     while (running)
-        pthread_cond_wait(&finished, &lock);
+        condition_wait(&finished, &lock);
 }
 
 static void unlock(void)
 {
-    pthread_mutex_unlock(&lock);
+    mutex_unlock(&lock);
 }
 
 static void unlock_in_child(void)
 {
-    pthread_cond_init(&finished, NULL); /* its waiters stayed in the parent */
+    condition_init(&finished);
     unlock();
 }
 
 static void watch_fork_and_exit(void)
 {
-    pthread_atfork(lock_when_idle, unlock, unlock_in_child);
+    at_fork(lock_when_idle, unlock, unlock_in_child);
     atexit(compile_jobs_shut_down);
-}
-
-/* Signals are for the application's threads, so ours start with all of them blocked. */
-static int start_thread(CompileJob *job)
-{
-    sigset_t all, before;
-    pthread_t thread;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&thread, NULL, supervise, job);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!error)
-        pthread_detach(thread);
-    return error;
 }
 
 CompileJob *compile_job_start(CompileRequest *request)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_fork_and_exit);
+    static Once once = ONCE_INIT;
+    run_once(&once, watch_fork_and_exit);
     CompileJob *job = calloc(1, sizeof *job);
     if (!job) {
         compile_request_free(request);
@@ -208,10 +186,10 @@ CompileJob *compile_job_start(CompileRequest *request)
         return NULL;
     }
     job->request = *request;
-    pthread_mutex_lock(&lock);
-    int error = shutting_down ? ECANCELED : start_thread(job);
+    mutex_lock(&lock);
+    int error = shutting_down ? ECANCELED : thread_start(supervise, job);
     running += !error;
-    pthread_mutex_unlock(&lock);
+    mutex_unlock(&lock);
     if (error) {
         job_free(job);
         errno = error;
@@ -220,28 +198,24 @@ CompileJob *compile_job_start(CompileRequest *request)
     return job;
 }
 
-const CompileResult *compile_job_wait(CompileJob *job, long milliseconds)
+const CompileResult *compile_job_wait(CompileJob *job, int64_t timeout)
 {
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    long nanoseconds = deadline.tv_nsec + milliseconds * 1000000;
-    deadline.tv_sec += nanoseconds / 1000000000;
-    deadline.tv_nsec = nanoseconds % 1000000000;
-    pthread_mutex_lock(&lock);
-    while (!job->done && pthread_cond_timedwait(&finished, &lock, &deadline) == 0)
+    int64_t deadline = monotonic_ns() + timeout;
+    mutex_lock(&lock);
+    while (!job->done && condition_wait_until(&finished, &lock, deadline))
         continue;
     bool done = job->done;
-    pthread_mutex_unlock(&lock);
+    mutex_unlock(&lock);
     return done ? &job->result : NULL;
 }
 
 void compile_job_release(CompileJob *job)
 {
-    pthread_mutex_lock(&lock);
+    mutex_lock(&lock);
     job->released = true;
     if (job->done)
         job_free(job);
-    pthread_mutex_unlock(&lock);
+    mutex_unlock(&lock);
 }
 
 void compile_jobs_shut_down(void)

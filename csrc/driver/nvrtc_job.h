@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "base/duration.h"
 #include "driver/nvrtc_table.h"
 
 typedef struct {
@@ -41,8 +42,9 @@ void compile_request_free(CompileRequest *request);
 /* Takes over the request, even on failure: then it returns NULL and sets errno. */
 CompileJob *compile_job_start(CompileRequest *request);
 
-/* The result, which the job owns, or NULL if it is not ready within the time. */
-const CompileResult *compile_job_wait(CompileJob *job, long milliseconds);
+/* The result, which the job owns, or NULL if it is not ready within the time. Several threads may
+ * wait at once. */
+const CompileResult *compile_job_wait(CompileJob *job, int64_t timeout);
 
 /* Lets go of the job, and asks NVRTC to stop if it is still at work. */
 void compile_job_release(CompileJob *job);

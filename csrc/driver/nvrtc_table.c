@@ -1,14 +1,12 @@
 #include "driver/nvrtc_table.h"
 
-#include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
-static const struct {
-    const char *name;
-    size_t offset;
-} REQUIRED[] = {
+#include "os/library.h"
+
+static const LibraryEntry REQUIRED[] = {
     {"nvrtcGetErrorString", offsetof(NvrtcTable, error_string)},
     {"nvrtcVersion", offsetof(NvrtcTable, version)},
     {"nvrtcGetNumSupportedArchs", offsetof(NvrtcTable, count_architectures)},
@@ -26,6 +24,7 @@ static const struct {
     {"nvrtcGetCUBIN", offsetof(NvrtcTable, cubin.read)},
     {"nvrtcGetLTOIRSize", offsetof(NvrtcTable, ltoir.size)},
     {"nvrtcGetLTOIR", offsetof(NvrtcTable, ltoir.read)},
+    {0},
 };
 
 /* NVRTC opens this library by its bare name, which some of the wheels give it no way to find. */
@@ -39,26 +38,16 @@ static void preload_builtins(const char *library, const NvrtcTable *table)
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%.*s/libnvrtc-builtins.so.%d.%d", (int)(slash - library), library,
              major, minor);
-    dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    library_open(path);
 }
 
 int nvrtc_open(const char *library, NvrtcTable *table, char *reason, size_t reason_size)
 {
-    void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
-    if (!handle) {
-        snprintf(reason, reason_size, "%s", dlerror());
+    Library *opened =
+        library_open_table(library, REQUIRED, library_symbol, table, reason, reason_size);
+    if (!opened)
         return -1;
-    }
-    for (size_t i = 0; i < sizeof REQUIRED / sizeof *REQUIRED; i++) {
-        void *address = dlsym(handle, REQUIRED[i].name);
-        if (!address) {
-            snprintf(reason, reason_size, "%s lacks %s", library, REQUIRED[i].name);
-            dlclose(handle);
-            return -1;
-        }
-        memcpy((char *)table + REQUIRED[i].offset, &address, sizeof address);
-    }
-    void *optional = dlsym(handle, "nvrtcSetFlowCallback");
+    void *optional = library_symbol(opened, "nvrtcSetFlowCallback");
     memcpy(&table->set_flow_callback, &optional, sizeof optional);
     preload_builtins(library, table);
     return 0;

@@ -7,9 +7,6 @@
 
 #include "driver/nvrtc_job.h"
 
-/* addresses.c */
-PyObject *pin_addresses(PyObject *module, PyObject *unused);
-
 /* job.c */
 int add_job_type(PyObject *module);
 PyObject *open_nvrtc(PyObject *module, PyObject *library);

@@ -1,12 +1,25 @@
 /* The extension `cuda_ext._compiler`, documented in _compiler.pyi. */
 #include "python/compiler/compiler.h"
 
+#include <stdatomic.h>
+
+#include "os/pages.h"
+
+/* NVRTC reuses a precompiled header only at the addresses that it was made at, which the kernel
+ * picks at random for each process. */
+static PyObject *pin_addresses(PyObject *module, PyObject *unused)
+{
+    (void)module;
+    (void)unused;
+    return PyBool_FromLong(pages_pin_addresses());
+}
+
 static int set_up(PyObject *module)
 {
     /* This runs ahead of NVRTC's own exit handlers, which one from `atexit` may not. */
-    static bool registered;
-    if (!registered)
-        registered = Py_AtExit(compile_jobs_shut_down) == 0;
+    static atomic_bool registered;
+    if (!atomic_exchange(&registered, true) && Py_AtExit(compile_jobs_shut_down) < 0)
+        registered = false;
     return add_job_type(module);
 }
 
@@ -18,7 +31,13 @@ static PyMethodDef FUNCTIONS[] = {
     {0},
 };
 
-static PyModuleDef_Slot SLOTS[] = {{Py_mod_exec, set_up}, {0}};
+static PyModuleDef_Slot SLOTS[] = {
+    {Py_mod_exec, set_up},
+#ifdef Py_mod_gil
+    {Py_mod_gil, Py_MOD_GIL_NOT_USED},
+#endif
+    {0},
+};
 
 static PyModuleDef DEFINITION = {
     .m_base = PyModuleDef_HEAD_INIT,

@@ -1,7 +1,8 @@
-/* The type `Job`: a compile that starts when it is made. */
+/* The type `Job`: a compile that starts when it is made. Its fields never change after that, so
+ * threads share one without a lock. */
 #include "python/compiler/compiler.h"
 
-#define SIGNAL_CHECK_MS 50
+#define SIGNAL_CHECK_INTERVAL (50 * MILLISECOND)
 #define MAX_ARCHITECTURES 256
 
 typedef struct {
@@ -28,7 +29,8 @@ static PyObject *supported_architectures(const NvrtcTable *nvrtc)
     return tuple;
 }
 
-/* The GIL is kept, so that no thread forks or compiles with the library half open. */
+/* The thread stays attached to the interpreter, so that none forks with the library half open: with
+ * no GIL, a fork first stops all attached threads. The loader keeps two openings apart. */
 static int open_table(PyObject *library, NvrtcTable *nvrtc)
 {
     char *path = NULL;
@@ -135,7 +137,7 @@ static PyObject *job_wait(JobObject *self, PyObject *unused)
         if (PyErr_CheckSignals() < 0)
             return NULL;
         PyThreadState *thread = PyEval_SaveThread();
-        result = compile_job_wait(self->job, SIGNAL_CHECK_MS);
+        result = compile_job_wait(self->job, SIGNAL_CHECK_INTERVAL);
         PyEval_RestoreThread(thread);
     }
     if (result->code == NVRTC_NO_MEMORY)

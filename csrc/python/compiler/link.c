@@ -1,5 +1,5 @@
 /* One link by nvJitLink. It crashes on some inputs, so only a process made for the purpose calls
- * this, and the GIL is simply kept. */
+ * this, and the thread simply stays attached to the interpreter. */
 #include "python/compiler/compiler.h"
 
 #include "driver/nvjitlink_table.h"
@@ -28,7 +28,10 @@ static int add_inputs(const JitLinkTable *table, JitLinker linker, PyObject *inp
         int type = 0;
         const char *name = NULL;
         PyObject *data = NULL;
-        if (!PyArg_Parse(PyTuple_GET_ITEM(inputs, i), "(iyS)", &type, &name, &data))
+        /* Only a tuple is sure to keep the items that are borrowed from it. */
+        PyObject *input = NULL;
+        if (!PyArg_Parse(PyTuple_GET_ITEM(inputs, i), "O!", &PyTuple_Type, &input) ||
+            !PyArg_ParseTuple(input, "iyS:jit_link", &type, &name, &data))
             return -1;
         code = table->add_data(linker, type, PyBytes_AS_STRING(data),
                                (size_t)PyBytes_GET_SIZE(data), name);
