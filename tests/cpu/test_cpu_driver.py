@@ -5,6 +5,7 @@ The extension makes none of these mistakes, so they are made here, straight at t
 
 import ctypes
 import threading
+import time
 from ctypes import byref, c_uint64, c_void_p
 
 import numpy as np
@@ -130,6 +131,77 @@ def test_the_backlog_is_bounded():
     for _ in range(2500):
         call("cuMemsetD32Async", cell.ctypes.data, 5, 1, LEGACY)
     assert cell[0] == 5
+
+
+def test_a_long_chain_of_streams_runs_in_order():
+    cells, event = pinned(5001), record(LEGACY)
+    cells[0] = 7
+    for i in range(5000):
+        stream = new_stream()
+        call("cuStreamWaitEvent", stream, event, 0)
+        call("cuMemcpyAsync", cells[i + 1 :].ctypes.data, cells[i:].ctypes.data, 4, stream)
+        call("cuEventRecord", event, stream)
+        call("cuStreamDestroy", stream)
+    call("cuEventSynchronize", event)
+    assert (cells == 7).all()
+
+
+def test_within_a_wait_the_newest_work_runs_first():
+    cell = pinned()
+    for value in range(1, 100):
+        call("cuMemsetD32Async", cell.ctypes.data, value, 1, new_stream())
+    call("cuCtxSynchronize")
+    assert cell[0] == 1
+
+
+def processor_time(work, times):
+    """For one of `times` calls in a row. It is the least of a few tries."""
+    tries = []
+    for _ in range(3):
+        start = time.process_time()
+        for _ in range(times):
+            work()
+        call("cuCtxSynchronize")
+        tries.append(time.process_time() - start)
+    return min(tries) / times
+
+
+def test_idle_streams_slow_nothing_down(context, module):
+    count, pool, event = pinned(), new_pool(), record(LEGACY)
+
+    def work():
+        stream = new_stream(blocking=True)
+        launch(module, count, stream)
+        call("cuMemFreeAsync", make("cuMemAllocFromPoolAsync", 4, pool, LEGACY), LEGACY)
+        call("cuStreamSynchronize", stream)
+        call("cuStreamDestroy", stream)
+        call("cuCtxRecordEvent", context, event)
+        call("cuEventSynchronize", event)
+        call("cuEventQuery", event)
+
+    alone = processor_time(work, 100)
+    streams = [new_stream(blocking=i % 2) for i in range(20_000)]
+    crowded = processor_time(work, 100)
+    for stream in streams:
+        call("cuStreamDestroy", stream)
+    assert crowded < 4 * alone
+
+
+def test_graphs_dropped_on_temporary_streams_take_linear_time():
+    cell = pinned()
+    fill = (c_uint64 * 5)(cell.ctypes.data, 0, 4 << 32 | 9, 1, 1)  # one 4-byte element, to 9
+
+    def work():
+        graph, stream = make("cuGraphCreate", 0), new_stream()
+        make("cuGraphAddMemsetNode", graph, None, 0, fill, make("cuCtxGetCurrent"))
+        executable = make("cuGraphInstantiateWithFlags", graph, 0)
+        call("cuGraphLaunch", executable, stream)
+        call("cuStreamDestroy", stream)
+        call("cuGraphExecDestroy", executable)
+        call("cuGraphDestroy", graph)
+
+    assert processor_time(work, 2000) < 4 * processor_time(work, 100)
+    assert cell[0] == 9
 
 
 def test_a_fault_is_reported_once_by_a_wait_that_covers_it(module):

@@ -39,6 +39,13 @@ void call_end(Call *call)
         driver_unlock();
 }
 
+CUresult call_check(const Call *call, const void *required)
+{
+    if (call->refusal)
+        return call->refusal;
+    return required ? CUDA_SUCCESS : call_fail_null();
+}
+
 CUresult resource_destroy(const Call *call, uint64_t handle, HandleKind kind)
 {
     if (call->refusal)

@@ -28,6 +28,8 @@ void call_end(Call *call);
 #define RELEASING_CALL(needs)                                                                      \
     Call call __attribute__((cleanup(call_end))) = call_begin(__func__, needs, true)
 
+/* The call's refusal, or else a failure if the pointer that it requires is NULL. */
+CUresult call_check(const Call *call, const void *required);
 /* The whole of a call that destroys a handle. */
 CUresult resource_destroy(const Call *call, uint64_t handle, HandleKind kind);
 

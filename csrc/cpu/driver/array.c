@@ -110,10 +110,9 @@ CUresult cpu_cuArrayDestroy(CUarray handle)
 
 static CUresult find_array(const Call *call, const CUDA_RESOURCE_DESC *resource, Array **array)
 {
-    if (call->refusal)
-        return call->refusal;
-    if (!resource)
-        return call_fail_null();
+    CUresult result = call_check(call, resource);
+    if (result)
+        return result;
     if (resource->resType != CU_RESOURCE_TYPE_ARRAY)
         return call_fail(CUDA_ERROR_NOT_SUPPORTED, "the CPU device samples only CUDA arrays");
     *array = resource_find_in(call->context, (uintptr_t)resource->res.array.hArray, HANDLE_ARRAY);

@@ -7,10 +7,9 @@
 CUresult cpu_cuDevicePrimaryCtxRetain(CUcontext *handle, CUdevice ordinal)
 {
     DRIVER_CALL(NEEDS_INIT);
-    if (call.refusal)
-        return call.refusal;
-    if (!handle)
-        return call_fail_null();
+    CUresult result = call_check(&call, handle);
+    if (result)
+        return result;
     Device *device = device_find(ordinal);
     if (!device)
         return CUDA_ERROR_INVALID_DEVICE;
@@ -26,14 +25,13 @@ CUresult cpu_cuDevicePrimaryCtxRetain(CUcontext *handle, CUdevice ordinal)
 CUresult cpu_cuCtxGetId(CUcontext handle, unsigned long long *id)
 {
     DRIVER_CALL(NEEDS_INIT);
-    if (call.refusal)
-        return call.refusal;
-    if (!id)
-        return call_fail_null();
+    CUresult result = call_check(&call, id);
+    if (result)
+        return result;
     Context *context = handle ? resource_find(handle, HANDLE_CONTEXT) : thread_context;
     if (handle && !context)
         return CUDA_ERROR_INVALID_CONTEXT;
-    CUresult result = context_check_active(context);
+    result = context_check_active(context);
     if (!result)
         *id = context->id;
     return result;
@@ -42,10 +40,9 @@ CUresult cpu_cuCtxGetId(CUcontext handle, unsigned long long *id)
 CUresult cpu_cuCtxGetCurrent(CUcontext *handle)
 {
     DRIVER_CALL(NEEDS_INIT);
-    if (call.refusal)
-        return call.refusal;
-    if (!handle)
-        return call_fail_null();
+    CUresult result = call_check(&call, handle);
+    if (result)
+        return result;
     *handle = thread_context ? resource_pointer(thread_context) : NULL;
     return CUDA_SUCCESS;
 }
@@ -90,10 +87,9 @@ static size_t *find_limit(Context *context, CUlimit limit)
 CUresult cpu_cuCtxGetLimit(size_t *value, CUlimit limit)
 {
     DRIVER_CALL(NEEDS_CONTEXT);
-    if (call.refusal)
-        return call.refusal;
-    if (!value)
-        return call_fail_null();
+    CUresult result = call_check(&call, value);
+    if (result)
+        return result;
     const size_t *setting = find_limit(call.context, limit);
     if (!setting)
         return CUDA_ERROR_UNSUPPORTED_LIMIT;

@@ -111,31 +111,26 @@ Device *device_find(int ordinal)
 CUresult cpu_cuDriverGetVersion(int *version)
 {
     DRIVER_CALL(NEEDS_NOTHING);
-    if (call.refusal)
-        return call.refusal;
-    if (!version)
-        return call_fail_null();
-    *version = driver_status.version;
-    return CUDA_SUCCESS;
+    CUresult result = call_check(&call, version);
+    if (!result)
+        *version = driver_status.version;
+    return result;
 }
 
 CUresult cpu_cuDeviceGetCount(int *count)
 {
     DRIVER_CALL(NEEDS_INIT);
-    if (call.refusal)
-        return call.refusal;
-    if (!count)
-        return call_fail_null();
-    *count = device_count;
-    return CUDA_SUCCESS;
+    CUresult result = call_check(&call, count);
+    if (!result)
+        *count = device_count;
+    return result;
 }
 
 static CUresult check_device_query(const Call *call, const void *answer, int ordinal)
 {
-    if (call->refusal)
-        return call->refusal;
-    if (!answer)
-        return call_fail_null();
+    CUresult result = call_check(call, answer);
+    if (result)
+        return result;
     return device_find(ordinal) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }
 

@@ -47,10 +47,9 @@ static CUresult find_event(const Call *call, CUevent handle, Event **event)
 CUresult cpu_cuEventCreate(CUevent *handle, unsigned flags)
 {
     DRIVER_CALL(NEEDS_CONTEXT);
-    if (call.refusal)
-        return call.refusal;
-    if (!handle)
-        return call_fail_null();
+    CUresult result = call_check(&call, handle);
+    if (result)
+        return result;
     if (flags & ~(unsigned)(CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING))
         return call_fail(CUDA_ERROR_INVALID_VALUE, "unknown flags 0x%x", flags);
     Event *event = resource_new(sizeof *event, HANDLE_EVENT, call.context, destroy_event);

@@ -123,10 +123,9 @@ CUresult cpu_cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgrap
                                   size_t count, const CUDA_KERNEL_NODE_PARAMS *kernel)
 {
     DRIVER_CALL(NEEDS_CONTEXT);
-    if (call.refusal)
-        return call.refusal;
-    if (!kernel)
-        return call_fail_null();
+    CUresult result = call_check(&call, kernel);
+    if (result)
+        return result;
     LaunchRequest request = {.function = kernel->func,
                              .grid = {kernel->gridDimX, kernel->gridDimY, kernel->gridDimZ},
                              .block = {kernel->blockDimX, kernel->blockDimY, kernel->blockDimZ},
@@ -134,7 +133,7 @@ CUresult cpu_cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgrap
                              .arguments = kernel->kernelParams,
                              .extra = kernel->extra};
     Command *command = NULL;
-    CUresult result = launch_command_new(&call, &request, &command);
+    result = launch_command_new(&call, &request, &command);
     return result ? result : add_node(node, graph, dependencies, count, command);
 }
 
@@ -161,10 +160,9 @@ CUresult cpu_cuGraphKernelNodeSetAttribute(CUgraphNode handle, CUkernelNodeAttrI
 static CUresult find_node_context(const Call *call, const void *request, CUcontext handle,
                                   const Context **context)
 {
-    if (call->refusal)
-        return call->refusal;
-    if (!request)
-        return call_fail_null();
+    CUresult result = call_check(call, request);
+    if (result)
+        return result;
     *context = resource_find(handle, HANDLE_CONTEXT);
     return *context ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
 }

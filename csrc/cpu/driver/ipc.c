@@ -30,14 +30,13 @@ static Import *imports;
 CUresult cpu_cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address)
 {
     DRIVER_CALL(NEEDS_CONTEXT);
-    if (call.refusal)
-        return call.refusal;
-    if (!handle)
-        return call_fail_null();
+    CUresult result = call_check(&call, handle);
+    if (result)
+        return result;
     /* A write during the move would be lost. */
     scheduler_wait_until_quiet();
     Allocation *allocation;
-    CUresult result = allocation_check_range(address, 1, &allocation);
+    result = allocation_check_range(address, 1, &allocation);
     if (result)
         return result;
     if (allocation->kind != MEMORY_DEVICE)
@@ -84,10 +83,9 @@ static CUresult import(Context *context, const SharedMemoryName *name, CUdevicep
 CUresult cpu_cuIpcOpenMemHandle(CUdeviceptr *address, CUipcMemHandle handle, unsigned flags)
 {
     DRIVER_CALL(NEEDS_CONTEXT);
-    if (call.refusal)
-        return call.refusal;
-    if (!address)
-        return call_fail_null();
+    CUresult result = call_check(&call, address);
+    if (result)
+        return result;
     Ticket ticket;
     memcpy(&ticket, &handle, sizeof ticket);
     if (flags > CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)

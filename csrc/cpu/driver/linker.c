@@ -34,12 +34,11 @@ static CUresult find_open_linker(const Call *call, CUlinkState handle, Linker **
 CUresult cpu_cuLinkCreate(unsigned count, CUjit_option *options, void **values, CUlinkState *handle)
 {
     DRIVER_CALL(NEEDS_CONTEXT);
-    if (call.refusal)
-        return call.refusal;
-    if (!handle)
-        return call_fail_null();
+    CUresult result = call_check(&call, handle);
+    if (result)
+        return result;
     JitLog log;
-    CUresult result = jit_read_options(count, options, values, &log);
+    result = jit_read_options(count, options, values, &log);
     if (result)
         return result;
     Linker *linker = resource_new(sizeof *linker, HANDLE_LINKER, NULL, destroy_linker);

@@ -8,10 +8,9 @@
 
 static CUresult allocate(const Call *call, MemoryKind kind, size_t size, CUdeviceptr *address)
 {
-    if (call->refusal)
-        return call->refusal;
-    if (!address)
-        return call_fail_null();
+    CUresult result = call_check(call, address);
+    if (result)
+        return result;
     if (size == 0)
         return call_fail(CUDA_ERROR_INVALID_VALUE, "an allocation cannot be empty");
     if (kind == MEMORY_DEVICE)
@@ -40,15 +39,14 @@ CUresult cpu_cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned flags
 CUresult cpu_cuMemHostAlloc(void **pointer, size_t size, unsigned flags)
 {
     DRIVER_CALL(NEEDS_CONTEXT);
-    if (call.refusal)
-        return call.refusal;
-    if (!pointer)
-        return call_fail_null();
+    CUresult result = call_check(&call, pointer);
+    if (result)
+        return result;
     if (flags & ~(unsigned)(CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP |
                             CU_MEMHOSTALLOC_WRITECOMBINED))
         return call_fail(CUDA_ERROR_INVALID_VALUE, "unknown flags 0x%x", flags);
     CUdeviceptr address = 0;
-    CUresult result = size ? allocate(&call, MEMORY_PINNED, size, &address) : CUDA_SUCCESS;
+    result = size ? allocate(&call, MEMORY_PINNED, size, &address) : CUDA_SUCCESS;
     if (!result)
         *pointer = (void *)(uintptr_t)address;
     return result;

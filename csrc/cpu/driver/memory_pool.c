@@ -120,14 +120,21 @@ CUresult cpu_cuMemPoolDestroy(CUmemoryPool handle)
     return resource_destroy(&call, (uintptr_t)handle, HANDLE_POOL);
 }
 
+static CUresult find_pool(const Call *call, CUmemoryPool handle, Pool **pool)
+{
+    if (call->refusal)
+        return call->refusal;
+    *pool = resource_find(handle, HANDLE_POOL);
+    return *pool ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
 CUresult cpu_cuMemPoolSetAttribute(CUmemoryPool handle, CUmemPool_attribute attribute, void *value)
 {
     DRIVER_CALL(NEEDS_HEALTH);
-    if (call.refusal)
-        return call.refusal;
-    Pool *pool = resource_find(handle, HANDLE_POOL);
-    if (!pool)
-        return CUDA_ERROR_INVALID_HANDLE;
+    Pool *pool;
+    CUresult result = find_pool(&call, handle, &pool);
+    if (result)
+        return result;
     if (!value)
         return call_fail_null();
     switch (attribute) {
@@ -146,13 +153,11 @@ CUresult cpu_cuMemPoolSetAttribute(CUmemoryPool handle, CUmemPool_attribute attr
 CUresult cpu_cuMemPoolTrimTo(CUmemoryPool handle, size_t keep)
 {
     DRIVER_CALL(NEEDS_HEALTH);
-    if (call.refusal)
-        return call.refusal;
-    Pool *pool = resource_find(handle, HANDLE_POOL);
-    if (!pool)
-        return CUDA_ERROR_INVALID_HANDLE;
-    trim(pool, keep);
-    return CUDA_SUCCESS;
+    Pool *pool;
+    CUresult result = find_pool(&call, handle, &pool);
+    if (!result)
+        trim(pool, keep);
+    return result;
 }
 
 static CUresult allocate_from(Pool *pool, Queue *queue, size_t size, CUdeviceptr *address)
@@ -179,10 +184,9 @@ CUresult cpu_cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t size, CUmemory
                                      CUstream stream)
 {
     DRIVER_CALL(NEEDS_CONTEXT);
-    if (call.refusal)
-        return call.refusal;
-    if (!address)
-        return call_fail_null();
+    CUresult result = call_check(&call, address);
+    if (result)
+        return result;
     Pool *pool = resource_find(handle, HANDLE_POOL);
     if (pool && size > pool->cached) {
         pools_make_room(pool->device, size - pool->cached);
@@ -193,7 +197,7 @@ CUresult cpu_cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t size, CUmemory
     if (pool->device != call.context->device)
         return call_fail(CUDA_ERROR_INVALID_VALUE, "the pool belongs to another device");
     Queue *queue;
-    CUresult result = stream_for_work(&call, stream, &queue);
+    result = stream_for_work(&call, stream, &queue);
     if (result)
         return result;
     *address = 0;

@@ -99,10 +99,9 @@ CUresult cpu_cuStreamCreateWithPriority(CUstream *handle, unsigned flags, int pr
 {
     DRIVER_CALL(NEEDS_CONTEXT);
     (void)priority; /* a hint, and any number is allowed */
-    if (call.refusal)
-        return call.refusal;
-    if (!handle)
-        return call_fail_null();
+    CUresult result = call_check(&call, handle);
+    if (result)
+        return result;
     if (flags > CU_STREAM_NON_BLOCKING)
         return call_fail(CUDA_ERROR_INVALID_VALUE, "unknown flags 0x%x", flags);
     Stream *stream = resource_new(sizeof *stream, HANDLE_STREAM, call.context, destroy_stream);
