@@ -101,7 +101,7 @@ static CUresult push(Queue *queue, Command *command, QueuePoint after)
 {
     CUresult result = add_implied_waits(queue);
     if (!result)
-        result = command ? append(queue, command, after) : append_wait(queue, after);
+        result = after.queue ? append_wait(queue, after) : append(queue, command, after);
     if (queue->blocking && queue->last_own < queue->pushed)
         list_put_first(&queue->context->ahead_of_legacy, &queue->in_ahead_of_legacy);
     queue->last_own = queue->pushed;
