@@ -16,7 +16,7 @@ from cuda_ext._compile.request import lines
 from cuda_ext._compile.unit import Unit
 from cuda_ext._core import Kernel, Module
 from cuda_ext._interop import cupy, torch
-from cuda_ext._values._numbers import show
+from cuda_ext._values._refusals import show
 
 _C_TYPES = {
     "bool": "bool",

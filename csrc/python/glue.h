@@ -51,24 +51,41 @@
     X(current_stream_lasts, ANY, (int ordinal), "(i)", ordinal) \
     /* Values and dtypes */ \
     X(argument_dtype, DTYPE, (PyArrayObject *array, PyObject *subject), "(ON)", array, subject) \
+    X(as_array, ARRAY, (PyObject *value, PyObject *place), "(ON)", value, place) \
     X(as_dtype, DTYPE, (PyObject *object), "(O)", object) \
     X(as_number, ANY, (PyObject *value), "(O)", value) \
     X(buffer_format, STR, (PyArray_Descr *dtype), "(O)", dtype) \
-    X(cast, ARRAY, (PyObject *value, PyObject *dtype), "(OO)", value, dtype) \
-    X(convert, TUPLE, (PyObject *value, PyArray_Descr *dtype, PyObject *subject), \
-      "(OON)", value, dtype, subject) \
-    X(convert_into, ANY, (PyArrayObject *to, PyArrayObject *from, PyObject *subject), \
-      "(OON)", to, from, subject) \
-    X(convert_struct, TUPLE, (PyObject *value, PyArray_Descr *dtype, PyObject *subject), \
-      "(OON)", value, dtype, subject) \
+    X(cast_into, ANY, (PyArrayObject *to, PyArrayObject *from), "(OO)", to, from) \
     X(destination_array, ARRAY, (PyObject *object, PyObject *subject), "(ON)", object, subject) \
     X(dtype_text, STR, (PyArray_Descr *dtype), "(O)", dtype) \
-    X(initial_contents, TUPLE, (PyObject *value, PyObject *dtype), "(OO)", value, dtype) \
+    X(number_format, ANY, (PyArray_Descr *dtype), "(O)", dtype) \
+    X(plain_array, ARRAY, (PyArrayObject *array, PyObject *place), "(ON)", array, place) \
+    X(plain_value, ANY, \
+      (PyObject *value, PyArray_Descr *dtype, int is_handle, int may_be_handle, PyObject *place), \
+      "(OOiiN)", value, dtype, is_handle, may_be_handle, place) \
     X(raw_address, ANY, (PyObject *value), "(O)", value) \
     X(raw_bytes, ANY, (PyObject *object), "(O)", object) \
     X(shares_memory, ANY, (PyArrayObject *first, PyArrayObject *second), "(OO)", first, second) \
     X(show, STR, (PyObject *value), "(O)", value) \
-    X(value_bytes, ANY, (PyObject *value), "(O)", value)
+    X(tuple_reading, TUPLE, (PyObject *tuple, PyArray_Descr *dtype), "(OO)", tuple, dtype) \
+    X(value_bytes, ANY, (PyObject *value), "(O)", value) \
+    X(widen, ARRAY, (PyArrayObject *array), "(O)", array) \
+    /* The converter's refusals, which always raise */ \
+    X(refuse_array, ANY, \
+      (PyObject *place, PyArray_Descr *dtype, Py_ssize_t lanes, PyArrayObject *array), \
+      "(NOnO)", place, dtype, lanes, array) \
+    X(refuse_count, ANY, (PyObject *place, PyArray_Descr *dtype, Py_ssize_t count), \
+      "(NOn)", place, dtype, count) \
+    X(refuse_destination, ANY, (PyObject *subject, PyArray_Descr *dtype, PyArray_Descr *source), \
+      "(OOO)", subject, dtype, source) \
+    X(refuse_names, ANY, (PyObject *place, PyArray_Descr *dtype, PyObject *names), \
+      "(NOO)", place, dtype, names) \
+    X(refuse_number, ANY, (PyObject *place, PyArray_Descr *dtype, PyObject *number), \
+      "(NOO)", place, dtype, number) \
+    X(refuse_range, ANY, (PyObject *place, PyArray_Descr *dtype, PyObject *number), \
+      "(NOO)", place, dtype, number) \
+    X(refuse_shape, ANY, (PyObject *place, PyArray_Descr *field, PyObject *shape), \
+      "(NON)", place, field, shape)
 // clang-format on
 
 /* The results' C types. */
@@ -83,6 +100,13 @@ GLUE_TABLE(GLUE_DECLARE)
 int glue_register(PyObject *module);
 /* Passes `result` on if it is of `type`; takes it over and raises if not. */
 PyObject *glue_expect(PyObject *result, PyTypeObject *type);
+
+/* For the result of an entry that always raises. */
+static inline int glue_refused(PyObject *result)
+{
+    Py_XDECREF(result);
+    return -1;
+}
 
 /* Methods of any type that the Python side implements. */
 PyObject *glue_reduce_method(PyObject *self, PyObject *unused);

@@ -24,7 +24,7 @@ class _Part:
 
 if TYPE_CHECKING:
     from collections.abc import Callable as Fn
-    from collections.abc import Mapping
+    from collections.abc import Iterable, Mapping
 
     from cuda_ext import _html, _instances, _pickling, _programs
     from cuda_ext._compile.program import Program
@@ -34,12 +34,10 @@ if TYPE_CHECKING:
     from cuda_ext._glue import parameters as _parameters
     from cuda_ext._interop import protocols as _foreign
     from cuda_ext._specs import KernelSpec, VariableSpec
-    from cuda_ext._values import _convert, _dtypes, _numbers
-    from cuda_ext._values._convert import Converted
+    from cuda_ext._values import _dtypes, _numbers, _plain, _refusals
     from cuda_ext._values._dtypes import Array, DType
 else:
     _catalogs = _Part("_glue.catalogs")
-    _convert = _Part("_values._convert")
     _dtypes = _Part("_values._dtypes")
     _foreign = _Part("_interop.protocols")
     _host_values = _Part("_glue.host_values")
@@ -48,7 +46,9 @@ else:
     _numbers = _Part("_values._numbers")
     _parameters = _Part("_glue.parameters")
     _pickling = _Part("_pickling")
+    _plain = _Part("_values._plain")
     _programs = _Part("_programs")
+    _refusals = _Part("_values._refusals")
 
 
 def _cpu_driver_path() -> bytes:
@@ -134,33 +134,58 @@ class Table:
     argument_dtype: Fn[[Array, str], DType] = lambda array, what: _host_values.argument_dtype(
         array, what
     )
+    as_array: Fn[[object, str], Array] = lambda value, place: _plain.as_array(value, place)
     as_dtype: Fn[[object], DType] = lambda obj: _dtypes.as_dtype(obj)
     as_number: Fn[[object], complex | None] = lambda value: _host_values.as_number(value)
     buffer_format: Fn[[DType], str] = lambda dtype: _dtypes.buffer_format(dtype)
-    cast: Fn[[object, object], Array] = lambda value, dtype: _convert.cast(value, dtype)
-    convert: Fn[[object, DType, str], Converted] = lambda value, dtype, what: _convert.convert(
-        value, dtype, what
-    )
-    convert_into: Fn[[Array, Array, str], None] = lambda to, source, what: (
-        _host_values.convert_into(to, source, what)
-    )
-    convert_struct: Fn[[object, DType, str], tuple[bytes, tuple[object, ...]]] = (
-        lambda value, dtype, what: _host_values.convert_struct(value, dtype, what)
-    )
+    cast_into: Fn[[Array, Array], int] = lambda to, source: _numbers.cast_into(to, source)
     destination_array: Fn[[object, str], Array] = lambda obj, what: _host_values.destination_array(
         obj, what
     )
     dtype_text: Fn[[DType], str] = lambda dtype: _host_values.dtype_text(dtype)
-    initial_contents: Fn[[object, object], Converted] = lambda value, dtype: (
-        _host_values.initial_contents(value, dtype)
+    number_format: Fn[[DType], tuple[int, int, int] | None] = lambda dtype: _numbers.number_format(
+        dtype
+    )
+    plain_array: Fn[[Array, str], Array] = lambda array, place: _plain.plain_array(array, place)
+    plain_value: Fn[[object, DType, bool, bool, str], object] = (
+        lambda value, dtype, is_handle, may_be_handle, place: _plain.plain_value(
+            value, dtype, is_handle, may_be_handle, place
+        )
     )
     raw_address: Fn[[object], int | None] = lambda value: _host_values.raw_address(value)
     raw_bytes: Fn[[object], Array | None] = lambda obj: _host_values.raw_bytes(obj)
     shares_memory: Fn[[Array, Array], bool] = lambda first, second: _host_values.shares_memory(
         first, second
     )
-    show: Fn[[object], str] = lambda value: _numbers.show(value)
+    show: Fn[[object], str] = lambda value: _refusals.show(value)
+    tuple_reading: Fn[[tuple[object, ...], DType], tuple[bool, bool]] = lambda items, dtype: (
+        _plain.tuple_reading(items, dtype)
+    )
     value_bytes: Fn[[object], bytes | None] = lambda value: _host_values.value_bytes(value)
+    widen: Fn[[Array], Array] = lambda array: _numbers.widen(array)
+
+    # The converter's refusals, which always raise
+    refuse_array: Fn[[str, DType, int, Array], None] = lambda place, dtype, lanes, array: (
+        _refusals.array(place, dtype, lanes, array)
+    )
+    refuse_count: Fn[[str, DType, int], None] = lambda place, dtype, count: _refusals.count(
+        place, dtype, count
+    )
+    refuse_destination: Fn[[str, DType, DType], None] = lambda what, dtype, source: (
+        _refusals.destination(what, dtype, source)
+    )
+    refuse_names: Fn[[str, DType, Iterable[object]], None] = lambda place, dtype, names: (
+        _refusals.names(place, dtype, names)
+    )
+    refuse_number: Fn[[str, DType, object], None] = lambda place, dtype, number: _refusals.number(
+        place, dtype, number
+    )
+    refuse_range: Fn[[str, DType, object], None] = lambda place, dtype, number: (
+        _refusals.out_of_range(place, dtype, number)
+    )
+    refuse_shape: Fn[[str, DType, tuple[int, ...]], None] = lambda place, field, shape: (
+        _refusals.shape(place, field, shape)
+    )
 
 
 def entries() -> dict[str, object]:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import ctypes
-import operator
 from typing import Any
 
 import numpy as np
 
-from cuda_ext._values._convert import Converted, cast, convert
 from cuda_ext._values._dtypes import CTYPES_VALUES, Array, DType, as_dtype, describe, is_struct
-from cuda_ext._values._numbers import rank_of, widen
+from cuda_ext._values._numbers import python_number, rank_of, widen
 from cuda_ext._values._sources import from_buffer, host_array, is_masked, is_on_gpu
 
 _OVERLAP_EFFORT = 10_000
@@ -28,31 +26,15 @@ def as_number(value: Any) -> int | float | complex | None:
     if isinstance(value, np.generic):
         if rank_of(value.dtype) is None:
             return None
-        wide = widen(np.asarray(value))
-        return complex(wide) if wide.dtype.kind == "c" else _real_number(wide)
+        wide = widen(np.asarray(value))[()]
+        return complex(wide) if wide.dtype.kind == "c" else python_number(wide)
     if isinstance(value, ctypes._SimpleCData):
         is_number = type(value)._type_ in "?bBhHiIlLqQfdg"  # type: ignore[attr-defined]
         return value.value if is_number else None
     cls = type(value)
     if hasattr(cls, "__len__") or hasattr(cls, "__array__") or is_on_gpu(value):
         return None
-    if hasattr(cls, "__index__"):
-        return operator.index(value)
-    if hasattr(cls, "__float__"):
-        return _finite_if_it_was(value)
-    return complex(value) if hasattr(cls, "__complex__") else None
-
-
-def _real_number(wide: Array) -> int | float:
-    return _finite_if_it_was(wide) if wide.dtype.kind == "f" else int(wide)
-
-
-def _finite_if_it_was(value: Any) -> float:
-    with np.errstate(all="ignore"):
-        number = float(value)
-    if np.isinf(number) and value != number:
-        raise OverflowError(f"{value} is too large for any floating-point parameter")
-    return number
+    return python_number(value)
 
 
 def raw_address(value: object) -> int | None:
@@ -65,16 +47,6 @@ def value_bytes(value: Any) -> bytes | None:
         sized = not value.dtype.hasobject and value.dtype.kind not in "SU"
         return value.tobytes() if sized else None
     return bytes(value) if isinstance(value, (bytes, bytearray, *CTYPES_VALUES)) else None
-
-
-def convert_struct(value: object, dtype: DType, what: str) -> tuple[bytes, tuple[object, ...]]:
-    array, keepers = convert(value, dtype, what)
-    if array.ndim:
-        raise TypeError(
-            f"{what} takes one struct by value, but got an array of shape {array.shape}; pass one "
-            "element, or make the parameter a pointer"
-        )
-    return array.tobytes(), tuple(keepers)
 
 
 def argument_dtype(array: Array, what: str) -> DType:
@@ -91,19 +63,6 @@ def shares_memory(first: Array, second: Array) -> bool:
         return bool(np.shares_memory(first, second, max_work=_OVERLAP_EFFORT))  # type: ignore[arg-type]
     except RuntimeError:
         return True
-
-
-def initial_contents(value: object, dtype: object) -> Converted:
-    """What to_device() uploads."""
-    target = None if dtype is None else as_dtype(dtype)
-    may_hold_pointers = target is not None and (is_struct(target) or target == np.uintp)
-    if target is not None and may_hold_pointers and isinstance(value, (list, tuple, dict)):
-        try:
-            return convert(value, target, "the new buffer")
-        except TypeError:
-            if is_struct(target):
-                raise
-    return cast(value, target), []
 
 
 def raw_bytes(obj: Any) -> Array | None:
@@ -137,13 +96,3 @@ def destination_array(obj: Any, what: str) -> Array:
         f"{what}: cannot copy to {type(obj).__name__}; pass a NumPy array, a writable buffer or a "
         "GPU array, or use to_numpy()"
     )
-
-
-def convert_into(destination: Array, snapshot: Array, what: str) -> None:
-    converted, _ = convert(snapshot, as_dtype(destination.dtype), f"the destination of {what}")
-    if converted.size != destination.size:
-        raise TypeError(
-            f"{what}: the destination holds {describe(destination.dtype)}; pass an array of "
-            f"{describe(snapshot.dtype)}"
-        )
-    destination[...] = converted.reshape(destination.shape)

@@ -9,7 +9,7 @@ import numpy as np
 from cuda_ext._core import Buffer, ImageError, NotSupportedError
 from cuda_ext._glue.host_values import dtype_text, value_bytes
 from cuda_ext._specs import KernelSpec, ParamSpec
-from cuda_ext._values._numbers import show
+from cuda_ext._values._refusals import show
 from cuda_ext._values._sources import host_array, is_on_gpu
 
 _MAX_SHOWN_PARAMETERS = 24

@@ -1,1 +1,1 @@
-"""Host values to NumPy arrays: the slow path, for whatever the extension cannot copy as it is."""
+"""Host values and dtypes: what the extension's converter leaves to NumPy, and its wording."""

@@ -58,16 +58,6 @@ def fields_of(dtype: DType) -> list[tuple[str, DType, int]]:
     return [(name, fields[name][0], fields[name][1]) for name in dtype.names or ()]
 
 
-def lane_of(dtype: DType) -> DType | None:
-    """The scalar type of float4 and its kin; None for any other dtype."""
-    names = dtype.names
-    if not names or names != ("x", "y", "z", "w")[: len(names)]:
-        return None
-    lane = dtype[0]
-    uniform = all(dtype[name] == lane for name in names)
-    return lane if uniform and (lane.kind in "iuf" or is_bfloat16(lane)) else None
-
-
 def describe(dtype: DType) -> str:
     if is_struct(dtype):
         return f"a struct of ({', '.join(dtype.names or ())})"

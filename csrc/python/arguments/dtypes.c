@@ -48,11 +48,26 @@ bool dtype_matches_host(PyArray_Descr *native, PyArray_Descr *host, size_t *swap
     return native->kind == host->kind && dtype_size(native) == dtype_size(host) && *swap <= 8;
 }
 
+static bool stands_in_for_bfloat16(const PyArray_Descr *dtype)
+{
+    if (!PyDataType_HASFIELDS(dtype) || dtype_size(dtype) != 2)
+        return false;
+    PyObject *names = PyDataType_NAMES(dtype);
+    return PyTuple_GET_SIZE(names) == 1 &&
+           PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(names, 0), "bfloat16") == 0;
+}
+
+bool dtype_is_bfloat16(const PyArray_Descr *dtype)
+{
+    if (!PyTypeNum_ISUSERDEF(dtype->type_num))
+        return stands_in_for_bfloat16(dtype);
+    const char *name = dtype->typeobj->tp_name, *dot = strrchr(name, '.');
+    return dtype_size(dtype) == 2 && strcmp(dot ? dot + 1 : name, "bfloat16") == 0;
+}
+
 int dtype_check_readable(PyArray_Descr *dtype)
 {
-    PyObject *names = PyDataType_HASFIELDS(dtype) ? PyDataType_NAMES(dtype) : NULL;
-    if (!names || PyTuple_GET_SIZE(names) != 1 || dtype_size(dtype) != 2 ||
-        PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(names, 0), "bfloat16") != 0)
+    if (!stands_in_for_bfloat16(dtype))
         return 0;
     return raise_error(PyExc_TypeError,
                        "NumPy has no bfloat16: `pip install ml_dtypes` to read this "
@@ -134,6 +149,13 @@ int shape_absorb_subarray(PyArray_Descr **dtype, ptrdiff_t *shape, ptrdiff_t *st
 PyObject *shape_tuple(const ptrdiff_t *shape, int ndim)
 {
     return PyArray_IntTupleFromIntp(ndim, shape);
+}
+
+PyArrayObject *array_over(PyArray_Descr *dtype, int ndim, const ptrdiff_t *shape, void *data)
+{
+    Py_INCREF(dtype);
+    return (PyArrayObject *)PyArray_NewFromDescr(&PyArray_Type, dtype, ndim, shape, NULL, data,
+                                                 data ? NPY_ARRAY_WRITEABLE : 0, NULL);
 }
 
 Layout array_layout(PyArrayObject *array, Dimensions *dimensions)

@@ -28,6 +28,14 @@ PyArray_Descr *dtype_parse(PyObject *object);
 int dtype_check_native(PyObject *object);
 /* Whether `host` is `native` in either byte order; `*swap` is then as for host_gather. */
 bool dtype_matches_host(PyArray_Descr *native, PyArray_Descr *host, size_t *swap);
+/* That of the package which registers it, or the struct that stands in for it. */
+bool dtype_is_bfloat16(const PyArray_Descr *dtype);
+
+static inline bool dtype_is_struct(const PyArray_Descr *dtype)
+{
+    return PyDataType_HASFIELDS(dtype) && !dtype_is_bfloat16(dtype);
+}
+
 /* Raises for the dtype that stands for bfloat16 where ml_dtypes is missing. */
 int dtype_check_readable(PyArray_Descr *dtype);
 
@@ -39,6 +47,8 @@ int shape_nbytes(const ptrdiff_t *shape, int ndim, size_t itemsize, size_t *nbyt
 int shape_absorb_subarray(PyArray_Descr **dtype, ptrdiff_t *shape, ptrdiff_t *strides, int ndim);
 PyObject *shape_tuple(const ptrdiff_t *shape, int ndim);
 
+/* A C-ordered array over `data`, which it does not own; for NULL, over new memory. */
+PyArrayObject *array_over(PyArray_Descr *dtype, int ndim, const ptrdiff_t *shape, void *data);
 /* Copies the dimensions, which another thread can change while a copy runs. */
 Layout array_layout(PyArrayObject *array, Dimensions *dimensions);
 

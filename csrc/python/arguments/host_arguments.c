@@ -1,29 +1,30 @@
 #include "python/arguments/host_arguments.h"
 
+#include "python/arguments/pointer.h"
 #include "python/errors.h"
 #include "python/glue.h"
+#include "python/types/buffer.h"
 #include "runtime/host_transfer.h"
 #include "runtime/wait.h"
 
 /* The dtype that the kernel will see. */
-static PyArray_Descr *uploaded_dtype(Plan *plan, Parameter *parameter, PyArrayObject *array,
-                                     size_t *swap)
+static PyArray_Descr *uploaded_dtype(Parameter *parameter, PyArrayObject *array, size_t *swap)
 {
     PyArray_Descr *own = PyArray_DESCR(array);
     *swap = 0;
     if (PyArray_CheckExact(array) && dtype_is_number(own) && PyArray_ISNBO(own->byteorder))
         return (PyArray_Descr *)Py_NewRef(own);
-    PyArray_Descr *native = glue_argument_dtype(array, parameter_subject(plan, parameter));
+    PyArray_Descr *native = glue_argument_dtype(array, place_text(&parameter->place));
     if (native && !dtype_matches_host(native, PyArray_DESCR(array), swap)) {
-        raise_about(parameter_subject(plan, parameter), PyExc_TypeError,
+        raise_about(place_text(&parameter->place), PyExc_TypeError,
                     "the array's fields are not in native byte order; convert it with astype()");
         Py_CLEAR(native);
     }
     return native;
 }
 
-HostArgument *host_argument_add(HostArgument **list, Plan *plan, Parameter *parameter,
-                                PyArrayObject *array, void *slot)
+HostArgument *host_argument_add(HostArgument **list, Parameter *parameter, PyArrayObject *array,
+                                void *slot)
 {
     HostArgument *host = refuse_during_capture("a NumPy array as a pointer argument") < 0
                              ? NULL
@@ -35,18 +36,16 @@ HostArgument *host_argument_add(HostArgument **list, Plan *plan, Parameter *para
     host->parameter = parameter;
     host->array = (PyArrayObject *)Py_NewRef(array);
     host->slot = slot;
-    PyArray_Descr *dtype = uploaded_dtype(plan, parameter, array, &host->swap);
+    PyArray_Descr *dtype = uploaded_dtype(parameter, array, &host->swap);
     if (!dtype)
         return NULL;
     host->layout = array_layout(array, &host->dimensions);
     host->nbytes = (size_t)PyArray_NBYTES(array);
-    host->copies_back = !parameter->pointee.is_const && PyArray_ISWRITEABLE(array);
-    PointerVerdict verdict = pointee_judge_dtype(&parameter->pointee, dtype, host->nbytes);
-    if (verdict != POINTER_FITS)
-        refuse_elements(parameter_subject(plan, parameter), verdict, &parameter->pointee,
-                        "a NumPy array", dtype);
+    host->copies_back = !parameter->type.pointee.is_const && PyArray_ISWRITEABLE(array);
+    int status = pointee_check_elements(&parameter->type, dtype, host->nbytes, "a NumPy array",
+                                        &parameter->place);
     Py_DECREF(dtype);
-    return verdict == POINTER_FITS ? host : NULL;
+    return status == 0 ? host : NULL;
 }
 
 static bool is_same_view(const HostArgument *a, const HostArgument *b)
@@ -63,7 +62,7 @@ static bool is_same_view(const HostArgument *a, const HostArgument *b)
 
 static int refuse_overlap(Plan *plan, const HostArgument *host, const Parameter *other)
 {
-    return raise_about(parameter_subject(plan, host->parameter), PyExc_ValueError,
+    return raise_about(place_text(&host->parameter->place), PyExc_ValueError,
                        "its array overlaps that of argument %zd, so copying back would lose "
                        "writes; pass a copy of "
                        "one, or views of one buffer from to_device()",
@@ -102,7 +101,7 @@ int host_arguments_check(HostArgument *list, Plan *plan, PyObject *const *values
     for (HostArgument *host = list; host; host = host->next) {
         if (host->layout.address != (uintptr_t)PyArray_DATA(host->array) ||
             host->nbytes != (size_t)PyArray_NBYTES(host->array))
-            return raise_about(parameter_subject(plan, host->parameter), PyExc_ValueError,
+            return raise_about(place_text(&host->parameter->place), PyExc_ValueError,
                                "its array was resized during the call");
         if (host->twin)
             host->twin->copies_back |= host->copies_back;

@@ -2,6 +2,7 @@
 #ifndef CX_PYTHON_ARGUMENTS_HOST_ARGUMENTS_H
 #define CX_PYTHON_ARGUMENTS_HOST_ARGUMENTS_H
 
+#include "python/arguments/dtypes.h"
 #include "python/arguments/plan.h"
 #include "runtime/work.h"
 
@@ -19,8 +20,8 @@ typedef struct HostArgument {
 } HostArgument;
 
 /* Checks the array, and puts it first in the list. */
-HostArgument *host_argument_add(HostArgument **list, Plan *plan, Parameter *parameter,
-                                PyArrayObject *array, void *slot);
+HostArgument *host_argument_add(HostArgument **list, Parameter *parameter, PyArrayObject *array,
+                                void *slot);
 /* Refuses overlaps that a copy back would get wrong. `values` are all the arguments. */
 int host_arguments_check(HostArgument *list, Plan *plan, PyObject *const *values);
 /* Fills in the slots. */

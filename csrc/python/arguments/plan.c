@@ -2,8 +2,6 @@
 
 #include "python/errors.h"
 #include "python/glue.h"
-#include "python/keywords.h"
-#include "python/specs.h"
 
 enum { MAX_PARAMETER_BYTES = 32764, SLOT_ALIGNMENT = 16 };
 
@@ -11,9 +9,9 @@ static void plan_dealloc(PyObject *object)
 {
     Plan *self = (Plan *)object;
     for (Py_ssize_t i = 0; i < Py_SIZE(self); i++) {
-        Py_XDECREF(self->parameters[i].pointee.accepted);
-        Py_XDECREF(self->parameters[i].accepted);
-        Py_XDECREF(self->parameters[i].subject);
+        PyObject *subject = self->parameters[i].subject;
+        Py_XDECREF(subject);
+        ctype_clear(&self->parameters[i].type);
     }
     Py_DECREF(self->spec);
     Py_DECREF(self->signature);
@@ -34,63 +32,26 @@ int plan_register(void)
     return PyType_Ready(&PlanType);
 }
 
-PyObject *parameter_subject(const Plan *plan, Parameter *parameter)
+static PyObject *parameter_subject(void *owner)
 {
-    if (!parameter->subject) {
-        PyObject *subject = glue_parameter_subject(plan->spec, parameter - plan->parameters);
-        if (!subject)
-            return NULL;
-        Py_XSETREF(parameter->subject, subject);
-    }
-    return Py_NewRef(parameter->subject);
+    Parameter *parameter = owner;
+    PyObject *subject = parameter->subject;
+    if (!subject && (subject = glue_parameter_subject(parameter->kernel, parameter->index)))
+        subject = publish_once(&parameter->subject, subject);
+    return Py_XNewRef(subject);
 }
 
-static bool has_fitting_size(const Parameter *parameter)
+static int parse_parameter(Plan *plan, Py_ssize_t index, PyObject *spec)
 {
-    switch (parameter->takes) {
-    case TAKES_SCALAR:
-        return scalar_has_size(parameter->scalar, parameter->size);
-    case TAKES_STRUCT:
-        return parameter->dtype && dtype_size(parameter->dtype) == parameter->size;
-    case TAKES_BYTES:
-        return true;
-    default:
-        return parameter->size == (parameter->takes == TAKES_SLICE ? 16 : 8);
-    }
-}
-
-static int parse_parameter(PyObject *spec, Parameter *parameter)
-{
-    enum { INTEGER, INTEGER_OR_HANDLE, FLOAT, COMPLEX, BFLOAT16, BITS, SCALAR_KINDS };
-    static const char *const KINDS[] = {"integer",  "integer or handle",
-                                        "float",    "complex",
-                                        "bfloat16", "bits",
-                                        "pointer",  "slice",
-                                        "struct",   "texture",
-                                        "surface",  "word",
-                                        "opaque",   NULL};
-    PyObject *name, *ctype, *kind_name, *dtype, *pointee;
-    Py_ssize_t size;
-    if (!PyTuple_Check(spec))
-        return raise_error(PyExc_TypeError, "%R does not describe a parameter", spec);
-    if (!PyArg_ParseTuple(spec, "UUnOOO", &name, &ctype, &size, &kind_name, &dtype, &pointee))
+    Parameter *parameter = &plan->parameters[index];
+    parameter->place = (Place){.subject = parameter_subject, .owner = parameter};
+    parameter->kernel = plan->spec;
+    parameter->index = index;
+    if (ctype_from_parameter(&parameter->type, spec) < 0)
         return -1;
-    int kind = parse_choice(kind_name, "a parameter's kind", KINDS);
-    if (kind < 0 || pointee_parse(pointee, &parameter->pointee) < 0)
-        return -1;
-    if (size < 0 || size > MAX_PARAMETER_BYTES)
-        return fail(FAIL_IMAGE, "a parameter of %zd bytes is past the limit of %d", size,
-                    MAX_PARAMETER_BYTES);
-    parameter->size = (size_t)size;
-    parameter->may_be_handle = kind == INTEGER_OR_HANDLE && size == sizeof(uint64_t);
-    parameter->dtype = PyArray_DescrCheck(dtype) ? (PyArray_Descr *)dtype : NULL;
-    parameter->takes =
-        kind < SCALAR_KINDS ? TAKES_SCALAR : (Takes)(TAKES_POINTER + kind - SCALAR_KINDS);
-    parameter->scalar = kind == BFLOAT16 ? SCALAR_BFLOAT16 : SCALAR_EITHER_SIGN;
-    bool known = kind >= BFLOAT16 ||
-                 (parameter->dtype && scalar_kind_of(parameter->dtype, &parameter->scalar));
-    if (!known || !has_fitting_size(parameter))
-        parameter->takes = TAKES_BYTES;
+    if (parameter->type.size > MAX_PARAMETER_BYTES)
+        return fail(FAIL_IMAGE, "a parameter of %zd bytes is past the limit of %d",
+                    (Py_ssize_t)parameter->type.size, MAX_PARAMETER_BYTES);
     return 0;
 }
 
@@ -139,14 +100,14 @@ static Plan *from_checked_spec(PyObject *spec, PyObject *signature, const Functi
     self->function.name = name;
     for (Py_ssize_t i = 0; i < Py_SIZE(self); i++) {
         Parameter *parameter = &self->parameters[i];
-        if (parse_parameter(PyTuple_GET_ITEM(params, i), parameter) < 0) {
+        if (parse_parameter(self, i, PyTuple_GET_ITEM(params, i)) < 0) {
             Py_DECREF(self);
             return NULL;
         }
         parameter->offset = self->block_bytes;
         self->block_bytes +=
-            (parameter->size + SLOT_ALIGNMENT - 1) / SLOT_ALIGNMENT * SLOT_ALIGNMENT;
-        self->function.parameter_bytes += parameter->size;
+            (parameter->type.size + SLOT_ALIGNMENT - 1) / SLOT_ALIGNMENT * SLOT_ALIGNMENT;
+        self->function.parameter_bytes += parameter->type.size;
     }
     return self;
 }

@@ -2,30 +2,17 @@
 #ifndef CX_PYTHON_ARGUMENTS_PLAN_H
 #define CX_PYTHON_ARGUMENTS_PLAN_H
 
-#include "python/arguments/pointer.h"
-#include "python/arguments/scalar.h"
+#include "python/arguments/ctype.h"
+#include "python/arguments/place.h"
 #include "python/types/module.h"
 
-typedef enum {
-    TAKES_SCALAR,
-    TAKES_POINTER,
-    TAKES_SLICE,
-    TAKES_STRUCT,
-    TAKES_TEXTURE,
-    TAKES_SURFACE,
-    TAKES_WORD,
-    TAKES_BYTES,
-} Takes;
-
 typedef struct {
-    Takes takes;
-    ScalarKind scalar;
-    bool may_be_handle;  /* a scalar that also takes a Texture or Surface */
-    size_t size, offset; /* in our own block of arguments, not in the driver's */
-    Pointee pointee;
-    PyArray_Descr *dtype;    /* borrowed from the spec; may be NULL */
-    PyArray_Descr *accepted; /* the last dtype of a structured scalar that was found equal to it */
-    PyObject *subject;       /* made on first need */
+    size_t offset; /* in our own block of arguments, not in the driver's */
+    CType type;
+    Place place;      /* "parameter 'x' of scale(float a, float *x)" */
+    PyObject *kernel; /* the KernelSpec, borrowed from the plan */
+    Py_ssize_t index;
+    _Atomic(PyObject *) subject; /* the text of `place`, made on first need */
 } Parameter;
 
 typedef struct {
@@ -39,7 +26,5 @@ typedef struct {
 
 int plan_register(void);
 Plan *plan_new(ModuleObject *module, PyObject *spec, PyObject *signature);
-/* For messages: "parameter 'x' of scale(float a, float *x)". A new reference. */
-PyObject *parameter_subject(const Plan *plan, Parameter *parameter);
 
 #endif

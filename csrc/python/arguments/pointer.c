@@ -4,6 +4,7 @@
 #include "python/glue.h"
 #include "python/interop/foreign_import.h"
 #include "python/specs.h"
+#include "python/types/buffer.h"
 #include "python/types/texture.h"
 
 typedef struct {
@@ -43,36 +44,66 @@ PyObject *buffer_pointer(PyObject *self, PyObject *Py_UNUSED(unused))
     return (PyObject *)pointer;
 }
 
-int as_pointed_buffer(PyObject *value, BufferObject **buffer, bool *any_layout)
+bool is_own_pointer(PyObject *value)
 {
-    *any_layout = Py_IS_TYPE(value, &PointerType);
-    return as_gpu_array(*any_layout ? (PyObject *)((PointerObject *)value)->buffer : value, buffer);
+    return is_buffer(value) || Py_IS_TYPE(value, &PointerType);
 }
 
-int pointee_parse(PyObject *tuple, Pointee *pointee)
+bool is_texture(PyObject *value)
 {
-    *pointee = (Pointee){.alignment = 1};
-    if (tuple == Py_None)
-        return 0;
-    PyObject *dtype;
-    int is_const, any_byte;
-    Py_ssize_t alignment;
-    if (!PyTuple_Check(tuple))
-        return raise_error(PyExc_TypeError, "%R does not describe a pointer", tuple);
-    if (!PyArg_ParseTuple(tuple, "UOpnO!p", &pointee->ctype, &dtype, &is_const, &alignment,
-                          &PyTuple_Type, &pointee->lanes, &any_byte))
+    return texture_lease(value) != NULL;
+}
+
+void targets_init(Targets *targets, const Device *device)
+{
+    targets->items = targets->first_items;
+    targets->count = 0;
+    targets->capacity = Py_ARRAY_LENGTH(targets->first_items);
+    targets->device = device;
+}
+
+void targets_truncate(Targets *targets, size_t count)
+{
+    while (targets->count > count) {
+        PyObject *object = targets->items[--targets->count].object;
+        Py_DECREF(object);
+    }
+}
+
+void targets_clear(Targets *targets)
+{
+    targets_truncate(targets, 0);
+    if (targets->items != targets->first_items)
+        PyMem_Free(targets->items);
+}
+
+__attribute__((cold)) static int targets_grow(Targets *targets)
+{
+    Target *items = PyMem_New(Target, 2 * targets->capacity);
+    if (!items) {
+        PyErr_NoMemory();
         return -1;
-    bool valid = (dtype == Py_None || PyArray_DescrCheck(dtype)) && alignment >= 0;
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(pointee->lanes); i++)
-        valid &= PyArray_DescrCheck(PyTuple_GET_ITEM(pointee->lanes, i));
-    if (!valid)
-        return raise_error(PyExc_TypeError, "%R does not describe a pointer", tuple);
-    if (dtype != Py_None && dtype_size((PyArray_Descr *)dtype))
-        pointee->dtype = (PyArray_Descr *)dtype;
-    pointee->alignment = alignment ? (size_t)(alignment & -alignment) : 1;
-    pointee->is_const = is_const;
-    pointee->any_byte = any_byte;
+    }
+    memcpy(items, targets->items, targets->count * sizeof *items);
+    if (targets->items != targets->first_items)
+        PyMem_Free(targets->items);
+    targets->items = items;
+    targets->capacity *= 2;
     return 0;
+}
+
+static int targets_add(Targets *targets, size_t offset, PyObject *object)
+{
+    if (targets->count == targets->capacity && targets_grow(targets) < 0)
+        return -1;
+    targets->items[targets->count++] = (Target){offset, Py_NewRef(object)};
+    return 0;
+}
+
+/* That of a field is left to target_resource, whose message suits memory as well as a kernel. */
+static const Device *device_to_check(const Targets *targets, const Place *place)
+{
+    return place->outer ? NULL : targets->device;
 }
 
 static bool same_elements(PyArray_Descr *a, PyArray_Descr *b)
@@ -82,57 +113,18 @@ static bool same_elements(PyArray_Descr *a, PyArray_Descr *b)
     return dtypes_equal(a, b);
 }
 
-PointerVerdict pointee_judge_dtype(Pointee *pointee, PyArray_Descr *dtype, size_t nbytes)
+static int refuse_elements(const Pointee *pointee, PyArray_Descr *dtype, bool are_lanes,
+                           const char *came, const Place *place)
 {
-    if (dtype == pointee->accepted || !pointee->dtype)
-        return POINTER_FITS;
-    if ((pointee->any_byte && dtype_size(dtype) == 1) || same_elements(pointee->dtype, dtype)) {
-        Py_XSETREF(pointee->accepted, (PyArray_Descr *)Py_NewRef(dtype));
-        return POINTER_FITS;
-    }
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(pointee->lanes); i++)
-        if (same_elements((PyArray_Descr *)PyTuple_GET_ITEM(pointee->lanes, i), dtype))
-            return nbytes % dtype_size(pointee->dtype) ? POINTER_PART_OF_VECTOR : POINTER_FITS;
-    return POINTER_OTHER_DTYPE;
-}
-
-static bool is_within_reach(const BufferObject *buffer, const Device *device)
-{
-    return !device || buffer->lease->device->ordinal == device->ordinal ||
-           memory_is_host_visible(buffer->memory);
-}
-
-PointerVerdict pointee_judge(Pointee *pointee, const BufferObject *buffer, const Device *device,
-                             bool any_layout)
-{
-    PointerVerdict verdict = pointee_judge_dtype(pointee, buffer->dtype, buffer->nbytes);
-    if (!buffer->lease->resource)
-        return POINTER_CLOSED;
-    if (verdict != POINTER_FITS)
-        return verdict;
-    if (!buffer->contiguous && !any_layout)
-        return POINTER_STRIDED;
-    if (buffer->layout.address & (pointee->alignment - 1) && buffer->nbytes)
-        return POINTER_MISALIGNED;
-    if (!is_within_reach(buffer, device))
-        return POINTER_OTHER_DEVICE;
-    return buffer->readonly && !pointee->is_const ? POINTER_READ_ONLY : POINTER_FITS;
-}
-
-int refuse_elements(PyObject *subject, PointerVerdict verdict, const Pointee *pointee,
-                    const char *came, PyArray_Descr *dtype)
-{
-    PyObject *wanted = subject ? glue_dtype_text(pointee->dtype) : NULL;
+    PyObject *wanted = glue_dtype_text(pointee->dtype);
     PyObject *got = wanted ? glue_dtype_text(dtype) : NULL;
-    if (!got)
-        Py_XDECREF(subject);
-    else if (verdict == POINTER_PART_OF_VECTOR)
-        raise_about(subject, PyExc_TypeError,
+    if (got && are_lanes)
+        raise_about(place_text(place), PyExc_TypeError,
                     "%s of %S must hold whole %U values of %zu bytes each; slice or pad it", came,
-                    got, pointee->ctype, dtype_size(pointee->dtype));
-    else
+                    got, pointee->name, dtype_size(pointee->dtype));
+    else if (got)
         raise_about(
-            subject, PyExc_TypeError,
+            place_text(place), PyExc_TypeError,
             "expected elements of %S, and got %s of %S; convert it with to_device(array, dtype) or "
             "astype(), or reinterpret it with view()",
             wanted, came, got);
@@ -141,40 +133,135 @@ int refuse_elements(PyObject *subject, PointerVerdict verdict, const Pointee *po
     return -1;
 }
 
-int refuse_pointer(PyObject *subject, PointerVerdict verdict, const Pointee *pointee,
-                   BufferObject *buffer, const Device *device)
+__attribute__((noinline)) int pointee_check_elements(const CType *type, PyArray_Descr *dtype,
+                                                     size_t nbytes, const char *came,
+                                                     const Place *place)
 {
-    switch (verdict) {
-    case POINTER_CLOSED:
-        return raise_about(subject, PyExc_ValueError, "the %s has been closed",
+    const Pointee *pointee = &type->pointee;
+    if (!pointee->dtype || ctype_has_accepted(type, dtype))
+        return 0;
+    if ((pointee->any_byte && dtype_size(dtype) == 1) || same_elements(pointee->dtype, dtype)) {
+        ctype_accept(type, dtype);
+        return 0;
+    }
+    bool are_lanes = false;
+    for (Py_ssize_t i = 0; !are_lanes && i < PyTuple_GET_SIZE(pointee->lanes); i++)
+        are_lanes = same_elements((PyArray_Descr *)PyTuple_GET_ITEM(pointee->lanes, i), dtype);
+    if (are_lanes && nbytes % dtype_size(pointee->dtype) == 0)
+        return 0;
+    return refuse_elements(pointee, dtype, are_lanes, came, place);
+}
+
+static bool is_within_reach(const BufferObject *buffer, const Device *device)
+{
+    return !device || buffer->lease->device->ordinal == device->ordinal ||
+           memory_is_host_visible(buffer->memory);
+}
+
+static inline int check_buffer(const CType *type, const BufferObject *buffer, bool any_layout,
+                               const Device *device, const Place *place)
+{
+    const Pointee *pointee = &type->pointee;
+    if (!buffer->lease->resource)
+        return raise_about(place_text(place), PyExc_ValueError, "the %s has been closed",
                            buffer->variable ? "symbol's module" : "buffer");
-    case POINTER_STRIDED:
+    if (!ctype_has_accepted(type, buffer->dtype) && pointee->dtype &&
+        pointee_check_elements(type, buffer->dtype, buffer->nbytes,
+                               buffer->untyped ? "an untyped symbol" : "a GPU array", place) < 0)
+        return -1;
+    if (!buffer->contiguous && !any_layout)
         return raise_about(
-            subject, PyExc_ValueError,
+            place_text(place), PyExc_ValueError,
             "expected a C-contiguous array, and got a strided view; pass its copy(), or its "
             "pointer() if the kernel knows the strides");
-    case POINTER_MISALIGNED:
+    if (buffer->layout.address & (pointee->alignment - 1) && buffer->nbytes)
         return raise_about(
-            subject, PyExc_ValueError,
+            place_text(place), PyExc_ValueError,
             "%U needs an address aligned to %zu bytes, and the view is misaligned by %zu; start it "
             "elsewhere, or pass its copy()",
-            pointee->ctype, pointee->alignment, buffer->layout.address % pointee->alignment);
-    case POINTER_OTHER_DEVICE:
+            pointee->name, pointee->alignment, buffer->layout.address % pointee->alignment);
+    if (!is_within_reach(buffer, device))
         return raise_about(
-            subject, PyExc_ValueError,
+            place_text(place), PyExc_ValueError,
             "the array is on device %d, and the kernel on device %d; copy it there with "
             "to_device() in a `with device:` block",
             buffer->lease->device->ordinal, device->ordinal);
-    case POINTER_READ_ONLY:
+    if (buffer->readonly && !pointee->is_const)
         return raise_about(
-            subject, PyExc_ValueError,
+            place_text(place), PyExc_ValueError,
             "the array is read-only, and the pointer is not const; declare it const, or pass a "
             "copy from to_device()");
-    default:
-        return refuse_elements(subject, verdict, pointee,
-                               buffer->untyped ? "an untyped symbol" : "a GPU array",
-                               buffer->dtype);
-    }
+    return 0;
+}
+
+static inline int take_buffer(Targets *targets, size_t offset, const CType *type,
+                              BufferObject *buffer, bool any_layout, const Place *place, Span *span)
+{
+    *span = (Span){buffer->layout.address, buffer->nbytes};
+    return check_buffer(type, buffer, any_layout, device_to_check(targets, place), place) < 0 ||
+                   targets_add(targets, offset, (PyObject *)buffer) < 0
+               ? -1
+               : 1;
+}
+
+__attribute__((noinline)) static int take_other(Targets *targets, size_t offset, const CType *type,
+                                                PyObject *value, const Place *place, Span *span)
+{
+    bool is_pointer = Py_IS_TYPE(value, &PointerType);
+    BufferObject *buffer;
+    if (as_gpu_array(is_pointer ? (PyObject *)((PointerObject *)value)->buffer : value, &buffer) <
+        0)
+        return -1;
+    int taken = buffer ? take_buffer(targets, offset, type, buffer,
+                                     is_pointer && type->kind != CTYPE_SLICE, place, span)
+                       : 0;
+    Py_XDECREF(buffer);
+    return taken;
+}
+
+int pointer_take(Targets *targets, size_t offset, const CType *type, PyObject *value,
+                 const Place *place, Span *span)
+{
+    return is_buffer(value)
+               ? take_buffer(targets, offset, type, (BufferObject *)value, false, place, span)
+               : take_other(targets, offset, type, value, place, span);
+}
+
+int texture_take(Targets *targets, size_t offset, const CType *type, PyObject *value,
+                 const Place *place, void *packed)
+{
+    bool surface = type->may_be_texture ? is_surface_object(value) : type->kind == CTYPE_SURFACE;
+    const char *kind = surface ? "Surface" : "Texture";
+    const Device *device = device_to_check(targets, place);
+    Lease *lease = texture_lease(value);
+    if (!lease || is_surface_object(value) != surface)
+        return raise_about(place_text(place), PyExc_TypeError,
+                           "expected a %s, and got %s; make one with cx.%s(array)", kind,
+                           type_name(value), kind);
+    if (!lease->resource)
+        return raise_about(place_text(place), PyExc_ValueError, "the %s has been closed", kind);
+    if (device && lease->device->ordinal != device->ordinal)
+        return raise_about(place_text(place), PyExc_ValueError,
+                           "the %s is on device %d, and the kernel on device %d", kind,
+                           lease->device->ordinal, device->ordinal);
+    const Texture *texture = (Texture *)lease->resource;
+    memcpy(packed, &texture->handle, sizeof texture->handle);
+    return targets_add(targets, offset, value);
+}
+
+Resource *target_resource(const Target *target, const Device *device)
+{
+    PyObject *object = target->object;
+    Lease *lease = is_buffer(object) ? ((BufferObject *)object)->lease : texture_lease(object);
+    if (!lease->resource)
+        raise_error(PyExc_ValueError, "%R cannot be pointed to, since it has been closed", object);
+    else if (is_buffer(object) ? !is_within_reach((BufferObject *)object, device)
+                               : device && device->ordinal != lease->device->ordinal)
+        raise_error(PyExc_ValueError, "%R cannot be pointed to from device %d; copy it there",
+                    object, device->ordinal);
+    else
+        return lease->resource;
+    return NULL;
 }
 
 static bool is_word(const PyArray_Descr *dtype)
@@ -182,8 +269,9 @@ static bool is_word(const PyArray_Descr *dtype)
     return dtype->kind == 'u' && dtype_size(dtype) == sizeof(uintptr_t);
 }
 
-bool takes_address_of(const BufferObject *target, const BufferObject *source, bool one_value)
+bool takes_address_of(const PyObject *to, const PyObject *from, bool one_value)
 {
+    const BufferObject *target = (const BufferObject *)to, *source = (const BufferObject *)from;
     if (!is_word(target->dtype))
         return false;
     PyObject *metadata = PyDataType_METADATA(target->dtype);
@@ -197,70 +285,7 @@ bool takes_address_of(const BufferObject *target, const BufferObject *source, bo
     return !is_word(source->dtype) || source->layout.ndim;
 }
 
-Resource *keeper_resource(PyObject *item, const Device *device, size_t *offset)
-{
-    PyObject *keeper;
-    Py_ssize_t position;
-    if (!PyArg_Parse(item, "(nO)", &position, &keeper))
-        return NULL;
-    *offset = (size_t)position;
-    Lease *lease = is_buffer(keeper) ? ((BufferObject *)keeper)->lease : texture_lease(keeper);
-    if (!lease)
-        raise_error(PyExc_TypeError, "a pointer cannot keep %s alive", type_name(keeper));
-    else if (!lease->resource)
-        raise_error(PyExc_ValueError, "%R cannot be pointed to, since it has been closed", keeper);
-    else if (is_buffer(keeper) ? !is_within_reach((BufferObject *)keeper, device)
-                               : device && device->ordinal != lease->device->ordinal)
-        raise_error(PyExc_ValueError, "%R cannot be pointed to from device %d; copy it there",
-                    keeper, device->ordinal);
-    else
-        return lease->resource;
-    return NULL;
-}
-
-static PyObject *handle_for_array(PyObject *value, PyObject *pointee_tuple, PyObject *what)
-{
-    Pointee pointee;
-    BufferObject *buffer;
-    bool any_layout;
-    if (pointee_parse(pointee_tuple, &pointee) < 0 ||
-        as_pointed_buffer(value, &buffer, &any_layout) < 0)
-        return NULL;
-    if (!buffer)
-        return PyErr_Format(
-            PyExc_TypeError,
-            "%U holds a pointer, but got %s; pass a GPU array (see to_device) or None", what,
-            type_name(value));
-    PointerVerdict verdict = pointee_judge(&pointee, buffer, NULL, any_layout);
-    Py_XDECREF(pointee.accepted);
-    if (verdict == POINTER_FITS)
-        return Py_BuildValue("KN", (unsigned long long)buffer->layout.address, buffer);
-    refuse_pointer(Py_NewRef(what), verdict, &pointee, buffer, buffer->lease->device);
-    Py_DECREF(buffer);
-    return NULL;
-}
-
-static PyObject *handle_for(PyObject *Py_UNUSED(module), PyObject *args)
-{
-    PyObject *value, *pointee, *what;
-    const char *kind;
-    if (!PyArg_ParseTuple(args, "OzOU", &value, &kind, &pointee, &what))
-        return NULL;
-    if (kind ? strcmp(kind, "pointer") == 0 : !texture_lease(value))
-        return handle_for_array(value, pointee, what);
-    bool surface = kind ? strcmp(kind, "surface") == 0 : is_surface_object(value);
-    const Texture *texture = texture_for(value, surface, NULL, what);
-    return texture ? Py_BuildValue("KO", texture->handle, value) : NULL;
-}
-
 int pointer_register(PyObject *module)
 {
-    static PyMethodDef functions[] = {
-        {"_handle_for", handle_for, METH_VARARGS,
-         "_handle_for(value, kind, pointee, what, /)\n--\n\n(address or handle, the object to keep "
-         "alive)."},
-        {0},
-    };
-    return PyModule_AddType(module, &PointerType) < 0 ? -1
-                                                      : PyModule_AddFunctions(module, functions);
+    return PyModule_AddType(module, &PointerType);
 }

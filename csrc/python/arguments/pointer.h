@@ -1,53 +1,61 @@
-/* What may stand for a `T *`, as an argument or in memory; and the object that Buffer.pointer
- * gives. */
+/* What may stand for a `T *`, a texture or a surface, as an argument or in memory; and the object
+ * that Buffer.pointer gives. The converter meets buffers, textures and the runtime only here. */
 #ifndef CX_PYTHON_ARGUMENTS_POINTER_H
 #define CX_PYTHON_ARGUMENTS_POINTER_H
 
-#include "python/types/buffer.h"
+#include "python/arguments/ctype.h"
+#include "python/arguments/place.h"
 
-/* Borrows from the tuple that it was parsed from. */
+struct Device;
+struct Resource;
+
+/* What converted bytes point to. */
 typedef struct {
-    PyObject *ctype;
-    PyArray_Descr *dtype; /* NULL for anything */
-    PyObject *lanes;
-    size_t alignment;
-    bool is_const, any_byte;
-    PyArray_Descr *accepted; /* a reference: the last dtype that was found to be T */
-} Pointee;
+    size_t offset;    /* of the pointer or handle */
+    PyObject *object; /* a reference to a Buffer, a Texture or a Surface */
+} Target;
 
-typedef enum {
-    POINTER_FITS,
-    POINTER_CLOSED,
-    POINTER_OTHER_DTYPE,
-    POINTER_PART_OF_VECTOR,
-    POINTER_STRIDED,
-    POINTER_MISALIGNED,
-    POINTER_OTHER_DEVICE,
-    POINTER_READ_ONLY,
-} PointerVerdict;
+/* It refers to itself, so it cannot move. */
+typedef struct {
+    Target *items;
+    size_t count, capacity;
+    const struct Device *device; /* the kernel's, for arguments; else NULL */
+    Target first_items[32];
+} Targets;
+
+void targets_init(Targets *targets, const struct Device *device);
+/* Drops all but the first `count`. */
+void targets_truncate(Targets *targets, size_t count);
+void targets_clear(Targets *targets);
+/* Borrowed. Raises if it has been closed since, or `device` cannot reach it; that is NULL for
+ * any. */
+struct Resource *target_resource(const Target *target, const struct Device *device);
+
+typedef struct {
+    uintptr_t address;
+    size_t nbytes;
+} Span;
+
+/* Checks a GPU array against the pointee of `type`, and adds it to the targets: then 1. 0 if
+ * `value` is no GPU array. */
+int pointer_take(Targets *targets, size_t offset, const CType *type, PyObject *value,
+                 const Place *place, Span *span);
+/* The same for a Texture or Surface, whose handle it writes to `packed`: then 0. It refuses any
+ * other value. */
+int texture_take(Targets *targets, size_t offset, const CType *type, PyObject *value,
+                 const Place *place, void *packed);
+
+/* A Buffer, or what its pointer() gives. */
+bool is_own_pointer(PyObject *value);
+/* A Texture or a Surface. */
+bool is_texture(PyObject *value);
+/* Refuses `nbytes` of elements that the pointer does not take. `came` describes their array. */
+int pointee_check_elements(const CType *type, PyArray_Descr *dtype, size_t nbytes, const char *came,
+                           const Place *place);
+/* Whether writing one Buffer to another stores its address, and not its elements. */
+bool takes_address_of(const PyObject *to, const PyObject *from, bool one_value);
 
 int pointer_register(PyObject *module);
-
-/* `tuple` is a Pointee of _specs.py, or None for `void *`. */
-int pointee_parse(PyObject *tuple, Pointee *pointee);
-/* The verdict on elements alone. */
-PointerVerdict pointee_judge_dtype(Pointee *pointee, PyArray_Descr *dtype, size_t nbytes);
-/* `device` is NULL for any. Raises nothing. */
-PointerVerdict pointee_judge(Pointee *pointee, const BufferObject *buffer, const Device *device,
-                             bool any_layout);
-/* These take over `subject`, as raise_about does. `came` describes the array. */
-int refuse_elements(PyObject *subject, PointerVerdict verdict, const Pointee *pointee,
-                    const char *came, PyArray_Descr *dtype);
-int refuse_pointer(PyObject *subject, PointerVerdict verdict, const Pointee *pointee,
-                   BufferObject *buffer, const Device *device);
-
-/* `*buffer` is a new reference, or NULL if `value` is neither a GPU array nor from pointer(). */
-int as_pointed_buffer(PyObject *value, BufferObject **buffer, bool *any_layout);
 PyObject *buffer_pointer(PyObject *self, PyObject *unused);
-
-/* Whether writing `source` to `target` stores its address, and not its elements. */
-bool takes_address_of(const BufferObject *target, const BufferObject *source, bool one_value);
-/* What an (offset, object) from `convert` keeps alive, borrowed. `device` is NULL for any. */
-Resource *keeper_resource(PyObject *item, const Device *device, size_t *offset);
 
 #endif

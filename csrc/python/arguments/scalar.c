@@ -1,228 +1,346 @@
 #include "python/arguments/scalar.h"
 
-#include <float.h>
 #include <math.h>
 
 #include "python/arguments/dtypes.h"
 #include "python/glue.h"
 
-bool scalar_has_size(ScalarKind kind, size_t size)
+Rank dtype_rank(const PyArray_Descr *dtype)
 {
-    switch (kind) {
-    case SCALAR_FLOAT:
-        return size == 2 || size == 4 || size == 8;
-    case SCALAR_BFLOAT16:
-        return size == 2;
-    case SCALAR_COMPLEX:
-        return size == 8 || size == 16;
-    default:
-        return size == 1 || size == 2 || size == 4 || size == 8;
-    }
+    return dtype->kind == 'b'   ? RANK_BOOL
+           : dtype->kind == 'f' ? RANK_REAL
+           : dtype->kind == 'c' ? RANK_COMPLEX
+                                : RANK_INTEGER;
 }
 
-bool scalar_kind_of(const PyArray_Descr *dtype, ScalarKind *kind)
-{
-    if (!dtype_is_number(dtype))
-        return false;
-    *kind = dtype->kind == 'b'   ? SCALAR_BOOL
-            : dtype->kind == 'i' ? SCALAR_SIGNED
-            : dtype->kind == 'u' ? SCALAR_UNSIGNED
-            : dtype->kind == 'f' ? SCALAR_FLOAT
-                                 : SCALAR_COMPLEX;
-    return scalar_has_size(*kind, dtype_size(dtype));
-}
-
-static void integer_range(ScalarKind kind, size_t size, long long *lowest,
-                          unsigned long long *highest)
+Scalar scalar_of_either_sign(size_t size)
 {
     unsigned long long all_ones = ~0ULL >> (64 - 8 * size);
-    *lowest = kind == SCALAR_BOOL || kind == SCALAR_UNSIGNED ? 0 : -(long long)(all_ones >> 1) - 1;
-    *highest = kind == SCALAR_BOOL ? 1 : kind == SCALAR_SIGNED ? all_ones >> 1 : all_ones;
+    return (Scalar){SCALAR_INTEGER, RANK_INTEGER, size, -(long long)(all_ones >> 1) - 1,
+                    all_ones,       NULL};
 }
 
-PyObject *scalar_range(ScalarKind kind, size_t size)
+static int from_registered_dtype(Scalar *scalar, PyArray_Descr *dtype)
 {
-    if (kind < SCALAR_FLOAT) {
-        long long lowest;
-        unsigned long long highest;
-        integer_range(kind, size, &lowest, &highest);
-        return PyUnicode_FromFormat("%lld to %llu", lowest, highest);
+    PyObject *format = glue_number_format(dtype);
+    int rank = 0;
+    int found = !format ? -1 : format != Py_None;
+    if (found > 0 && !PyArg_Parse(format, "(iLK)", &rank, &scalar->lowest, &scalar->highest))
+        found = -1;
+    Py_XDECREF(format);
+    scalar->rank = (Rank)rank;
+    return found;
+}
+
+int scalar_from_dtype(Scalar *scalar, PyArray_Descr *dtype)
+{
+    *scalar = (Scalar){SCALAR_NUMPY, RANK_REAL, dtype_size(dtype), 0, 0, dtype};
+    if (!dtype_is_number(dtype)) {
+        if (!dtype_is_bfloat16(dtype))
+            return PyTypeNum_ISUSERDEF(dtype->type_num) ? from_registered_dtype(scalar, dtype) : 0;
+        scalar->kind = SCALAR_BFLOAT16;
+        return 1;
     }
-    size_t part = kind == SCALAR_COMPLEX ? size / 2 : size;
-    const char *largest = part == 8                           ? "1.8e308"
-                          : part == 2 && kind == SCALAR_FLOAT ? "65504"
-                                                              : "3.4e38";
+    Rank rank = dtype_rank(dtype);
+    if (rank <= RANK_INTEGER) {
+        *scalar = scalar_of_either_sign(scalar->size);
+        if (dtype->kind == 'i')
+            scalar->highest >>= 1;
+        else
+            scalar->lowest = 0;
+        if (rank == RANK_BOOL)
+            scalar->highest = 1;
+    } else if (dtype->type_num != NPY_LONGDOUBLE && dtype->type_num != NPY_CLONGDOUBLE)
+        scalar->kind = rank == RANK_REAL ? SCALAR_FLOAT : SCALAR_COMPLEX;
+    scalar->rank = rank;
+    return 1;
+}
+
+PyObject *scalar_range(const Scalar *scalar)
+{
+    if (scalar->rank <= RANK_INTEGER)
+        return PyUnicode_FromFormat("%lld to %llu", scalar->lowest, scalar->highest);
+    size_t part = scalar->kind == SCALAR_COMPLEX ? scalar->size / 2 : scalar->size;
+    const char *largest = part == 8                                   ? "1.8e308"
+                          : part == 2 && scalar->kind == SCALAR_FLOAT ? "65504"
+                                                                      : "3.4e38";
     return PyUnicode_FromFormat("-%s to %s", largest, largest);
 }
 
-static ScalarOutcome pack_long(PyObject *value, ScalarKind kind, size_t size, void *packed)
+/* Rounding. A value that passes through a wider format is rounded to odd there: the last bit then
+ * tells that something was lost, so the second rounding gives what a single one would. */
+
+static uint32_t bits_of(float value)
 {
-    long long lowest;
-    unsigned long long highest;
-    integer_range(kind, size, &lowest, &highest);
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+static uint32_t odd_float_bits(double value)
+{
+    float nearest = (float)value;
+    return (bits_of(nearest) - (fabs((double)nearest) > fabs(value))) | (nearest != value);
+}
+
+/* `excess` has the sign of the exact value less `nearest`. */
+static double odd_double(double nearest, int excess)
+{
+    uint64_t bits;
+    memcpy(&bits, &nearest, sizeof bits);
+    return excess && bits % 2 == 0 ? nextafter(nearest, excess > 0 ? INFINITY : -INFINITY)
+                                   : nearest;
+}
+
+enum { FLOAT_INFINITY = 0x7F800000, HALF_INFINITY = 0x7C00, BFLOAT16_INFINITY = 0x7F80 };
+
+static uint32_t shift_to_nearest_even(uint32_t bits, int dropped)
+{
+    return (bits + (1U << (dropped - 1)) - 1 + (bits >> dropped & 1)) >> dropped;
+}
+
+static uint32_t bfloat16_magnitude(uint32_t magnitude)
+{
+    return magnitude > FLOAT_INFINITY ? magnitude >> 16 | 0x40
+                                      : shift_to_nearest_even(magnitude, 16);
+}
+
+static uint32_t half_magnitude(uint32_t magnitude)
+{
+    if (magnitude > FLOAT_INFINITY)
+        return HALF_INFINITY | 0x200 | (magnitude >> 13 & 0x3FF);
+    if (magnitude >= bits_of(0x1p16F))
+        return HALF_INFINITY;
+    if (magnitude >= bits_of(0x1p-14F))
+        return shift_to_nearest_even(magnitude - ((127U - 15) << 23), 13);
+    /* Beside 0.5, a float's last place is that of a subnormal half. */
+    float value;
+    memcpy(&value, &magnitude, sizeof value);
+    return bits_of(value + 0.5F) - bits_of(0.5F);
+}
+
+/* Returns whether it stored an infinity. */
+__attribute__((always_inline)) static inline bool store_real(ScalarKind kind, size_t size,
+                                                             double value, void *packed)
+{
+    if (size == 8) {
+        memcpy(packed, &value, 8);
+        return isinf(value);
+    }
+    if (size == 4) {
+        uint32_t bits = kind == SCALAR_ODD_FLOAT ? odd_float_bits(value) : bits_of((float)value);
+        memcpy(packed, &bits, 4);
+        return (bits & INT32_MAX) == FLOAT_INFINITY;
+    }
+    uint32_t wide = odd_float_bits(value);
+    uint32_t magnitude = kind == SCALAR_BFLOAT16 ? bfloat16_magnitude(wide & INT32_MAX)
+                                                 : half_magnitude(wide & INT32_MAX);
+    uint16_t bits = (uint16_t)(magnitude | (wide >> 16 & 0x8000));
+    memcpy(packed, &bits, 2);
+    return magnitude == (kind == SCALAR_BFLOAT16 ? BFLOAT16_INFINITY : HALF_INFINITY);
+}
+
+/* The first loop has no exit, so that it can be vectorised. */
+__attribute__((always_inline)) static inline size_t
+store_reals(ScalarKind kind, size_t size, const double *values, size_t count, char *packed)
+{
+    int any_infinite = 0;
+    for (size_t i = 0; i < count; i++)
+        any_infinite |= store_real(kind, size, values[i], packed + i * size);
+    for (size_t i = 0; any_infinite && i < count; i++)
+        if (store_real(kind, size, values[i], packed + i * size) && !isinf(values[i]))
+            return i;
+    return count;
+}
+
+size_t scalar_pack_doubles(const Scalar *scalar, const double *values, size_t count, void *packed)
+{
+    if (scalar->kind == SCALAR_FLOAT && scalar->size == 4)
+        return store_reals(SCALAR_FLOAT, 4, values, count, packed);
+    if (scalar->kind == SCALAR_BFLOAT16)
+        return store_reals(SCALAR_BFLOAT16, 2, values, count, packed);
+    return store_reals(scalar->kind, scalar->size, values, count, packed);
+}
+
+size_t scalar_pack_long_doubles(const Scalar *scalar, const long double *values, size_t count,
+                                void *packed)
+{
+    size_t lost = count, size = scalar->size;
+    for (size_t i = count; i-- > 0;) {
+        double value = (double)values[i];
+        if (size < 8)
+            value = odd_double(value, (values[i] > value) - (values[i] < value));
+        if (store_real(scalar->kind, size, value, (char *)packed + i * size) && !isinf(values[i]))
+            lost = i;
+    }
+    return lost;
+}
+
+/* Python's numbers */
+
+static inline ScalarOutcome pack_integer(const Scalar *scalar, long long number, void *packed)
+{
+    if (number < scalar->lowest || (number > 0 && (unsigned long long)number > scalar->highest))
+        return SCALAR_OUT_OF_RANGE;
+    if (scalar->size == 4) /* a known size saves a call */
+        memcpy(packed, &number, 4);
+    else if (scalar->size == 8)
+        memcpy(packed, &number, 8);
+    else
+        memcpy(packed, &number, scalar->size);
+    return SCALAR_PACKED;
+}
+
+static inline ScalarOutcome pack_long(const Scalar *scalar, PyObject *value, void *packed)
+{
     int overflow;
     long long number = PyLong_AsLongLongAndOverflow(value, &overflow);
-    unsigned long long bits =
-        overflow > 0 ? PyLong_AsUnsignedLongLong(value) : (unsigned long long)number;
-    if (overflow > 0 && bits == ~0ULL && PyErr_Occurred()) {
+    if (!overflow)
+        return pack_integer(scalar, number, packed);
+    if (overflow < 0 || scalar->highest != ~0ULL)
+        return SCALAR_OUT_OF_RANGE;
+    unsigned long long bits = PyLong_AsUnsignedLongLong(value);
+    if (bits == ~0ULL && PyErr_Occurred()) {
         PyErr_Clear();
         return SCALAR_OUT_OF_RANGE;
     }
-    bool negative = !overflow && number < 0;
-    if (overflow < 0 || (negative ? number < lowest : bits > highest))
-        return SCALAR_OUT_OF_RANGE;
-    if (size == 4) /* a known size saves a call */
-        memcpy(packed, &bits, 4);
-    else
-        memcpy(packed, &bits, size);
+    memcpy(packed, &bits, sizeof bits);
     return SCALAR_PACKED;
 }
 
-static bool is_numpy_integer(PyObject *value)
+static inline ScalarOutcome pack_double(ScalarKind kind, size_t size, double value, void *packed)
 {
-    return PyArray_IsScalar(value, Bool) ||
-           (PyArray_IsScalar(value, Integer) && !PyArray_IsScalar(value, Timedelta));
+    return store_real(kind, size, value, packed) && !isinf(value) ? SCALAR_OUT_OF_RANGE
+                                                                  : SCALAR_PACKED;
 }
 
-/* A new int, float or complex; None for anything else. */
-static PyObject *as_python_number(PyObject *value)
-{
-    if (PyLong_Check(value) || PyFloat_Check(value) || PyComplex_Check(value))
-        return Py_NewRef(value);
-    if (is_numpy_integer(value))
-        return PyNumber_Long(value);
-    if (PyArray_IsScalar(value, Float) || PyArray_IsScalar(value, Half))
-        return PyNumber_Float(value);
-    return glue_as_number(value);
-}
-
-/* Rounds to nearest even in a 16-bit format; false if that gives infinity. */
-static bool round_to_16_bits(double value, int fraction_bits, uint16_t *bits)
-{
-    int bias = (1 << (14 - fraction_bits)) - 1;
-    unsigned infinity = 0x7FFFU >> fraction_bits << fraction_bits, magnitude = infinity;
-    if (isnan(value))
-        magnitude |= 1U << (fraction_bits - 1);
-    else if (isfinite(value)) {
-        int exponent = value == 0 || ilogb(value) < 1 - bias ? 1 - bias : ilogb(value);
-        double significand = nearbyint(ldexp(fabs(value), fraction_bits - exponent));
-        magnitude = ((unsigned)(exponent + bias - 1) << fraction_bits) + (unsigned)significand;
-        if (magnitude >= infinity)
-            return false;
-    }
-    *bits = (uint16_t)(magnitude | (signbit(value) ? 0x8000U : 0));
-    return true;
-}
-
-static ScalarOutcome pack_double(double value, ScalarKind kind, size_t size, void *packed)
-{
-    if (size == 8)
-        memcpy(packed, &value, 8);
-    else if (size == 4) {
-        float narrow = (float)value;
-        if (isinf(narrow) && !isinf(value))
-            return SCALAR_OUT_OF_RANGE;
-        memcpy(packed, &narrow, 4);
-    } else {
-        uint16_t bits;
-        if (!round_to_16_bits(value, kind == SCALAR_BFLOAT16 ? 7 : 10, &bits))
-            return SCALAR_OUT_OF_RANGE;
-        memcpy(packed, &bits, 2);
-    }
-    return SCALAR_PACKED;
-}
-
-/* For a narrower target it rounds to odd, so that the second rounding gives what a single one
- * would. */
-static ScalarOutcome long_to_double(PyObject *value, bool narrows, double *result)
+static ScalarOutcome long_to_double(PyObject *value, bool to_odd, double *result)
 {
     *result = PyLong_AsDouble(value);
     if (*result == -1 && PyErr_Occurred()) {
         PyErr_Clear();
         return SCALAR_OUT_OF_RANGE;
     }
-    uint64_t bits;
-    memcpy(&bits, result, sizeof bits);
-    if (!narrows || fabs(*result) < 0x1p53 || bits % 2)
+    if (!to_odd || fabs(*result) < 0x1p53)
         return SCALAR_PACKED;
     PyObject *rounded = PyLong_FromDouble(*result);
     int above = rounded ? PyObject_RichCompareBool(value, rounded, Py_GT) : -1;
     int below = above == 0 ? PyObject_RichCompareBool(value, rounded, Py_LT) : 0;
     Py_XDECREF(rounded);
-    if (above > 0 || below > 0)
-        *result = nextafter(*result, above ? INFINITY : -INFINITY);
+    *result = odd_double(*result, above - below);
     return above < 0 || below < 0 ? SCALAR_RAISED : SCALAR_PACKED;
 }
 
-static ScalarOutcome pack_real(PyObject *number, ScalarKind kind, size_t size, void *packed)
+/* A value that NumPy has to round only once. `parts` is what `number` stands for. */
+static PyObject *value_for_numpy(const Scalar *scalar, PyObject *number, Py_complex parts)
 {
-    if (PyFloat_Check(number))
-        return pack_double(PyFloat_AS_DOUBLE(number), kind, size, packed);
-    if (!PyLong_Check(number))
-        return SCALAR_WRONG_TYPE;
-    double value;
-    ScalarOutcome outcome = long_to_double(number, size < 8, &value);
-    return outcome == SCALAR_PACKED ? pack_double(value, kind, size, packed) : outcome;
+    if (scalar->rank == RANK_REAL && scalar->size < sizeof(float)) {
+        float odd;
+        store_real(SCALAR_ODD_FLOAT, sizeof odd, parts.real, &odd);
+        return PyFloat_FromDouble(odd);
+    }
+    return scalar->dtype->type_num == NPY_CLONGDOUBLE && PyLong_Check(number)
+               ? PyObject_CallOneArg((PyObject *)&PyLongDoubleArrType_Type, number)
+               : Py_NewRef(number);
 }
 
-static ScalarOutcome pack_number(PyObject *number, ScalarKind kind, size_t size, void *packed)
+static ScalarOutcome pack_by_numpy(const Scalar *scalar, PyObject *number, Py_complex parts,
+                                   void *packed)
 {
-    if (kind < SCALAR_FLOAT)
-        return PyLong_Check(number) ? pack_long(number, kind, size, packed) : SCALAR_WRONG_TYPE;
-    if (kind != SCALAR_COMPLEX)
-        return pack_real(number, kind, size, packed);
-    size_t part = size / 2;
-    Py_complex value =
-        PyComplex_Check(number) ? ((PyComplexObject *)number)->cval : (Py_complex){0, 0};
-    ScalarOutcome outcome = PyComplex_Check(number)
-                                ? pack_double(value.real, SCALAR_FLOAT, part, packed)
-                                : pack_real(number, SCALAR_FLOAT, part, packed);
-    return outcome == SCALAR_PACKED
-               ? pack_double(value.imag, SCALAR_FLOAT, part, (char *)packed + part)
+    PyObject *given = value_for_numpy(scalar, number, parts), *stored = NULL;
+    PyArrayObject *array = given ? array_over(scalar->dtype, 0, NULL, NULL) : NULL;
+    if (array && PyArray_SETITEM(array, PyArray_DATA(array), given) == 0) {
+        memcpy(packed, PyArray_DATA(array), scalar->size);
+        stored = PyArray_GETITEM(array, PyArray_DATA(array));
+    }
+    Py_complex kept = stored ? PyComplex_AsCComplex(stored) : parts;
+    Py_XDECREF(stored);
+    Py_XDECREF(array);
+    Py_XDECREF(given);
+    if (PyErr_Occurred())
+        return SCALAR_RAISED;
+    return isfinite(parts.real) > isfinite(kept.real) || isfinite(parts.imag) > isfinite(kept.imag)
+               ? SCALAR_OUT_OF_RANGE
+               : SCALAR_PACKED;
+}
+
+/* Anything but an int, a float or a complex is of the wrong type. */
+static ScalarOutcome pack_number(const Scalar *scalar, PyObject *number, void *packed)
+{
+    size_t part = scalar->rank == RANK_COMPLEX ? scalar->size / 2 : scalar->size;
+    Py_complex parts = {0, 0};
+    ScalarOutcome outcome = SCALAR_PACKED;
+    if (PyLong_Check(number))
+        outcome = scalar->rank <= RANK_INTEGER ? pack_long(scalar, number, packed)
+                                               : long_to_double(number, part < 8, &parts.real);
+    else if (scalar->rank >= RANK_REAL && PyFloat_Check(number))
+        parts.real = PyFloat_AS_DOUBLE(number);
+    else if (scalar->rank == RANK_COMPLEX && PyComplex_Check(number))
+        parts = ((PyComplexObject *)number)->cval;
+    else
+        return SCALAR_WRONG_TYPE;
+    if (outcome != SCALAR_PACKED || scalar->kind == SCALAR_INTEGER)
+        return outcome;
+    if (scalar->kind == SCALAR_NUMPY)
+        return pack_by_numpy(scalar, number, parts, packed);
+    outcome = pack_double(scalar->kind, part, parts.real, packed);
+    return outcome == SCALAR_PACKED && scalar->kind == SCALAR_COMPLEX
+               ? pack_double(scalar->kind, part, parts.imag, (char *)packed + part)
                : outcome;
 }
 
-ScalarOutcome scalar_pack(PyObject *value, ScalarKind kind, size_t size, void *packed)
+static bool is_python_number(PyObject *value)
 {
-    if (PyLong_CheckExact(value) || PyFloat_CheckExact(value))
-        return pack_number(value, kind, size, packed);
-    if (Py_IS_TYPE(value, &PyFloatArrType_Type) && kind == SCALAR_FLOAT && size == 4) {
-        memcpy(packed, &PyArrayScalar_VAL(value, Float), 4);
-        return SCALAR_PACKED;
-    }
-    PyObject *number = as_python_number(value);
+    return PyLong_Check(value) || PyFloat_Check(value) || PyComplex_Check(value);
+}
+
+/* The Python type that holds a NumPy scalar exactly; NULL for any other value. */
+static PyTypeObject *python_type_of(PyObject *value)
+{
+    if (!PyArray_IsScalar(value, Generic) || PyArray_IsScalar(value, Timedelta))
+        return NULL;
+    if (PyArray_IsScalar(value, Integer) || PyArray_IsScalar(value, Bool))
+        return &PyLong_Type;
+    if (PyArray_IsScalar(value, Float) || PyArray_IsScalar(value, Half))
+        return &PyFloat_Type;
+    return PyArray_IsScalar(value, CFloat) ? &PyComplex_Type : NULL;
+}
+
+bool is_plain_number(PyObject *value)
+{
+    return is_python_number(value) || python_type_of(value);
+}
+
+__attribute__((noinline)) static ScalarOutcome pack_any(const Scalar *scalar, PyObject *value,
+                                                        void *packed)
+{
+    if (is_python_number(value))
+        return pack_number(scalar, value, packed);
+    PyTypeObject *type = python_type_of(value);
+    PyObject *number = !type                  ? glue_as_number(value)
+                       : type == &PyLong_Type ? PyNumber_Long(value)
+                                              : PyObject_CallOneArg((PyObject *)type, value);
     if (!number)
         return SCALAR_RAISED;
-    ScalarOutcome outcome = pack_number(number, kind, size, packed);
+    ScalarOutcome outcome = pack_number(scalar, number, packed);
     Py_DECREF(number);
     return outcome;
 }
 
-bool scalar_pack_plain(PyObject *value, ScalarKind kind, size_t size, uint64_t *word)
+ScalarOutcome scalar_pack(const Scalar *scalar, PyObject *value, void *packed)
 {
-    if (kind < SCALAR_FLOAT) {
+    if (scalar->kind == SCALAR_INTEGER) {
         if (PyLong_CheckExact(value))
-            return pack_long(value, kind, size, word) == SCALAR_PACKED;
-        if (!Py_IS_TYPE(value, &PyIntArrType_Type) || kind != SCALAR_SIGNED || size != 4)
-            return false;
-        memcpy(word, &PyArrayScalar_VAL(value, Int), 4);
-        return true;
+            return pack_long(scalar, value, packed);
+        if (Py_IS_TYPE(value, &PyIntArrType_Type))
+            return pack_integer(scalar, PyArrayScalar_VAL(value, Int), packed);
+    } else if (scalar->kind == SCALAR_FLOAT) {
+        if (PyFloat_CheckExact(value))
+            return pack_double(SCALAR_FLOAT, scalar->size, PyFloat_AS_DOUBLE(value), packed);
+        if (Py_IS_TYPE(value, &PyFloatArrType_Type) && scalar->size == 4) {
+            memcpy(packed, &PyArrayScalar_VAL(value, Float), 4);
+            return SCALAR_PACKED;
+        }
     }
-    if (kind != SCALAR_FLOAT || size < 4)
-        return false;
-    if (PyFloat_CheckExact(value))
-        return pack_double(PyFloat_AS_DOUBLE(value), kind, size, word) == SCALAR_PACKED;
-    if (!Py_IS_TYPE(value, &PyFloatArrType_Type) || size != 4)
-        return false;
-    memcpy(word, &PyArrayScalar_VAL(value, Float), 4);
-    return true;
-}
-
-bool pack_plain_number(PyObject *value, PyArray_Descr *dtype, void *packed)
-{
-    ScalarKind kind;
-    /* Metadata marks pointers, which take no bare integers. */
-    return (PyLong_CheckExact(value) || PyFloat_CheckExact(value)) &&
-           scalar_kind_of(dtype, &kind) && kind != SCALAR_BOOL && !PyDataType_METADATA(dtype) &&
-           scalar_pack(value, kind, dtype_size(dtype), packed) == SCALAR_PACKED;
+    return pack_any(scalar, value, packed);
 }

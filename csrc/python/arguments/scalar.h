@@ -1,18 +1,29 @@
-/* Python and NumPy numbers to the bytes of a C scalar, by value. */
+/* Numbers to the bytes of a C scalar: by value, and rounded once. */
 #ifndef CX_PYTHON_ARGUMENTS_SCALAR_H
 #define CX_PYTHON_ARGUMENTS_SCALAR_H
 
 #include "python/core.h"
 
+/* A scalar takes numbers of its own rank or a lower one. */
+typedef enum { RANK_BOOL, RANK_INTEGER, RANK_REAL, RANK_COMPLEX } Rank;
+
 typedef enum {
-    SCALAR_BOOL,
-    SCALAR_SIGNED,
-    SCALAR_UNSIGNED,
-    SCALAR_EITHER_SIGN,
+    SCALAR_INTEGER, /* bool too */
     SCALAR_FLOAT,
     SCALAR_BFLOAT16,
     SCALAR_COMPLEX,
+    SCALAR_ODD_FLOAT, /* a float that is rounded to odd, on its way to a narrower format */
+    SCALAR_NUMPY,     /* only NumPy can encode it: long double, and what packages register */
 } ScalarKind;
+
+typedef struct {
+    ScalarKind kind;
+    Rank rank;
+    size_t size;
+    long long lowest; /* these two are for integers */
+    unsigned long long highest;
+    PyArray_Descr *dtype; /* borrowed; only SCALAR_NUMPY needs it */
+} Scalar;
 
 typedef enum {
     SCALAR_RAISED = -1,
@@ -21,18 +32,23 @@ typedef enum {
     SCALAR_OUT_OF_RANGE,
 } ScalarOutcome;
 
-enum { MAX_SCALAR_BYTES = 16 };
-
-/* False if scalar_pack cannot make that dtype. */
-bool scalar_kind_of(const PyArray_Descr *dtype, ScalarKind *kind);
-bool scalar_has_size(ScalarKind kind, size_t size);
-ScalarOutcome scalar_pack(PyObject *value, ScalarKind kind, size_t size, void *packed);
-/* The same for a Python int or float that fits an element of that dtype; false for all else. */
-bool pack_plain_number(PyObject *value, PyArray_Descr *dtype, void *packed);
+/* `dtype` is a number of NumPy's own. */
+Rank dtype_rank(const PyArray_Descr *dtype);
+/* 1 if `dtype` is a number, 0 if it is not. */
+int scalar_from_dtype(Scalar *scalar, PyArray_Descr *dtype);
+/* An integer of 1 to 8 bytes that takes both signs. */
+Scalar scalar_of_either_sign(size_t size);
 /* "-128 to 127", for messages. */
-PyObject *scalar_range(ScalarKind kind, size_t size);
+PyObject *scalar_range(const Scalar *scalar);
 
-/* scalar_pack for the usual values, with no Python code and no error. False for the rest. */
-bool scalar_pack_plain(PyObject *value, ScalarKind kind, size_t size, uint64_t *word);
+/* Whether scalar_pack reads it with no help from the Python side. */
+bool is_plain_number(PyObject *value);
+ScalarOutcome scalar_pack(const Scalar *scalar, PyObject *value, void *packed);
+
+/* Both round every value to an aligned real scalar that is not NumPy's. They return the index of
+ * the first finite value that became infinite, or else `count`, and need no interpreter. */
+size_t scalar_pack_doubles(const Scalar *scalar, const double *values, size_t count, void *packed);
+size_t scalar_pack_long_doubles(const Scalar *scalar, const long double *values, size_t count,
+                                void *packed);
 
 #endif

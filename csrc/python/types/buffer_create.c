@@ -1,6 +1,6 @@
 #include "python/types/buffer_create.h"
 
-#include "python/glue.h"
+#include "python/arguments/contents.h"
 #include "python/interop/foreign_import.h"
 #include "python/keywords.h"
 #include "python/types/buffer_read.h"
@@ -85,14 +85,6 @@ static PyObject *create_by_shape(Keywords *keywords, PyObject *const *args, Py_s
     return ndim < 0 ? NULL : create(given, dtype_parse(given[DTYPE]), shape, ndim, zeroed);
 }
 
-/* An ndarray with the value's elements, as `dtype` if that is given. */
-static PyArrayObject *host_array(PyObject *value, PyObject *dtype)
-{
-    if (PyArray_CheckExact(value) && !is_given(dtype))
-        return (PyArrayObject *)Py_NewRef(value);
-    return glue_cast(value, dtype ? dtype : Py_None);
-}
-
 static PyObject *create_alike(Keywords *keywords, PyObject *const *args, Py_ssize_t nargs,
                               PyObject *kwnames, bool zeroed)
 {
@@ -101,7 +93,7 @@ static PyObject *create_alike(Keywords *keywords, PyObject *const *args, Py_ssiz
     if (keywords_parse(keywords, args, nargs, kwnames, given) < 0 ||
         as_gpu_array(given[FIRST], &buffer) < 0)
         return NULL;
-    PyArrayObject *array = buffer ? NULL : host_array(given[FIRST], NULL);
+    PyArrayObject *array = buffer ? NULL : as_host_array(given[FIRST]);
     if (!buffer && !array)
         return NULL;
     Dimensions dimensions;
@@ -151,7 +143,8 @@ static BufferObject *duplicate(const Placement *placement, BufferObject *source)
     return buffer;
 }
 
-static BufferObject *upload(const Placement *placement, PyArrayObject *array, PyObject *keepers)
+static BufferObject *upload(const Placement *placement, PyArrayObject *array,
+                            const Targets *targets)
 {
     PyArray_Descr *dtype = dtype_parse((PyObject *)PyArray_DESCR(array));
     if (!dtype)
@@ -159,21 +152,21 @@ static BufferObject *upload(const Placement *placement, PyArrayObject *array, Py
     BufferObject *buffer =
         buffer_allocate(placement, dtype, PyArray_DIMS(array), PyArray_NDIM(array));
     Py_DECREF(dtype);
-    if (buffer && write_host_array(buffer, array, keepers, placement->stream, MATCH_SHAPE) < 0)
+    if (buffer && write_host_array(buffer, array, targets, placement->stream, MATCH_SHAPE) < 0)
         Py_CLEAR(buffer);
     return buffer;
 }
 
 static BufferObject *from_host_value(const Placement *placement, PyObject *value, PyObject *dtype)
 {
-    if (PyArray_CheckExact(value) && !is_given(dtype))
-        return upload(placement, (PyArrayObject *)value, NULL);
-    PyObject *cast = glue_initial_contents(value, dtype ? dtype : Py_None), *keepers;
-    PyArrayObject *array;
-    BufferObject *buffer = NULL;
-    if (cast && unpack_converted(cast, &array, &keepers) == 0)
-        buffer = upload(placement, array, keepers);
-    Py_XDECREF(cast);
+    Converted converted;
+    converted_init(&converted);
+    PyArrayObject *array = initial_contents(&converted, value, dtype);
+    BufferObject *buffer =
+        array ? upload(placement, array, converted.targets.count ? &converted.targets : NULL)
+              : NULL;
+    Py_XDECREF(array);
+    converted_clear(&converted);
     return buffer;
 }
 

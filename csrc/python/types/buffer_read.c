@@ -1,5 +1,6 @@
 #include "python/types/buffer_read.h"
 
+#include "python/arguments/contents.h"
 #include "python/errors.h"
 #include "python/glue.h"
 #include "python/interop/foreign_import.h"
@@ -95,12 +96,11 @@ static int read_into_array(BufferObject *source, PyArrayObject *array, PyObject 
     if (matches && !may_hide_fields(array))
         return read_layout(source, &host, swap, stream);
     PyArrayObject *snapshot = result_array_new(source->dtype, &source->layout);
-    PyObject *done = NULL;
-    if (snapshot && read_packed(source, PyArray_DATA(snapshot), stream) == 0)
-        done = glue_convert_into(array, snapshot, buffer_subject(source));
+    int status = snapshot ? read_packed(source, PyArray_DATA(snapshot), stream) : -1;
+    if (status == 0)
+        status = convert_into(array, snapshot, buffer_subject(source));
     Py_XDECREF(snapshot);
-    Py_XDECREF(done);
-    return done ? 0 : -1;
+    return status;
 }
 
 static int read_into_bytes(BufferObject *source, PyArrayObject *bytes, PyObject *stream)

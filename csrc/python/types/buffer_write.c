@@ -1,9 +1,6 @@
 #include "python/types/buffer_write.h"
 
-#include <math.h>
-
-#include "python/arguments/pointer.h"
-#include "python/arguments/scalar.h"
+#include "python/arguments/convert.h"
 #include "python/errors.h"
 #include "python/glue.h"
 #include "python/interop/foreign_import.h"
@@ -148,15 +145,14 @@ int write_gpu_array(BufferObject *target, BufferObject *source, Stream *stream, 
     return status;
 }
 
-static int hold_keepers(const View *packed, PyObject *keepers, const Device *device)
+static int hold_targets(const View *packed, const Targets *targets, const Device *device)
 {
-    size_t count = (size_t)PyList_GET_SIZE(keepers), nbytes = packed->resource->nbytes;
+    size_t count = targets->count;
     Hold *holds = allocate(count * sizeof *holds);
     int status = holds ? 0 : -1;
     for (size_t i = 0; status == 0 && i < count; i++) {
-        size_t offset = 0;
-        holds[i].target = keeper_resource(PyList_GET_ITEM(keepers, i), device, &offset);
-        holds[i].address = packed->layout.address + (offset < nbytes ? offset : 0);
+        holds[i].target = target_resource(&targets->items[i], device);
+        holds[i].address = packed->layout.address + targets->items[i].offset;
         status = holds[i].target ? 0 : -1;
     }
     HoldChange change;
@@ -170,7 +166,7 @@ static int hold_keepers(const View *packed, PyObject *keepers, const Device *dev
 
 /* For values that are broadcast or hold pointers: the copy on the device sees to both. */
 static int write_through_device(BufferObject *target, const View *to, const Layout *host,
-                                size_t swap, PyObject *keepers, Stream *stream, ShapeRule rule)
+                                size_t swap, const Targets *targets, Stream *stream, ShapeRule rule)
 {
     View packed;
     Dimensions dimensions;
@@ -178,15 +174,15 @@ static int write_through_device(BufferObject *target, const View *to, const Layo
     Device *device = anywhere && stream ? stream->device : to->resource->device;
     if (view_upload(&packed, &dimensions, host, host, swap, device, stream) < 0)
         return -1;
-    int status = keepers ? hold_keepers(&packed, keepers, anywhere ? NULL : device) : 0;
+    int status = targets ? hold_targets(&packed, targets, anywhere ? NULL : device) : 0;
     if (status == 0)
         status = write_view(target, &packed, stream, rule);
     resource_release(packed.resource);
     return status;
 }
 
-static int write_layout(BufferObject *target, const Layout *host, size_t swap, PyObject *keepers,
-                        Stream *stream, ShapeRule rule)
+static int write_layout(BufferObject *target, const Layout *host, size_t swap,
+                        const Targets *targets, Stream *stream, ShapeRule rule)
 {
     View to;
     Layout spread = *host, unused = target->layout;
@@ -196,81 +192,46 @@ static int write_layout(BufferObject *target, const Layout *host, size_t swap, P
         return -1;
     size_t count = layout_count(host);
     int status;
-    if (!keepers && count == layout_count(&to.layout))
+    if (!targets && count == layout_count(&to.layout))
         status = copy_from_host(&to, host, swap, stream);
-    else if (!keepers && count == 1 && host->itemsize <= DEVICE_FILL_MAX_ITEMSIZE) {
+    else if (!targets && count == 1 && host->itemsize <= DEVICE_FILL_MAX_ITEMSIZE) {
         unsigned char item[DEVICE_FILL_MAX_ITEMSIZE];
         host_gather(item, host, swap);
         status =
             fill_on_device(&to, item, stream) < 0 ? -1 : settle_host_memory(&to, to.memory, stream);
     } else
-        status = write_through_device(target, &to, host, swap, keepers, stream, rule);
+        status = write_through_device(target, &to, host, swap, targets, stream, rule);
     resource_release(to.resource);
     return status;
 }
 
-int unpack_converted(PyObject *converted, PyArrayObject **array, PyObject **keepers)
+static PyObject *subject_of(void *buffer)
 {
-    if (!PyArg_Parse(converted, "(O!O!)", &PyArray_Type, array, &PyList_Type, keepers))
-        return -1;
-    if (PyList_GET_SIZE(*keepers) == 0)
-        *keepers = NULL;
-    return 0;
+    return buffer_subject(buffer);
 }
 
 static int write_converted(BufferObject *target, PyObject *value, Stream *stream, ShapeRule rule)
 {
-    PyObject *converted = glue_convert(value, target->dtype, buffer_subject(target)), *keepers;
-    PyArrayObject *array;
-    int status = converted ? unpack_converted(converted, &array, &keepers) : -1;
-    if (status == 0 && !dtypes_equal(PyArray_DESCR(array), target->dtype))
-        status = raise_about(buffer_subject(target), PyExc_TypeError, "cannot hold %s",
-                             type_name(value));
+    Converted converted;
+    converted_init(&converted);
+    int status = convert_values(&converted, target->dtype, value,
+                                &(Place){.subject = subject_of, .owner = target});
     if (status == 0)
-        status = write_host_array(target, array, keepers, stream, rule);
-    Py_XDECREF(converted);
+        status = write_layout(target, &converted.layout, 0,
+                              converted.targets.count ? &converted.targets : NULL, stream, rule);
+    converted_clear(&converted);
     return status;
 }
 
-enum { MOST_NARROWED = 2048 };
-
-/* NumPy's default dtypes into CUDA's usual ones, for small arrays. False if a value does
- * not fit. */
-static bool narrow(PyArrayObject *array, const PyArray_Descr *dtype, void *narrowed)
-{
-    npy_intp count = PyArray_SIZE(array);
-    bool fits = count <= MOST_NARROWED && PyArray_ISCARRAY_RO(array);
-    if (fits && PyArray_TYPE(array) == NPY_DOUBLE && dtype->type_num == NPY_FLOAT) {
-        const double *from = PyArray_DATA(array);
-        for (npy_intp i = 0; i < count; i++)
-            fits &= !isinf(((float *)narrowed)[i] = (float)from[i]);
-        return fits;
-    }
-    if (fits && PyArray_TYPE(array) == NPY_LONG && dtype->type_num == NPY_INT) {
-        const long *from = PyArray_DATA(array);
-        for (npy_intp i = 0; i < count; i++)
-            fits &= (((int *)narrowed)[i] = (int)from[i]) == from[i];
-        return fits;
-    }
-    return false;
-}
-
-int write_host_array(BufferObject *target, PyArrayObject *array, PyObject *keepers, Stream *stream,
-                     ShapeRule rule)
+int write_host_array(BufferObject *target, PyArrayObject *array, const Targets *targets,
+                     Stream *stream, ShapeRule rule)
 {
     Dimensions dimensions;
     size_t swap;
-    bool matches = dtype_matches_host(target->dtype, PyArray_DESCR(array), &swap);
-    Layout host = array_layout(array, &dimensions);
-    if (matches)
-        return write_layout(target, &host, swap, keepers, stream, rule);
-    _Alignas(16) char narrowed[MOST_NARROWED * 4];
-    if (!narrow(array, target->dtype, narrowed))
+    if (!dtype_matches_host(target->dtype, PyArray_DESCR(array), &swap))
         return write_converted(target, (PyObject *)array, stream, rule);
-    host.address = (uintptr_t)narrowed;
-    host.itemsize = 4;
-    set_contiguous_strides(dimensions.strides, host.shape, host.ndim, host.itemsize);
-    return write_layout(target, &host, 0, NULL, stream, rule);
+    Layout host = array_layout(array, &dimensions);
+    return write_layout(target, &host, swap, targets, stream, rule);
 }
 
 int as_raw_bytes(PyObject *object, PyArrayObject **array)
@@ -326,12 +287,7 @@ static int write_host_value(BufferObject *target, PyObject *value, Stream *strea
                                           : type_name(value));
     if (PyArray_CheckExact(value))
         return write_host_array(target, (PyArrayObject *)value, NULL, stream, rule);
-    _Alignas(16) unsigned char item[MAX_SCALAR_BYTES];
-    if (pack_plain_number(value, target->dtype, item))
-        return write_layout(
-            target, &(Layout){.address = (uintptr_t)item, .itemsize = target->layout.itemsize}, 0,
-            NULL, stream, rule);
-    return PyErr_Occurred() ? -1 : write_converted(target, value, stream, rule);
+    return write_converted(target, value, stream, rule);
 }
 
 static int check_writable(BufferObject *target)
@@ -392,7 +348,7 @@ int write_value(BufferObject *target, PyObject *value, PyObject *stream_argument
     if (as_gpu_array(value, &source) < 0)
         return -1;
     /* Into pointer elements a GPU array goes by its address, unless it holds pointers too. */
-    if (source && takes_address_of(target, source, rule == ONE_VALUE))
+    if (source && takes_address_of((PyObject *)target, (PyObject *)source, rule == ONE_VALUE))
         Py_CLEAR(source);
     BufferObject *placed = source && memory_is_host_visible(target->memory) ? source : target;
     Stream *stream = NULL;

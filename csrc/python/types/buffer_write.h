@@ -2,6 +2,7 @@
 #ifndef CX_PYTHON_TYPES_BUFFER_WRITE_H
 #define CX_PYTHON_TYPES_BUFFER_WRITE_H
 
+#include "python/arguments/pointer.h"
 #include "python/types/buffer.h"
 
 typedef enum {
@@ -13,12 +14,10 @@ typedef enum {
 int write_value(BufferObject *target, PyObject *value, PyObject *stream_argument, ShapeRule rule);
 /* These two do not ask whether `target` may be written. */
 int write_gpu_array(BufferObject *target, BufferObject *source, Stream *stream, ShapeRule rule);
-/* `keepers` is NULL, or a list of (offset, object) from `convert`. */
-int write_host_array(BufferObject *target, PyArrayObject *array, PyObject *keepers, Stream *stream,
-                     ShapeRule rule);
+/* `targets` is what the elements point to, or NULL for nothing. */
+int write_host_array(BufferObject *target, PyArrayObject *array, const Targets *targets,
+                     Stream *stream, ShapeRule rule);
 
-/* Borrows the parts of what `convert` returned. */
-int unpack_converted(PyObject *converted, PyArrayObject **array, PyObject **keepers);
 int check_shapes_match(BufferObject *buffer, const Layout *other);
 /* `came` says what was offered to, or asked of, a symbol with no type. */
 int refuse_untyped(BufferObject *buffer, const char *came);

@@ -1,7 +1,6 @@
 #include "python/types/launch.h"
 
 #include "python/arguments/arguments.h"
-#include "python/arguments/quick_launch.h"
 #include "python/errors.h"
 #include "python/glue.h"
 #include "python/keywords.h"
@@ -69,19 +68,25 @@ int parse_launch_shape(const Plan *plan, PyObject *const *given, LaunchShape *sh
 }
 
 /* Leaves in `*stream` the one that the NumPy arrays went to. */
-static int queue(ModuleObject *module, Packing *packing, const LaunchShape *shape, Stream **stream)
+static int queue(ModuleObject *module, Packing *packing, Work *work, const LaunchShape *shape,
+                 Stream **stream)
 {
+    Device *device = module->lease->device;
+    for (size_t i = 0; i < packing->targets->count; i++) {
+        Resource *resource = target_resource(&packing->targets->items[i], device);
+        if (!resource || work_add(work, resource) < 0)
+            return -1;
+    }
     Module *loaded = module_loaded(module);
     Function *function = &packing->plan->function;
-    Work *work = packing->work;
     if (!loaded || work_add(work, &loaded->base) < 0 || launch_check(loaded, function, shape) < 0)
         return -1;
     if (launch_is_empty(shape))
         return 0;
     if (packing->hosts) {
         if (!*stream)
-            *stream = stream_retain(work_default_stream(work, packing->device));
-        if (host_arguments_upload(packing->hosts, work, packing->device, *stream) < 0)
+            *stream = stream_retain(work_default_stream(work, device));
+        if (host_arguments_upload(packing->hosts, work, device, *stream) < 0)
             return -1;
     }
     return launch_queue(work, *stream, loaded, function, shape, packing->slots);
@@ -91,13 +96,16 @@ static int pack_and_launch(ModuleObject *module, Packing *packing, const LaunchS
                            PyObject *stream_argument, PyObject *const *values)
 {
     Stream *stream;
-    if (chosen_stream(stream_argument, packing->device, &stream) < 0)
+    if (chosen_stream(stream_argument, module->lease->device, &stream) < 0)
         return -1;
-    work_init(packing->work);
+    Work work;
+    work_init(&work);
+    targets_init(packing->targets, module->lease->device);
     int status = pack_arguments(packing, values);
     if (status == 0)
-        status = queue(module, packing, shape, &stream);
-    status = work_end(packing->work, status);
+        status = queue(module, packing, &work, shape, &stream);
+    status = work_end(&work, status);
+    targets_clear(packing->targets);
     if (packing->hosts) {
         if (status == 0)
             status = host_arguments_copy_back(packing->hosts, stream);
@@ -115,8 +123,8 @@ __attribute__((noinline)) static int launch_in_full(ModuleObject *module, Plan *
     size_t count = (size_t)Py_SIZE(plan);
     _Alignas(16) unsigned char block[STACK_BLOCK_BYTES];
     void *slots[STACK_SLOTS];
-    Work work;
-    Packing packing = {plan, module->lease->device, &work, NULL, block, slots};
+    Targets targets;
+    Packing packing = {plan, &targets, NULL, block, slots};
     if (plan->block_bytes <= sizeof block && count <= STACK_SLOTS)
         return pack_and_launch(module, &packing, shape, stream_argument, values);
     packing.block = allocate(plan->block_bytes + count * sizeof(void *));
@@ -137,7 +145,5 @@ int launch_kernel(ModuleObject *module, Plan *plan, const LaunchShape *shape,
         return raise_about(glue_kernel_text(plan->spec), PyExc_TypeError,
                            "it takes %zd argument%s, and got %zd", Py_SIZE(plan),
                            Py_SIZE(plan) == 1 ? "" : "s", count);
-    int queued = launch_quickly(module, plan, shape, stream_argument, values);
-    return queued ? (queued < 0 ? -1 : 0)
-                  : launch_in_full(module, plan, shape, stream_argument, values);
+    return launch_in_full(module, plan, shape, stream_argument, values);
 }

@@ -33,25 +33,6 @@ Lease *texture_lease(PyObject *object)
                : NULL;
 }
 
-Texture *texture_for(PyObject *value, bool surface, const Device *device, PyObject *subject)
-{
-    const char *kind = surface ? "Surface" : "Texture";
-    Lease *lease = texture_lease(value);
-    if (!lease || is_surface_object(value) != surface)
-        raise_about(Py_NewRef(subject), PyExc_TypeError,
-                    "expected a %s, and got %s; make one with cx.%s(array)", kind, type_name(value),
-                    kind);
-    else if (!lease->resource)
-        raise_about(Py_NewRef(subject), PyExc_ValueError, "the %s has been closed", kind);
-    else if (device && lease->device->ordinal != device->ordinal)
-        raise_about(Py_NewRef(subject), PyExc_ValueError,
-                    "the %s is on device %d, and the kernel on device %d", kind,
-                    lease->device->ordinal, device->ordinal);
-    else
-        return (Texture *)lease->resource;
-    return NULL;
-}
-
 static int choose_texel_format(PyArray_Descr *dtype, CUarray_format *format)
 {
     static const struct {

@@ -10,7 +10,5 @@ int texture_register(PyObject *module);
 /* NULL, raising nothing, if `object` is neither a Texture nor a Surface. */
 Lease *texture_lease(PyObject *object);
 bool is_surface_object(PyObject *object);
-/* Borrowed from `value`, which must be open, of that kind and on `device` unless that is NULL. */
-Texture *texture_for(PyObject *value, bool surface, const Device *device, PyObject *subject);
 
 #endif

@@ -1,0 +1,36 @@
+/* The one converter from Python values to bytes, driven by a CType.
+ *
+ * Sequences are axes. Tuples and dicts are structs. NumPy arrays go through arrays.h, numbers
+ * through scalar.h, and pointers and textures through pointer.h. The Python side turns any other
+ * value into one of these, and words the longer refusals. All of it can run Python code. */
+#ifndef CX_PYTHON_ARGUMENTS_CONVERT_H
+#define CX_PYTHON_ARGUMENTS_CONVERT_H
+
+#include "base/layout.h"
+#include "python/arguments/pointer.h"
+
+typedef struct {
+    int ndim;
+    ptrdiff_t lengths[LAYOUT_MAX_DIMS];
+} Shape;
+
+/* Values in C order, in the shape in which they came. It refers to itself, so it cannot move. */
+typedef struct {
+    Layout layout;
+    Targets targets;
+    PyArrayObject *memory; /* NULL while `first_bytes` is enough */
+    Shape shape;
+    ptrdiff_t strides[LAYOUT_MAX_DIMS];
+    _Alignas(16) char first_bytes[8192];
+} Converted;
+
+void converted_init(Converted *converted);
+void converted_clear(Converted *converted);
+/* `converted` has not been used before. */
+int convert_values(Converted *converted, PyArray_Descr *dtype, PyObject *value, const Place *place);
+
+/* One struct, for a kernel, to `block + offset`. */
+int convert_struct(const CType *type, PyObject *value, void *block, size_t offset, Targets *targets,
+                   const Place *place);
+
+#endif

@@ -1,0 +1,79 @@
+/* The one description of a C++ type, for parameters, fields, symbols and the elements of buffers.
+ *
+ * It does not change once it is built, apart from `accepted`, so threads can share it. */
+#ifndef CX_PYTHON_ARGUMENTS_CTYPE_H
+#define CX_PYTHON_ARGUMENTS_CTYPE_H
+
+#include "python/arguments/scalar.h"
+
+typedef enum {
+    CTYPE_OPAQUE, /* only its size is known */
+    CTYPE_NUMBER,
+    CTYPE_POINTER,
+    CTYPE_SLICE, /* of Rust: the address, then the count */
+    CTYPE_TEXTURE,
+    CTYPE_SURFACE,
+    CTYPE_STRUCT,
+    CTYPE_ARRAY, /* only as a field */
+    CTYPE_NUMPY, /* strings, dates and whatever else has a meaning to NumPy alone */
+} CTypeKind;
+
+/* What a `T *` accepts. */
+typedef struct {
+    PyObject *spec;       /* the Pointee of _specs.py that the rest borrows from; may be NULL */
+    PyObject *name;       /* T */
+    PyArray_Descr *dtype; /* NULL for anything */
+    PyObject *lanes;
+    size_t alignment;
+    bool is_const, any_byte;
+} Pointee;
+
+typedef struct CType {
+    CTypeKind kind;
+    /* For eight bytes whose declaration leaves open what they are. */
+    bool may_be_pointer, may_be_texture;
+    bool has_padding;
+    bool is_vector; /* a struct like float4 */
+    size_t size;
+    /* A reference to the last dtype that was found to be this struct, or this pointer's T. It is
+     * compared with a dtype that the reader holds, and never followed. */
+    _Atomic(PyArray_Descr *) accepted;
+    Pointee pointee; /* anything, unless it is a pointer or a slice */
+    Scalar scalar;
+    PyArray_Descr *dtype; /* NULL for a parameter that is neither a number nor a struct */
+
+    struct Field *fields; /* of a struct, with a tuple of their names */
+    PyObject *names;
+    size_t field_count;
+
+    struct CType *element; /* of an array; never an array itself */
+    ptrdiff_t *shape;
+    int ndim;
+} CType;
+
+typedef struct Field {
+    PyObject *name; /* borrowed from `names` */
+    size_t offset;
+    CType type;
+} Field;
+
+/* After either, also on failure, the type must be cleared. `spec` is a ParamSpec of _specs.py. */
+int ctype_from_dtype(CType *type, PyArray_Descr *dtype);
+int ctype_from_parameter(CType *type, PyObject *spec);
+void ctype_clear(CType *type);
+
+/* A pointer, texture or surface by its declaration. */
+static inline bool ctype_is_handle(const CType *type)
+{
+    return type->kind == CTYPE_POINTER || type->kind == CTYPE_TEXTURE ||
+           type->kind == CTYPE_SURFACE;
+}
+
+static inline bool ctype_has_accepted(const CType *type, const PyArray_Descr *dtype)
+{
+    return atomic_load_explicit(&type->accepted, memory_order_relaxed) == dtype;
+}
+
+void ctype_accept(const CType *type, PyArray_Descr *dtype);
+
+#endif

@@ -1,0 +1,106 @@
+"""Any host value as one that the extension's converter reads: a number, an array or a container."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import _refusals
+from ._dtypes import CTYPES_VALUES, Array, DType, describe, is_opaque, is_struct
+from ._numbers import python_number, rank_of
+from ._sources import host_array, is_masked, is_on_gpu
+
+_PYTHON_NUMBERS = frozenset({bool, int, float, complex})
+_BYTES = (bytes, bytearray)
+_RECORDS = (tuple, list, Mapping, np.void, np.ndarray, ctypes.Structure)
+
+
+def plain_array(array: Array, place: str) -> Array:
+    """A new view of `array`, of no subclass."""
+    if is_masked(array):
+        raise TypeError(f"{place} got a masked array, whose mask would be lost; pass its filled()")
+    if array.dtype.hasobject:
+        raise TypeError(f"{place} got Python objects (dtype {array.dtype}); pass numbers")
+    return np.asarray(array).view()
+
+
+def as_array(value: object, place: str) -> Array:
+    try:
+        return plain_array(np.asanyarray(_on_host(value, place)), place)
+    except RecursionError:
+        raise ValueError(
+            f"{place} got a value that is nested too deeply or contains itself"
+        ) from None
+
+
+def _on_host(value: Any, place: str) -> Any:
+    """`value` in a form that NumPy can take without dropping a mask or reading the GPU."""
+    if isinstance(value, (list, tuple)):
+        if set(map(type, value)) <= _PYTHON_NUMBERS:
+            return value
+        return [_on_host(item, place) for item in value]
+    if is_on_gpu(value):
+        _refusals.on_gpu(place, value)
+    array = host_array(value)
+    return value if array is None else plain_array(value if is_masked(value) else array, place)
+
+
+def tuple_reading(items: tuple[object, ...], dtype: DType) -> tuple[bool, bool]:
+    """Whether a tuple may be a sequence of structs, and whether it looks more like one struct."""
+    if not items or not all(isinstance(item, _RECORDS) for item in items):
+        return False, True
+    return True, len(items) == len(dtype.names or ()) and not isinstance(items[0], Mapping)
+
+
+def _container(value: Any, dtype: DType) -> object:
+    """A dict or a tuple for a struct, or a list for an axis; None for any other value."""
+    if is_struct(dtype) and isinstance(value, Mapping):
+        return {name: value[name] for name in value}
+    if is_struct(dtype) and isinstance(value, tuple):
+        names = getattr(value, "_fields", None)
+        return tuple(value) if names is None else dict(zip(names, value, strict=True))
+    if not isinstance(value, Sequence) or isinstance(value, (str, memoryview, *_BYTES)):
+        return None
+    # An array.array has a dtype of its own.
+    return None if hasattr(value, "typecode") or is_on_gpu(value) else list(value)
+
+
+def _from_ctypes(value: Any, dtype: DType, place: str) -> object:
+    if is_opaque(dtype) and ctypes.sizeof(value) == dtype.itemsize:
+        return bytes(value)
+    array: Any = host_array(value)
+    if is_struct(dtype) and is_struct(array.dtype) and array.itemsize != dtype.itemsize:
+        if set(array.dtype.names) != set(dtype.names or ()):
+            _refusals.names(place, dtype, array.dtype.names)
+        raise TypeError(
+            f"{place} holds {describe(dtype)} in {dtype.itemsize} bytes, but got a ctypes "
+            f"structure of {array.itemsize}; correct its field types or padding, or pass a dict"
+        )
+    return array
+
+
+def plain_value(
+    value: Any, dtype: DType, is_handle: bool, may_be_handle: bool, place: str
+) -> object:
+    """None for what should be taken as a pointer, a texture or a surface."""
+    if (container := _container(value, dtype)) is not None:
+        return container
+    if isinstance(value, CTYPES_VALUES):
+        return _from_ctypes(value, dtype, place)
+    if is_handle or is_on_gpu(value):
+        return None if is_handle or may_be_handle else _refusals.on_gpu(place, value)
+    array = None if isinstance(value, _BYTES) else host_array(value)
+    if array is not None:
+        return array
+    if dtype.kind in "SUmM" and value is not None:
+        return np.asarray(value, dtype if dtype.kind in "mM" else None)
+    if is_struct(dtype) and isinstance(value, complex):
+        return np.asarray(value)
+    try:
+        number = None if rank_of(dtype) is None else python_number(value)
+    except OverflowError:
+        _refusals.infinite(place, dtype, value)
+    return _refusals.anything(place, dtype, value) if number is None else number

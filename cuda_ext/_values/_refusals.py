@@ -1,0 +1,136 @@
+"""What is said of a value that the converter refuses. `place` says where it was going."""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .._specs import HANDLE_KEY
+from ._dtypes import Array, DType, describe, is_opaque, is_struct
+from ._numbers import COMPLEX, INTEGER, REAL, number_format, rank_of
+
+_FOR_A_LOWER_RANK = {
+    INTEGER: "compare them with 0 first",
+    REAL: "round them first, with int() or astype()",
+    COMPLEX: "take the real part or the magnitude first",
+}
+
+
+def show(value: object) -> str:
+    if isinstance(value, int) and value.bit_length() > 128:
+        return f"an integer of {value.bit_length()} bits"
+    if isinstance(value, (int, float, complex, np.number)) or value is None:
+        return str(value)
+    if isinstance(value, (str, bytes)):
+        return f"the {type(value).__name__} {reprlib.repr(value)}"
+    return f"a value of type {type(value).__name__}"
+
+
+def _wrong_type(place: str, dtype: DType, came: str, advice: str) -> NoReturn:
+    raise TypeError(f"{place} holds {describe(dtype)}, but got {came}; {advice}")
+
+
+def _handle_kind(dtype: DType) -> str | None:
+    return dtype.metadata.get(HANDLE_KEY) if dtype.metadata else None
+
+
+def _address(place: str, kind: str, came: str) -> NoReturn:
+    wanted = "a GPU array (see to_device)" if kind == "pointer" else f"a {kind.title()}"
+    raise TypeError(
+        f"{place} holds a {kind}, but got {came}; pass {wanted}, None, "
+        "or a raw value as numpy.uintp or ctypes.c_void_p"
+    )
+
+
+def anything(place: str, dtype: DType, value: object) -> NoReturn:
+    if is_struct(dtype):
+        advice = "pass a dict or a tuple for each struct"
+    elif is_opaque(dtype):
+        advice = "pass bytes of that size"
+    else:
+        advice = "pass a number, a list of them or an array"
+    _wrong_type(place, dtype, show(value), advice)
+
+
+def on_gpu(place: str, value: object) -> NoReturn:
+    raise TypeError(
+        f"{place} takes host values here, but got a GPU object ({type(value).__name__}); "
+        "read it with to_numpy() or item(), or copy it to a slice or field by itself"
+    )
+
+
+def number(place: str, dtype: DType, value: Any) -> NoReturn:
+    if kind := _handle_kind(dtype):
+        _address(place, kind, f"the bare integer {show(value)}")
+    if isinstance(value, np.generic):
+        array(place, dtype, 0, np.asarray(value))
+    cls, rank = (complex, COMPLEX) if isinstance(value, complex) else (float, REAL)
+    came = f"{cls.__name__} values such as {cls(value)}"
+    _wrong_type(place, dtype, came, _FOR_A_LOWER_RANK[rank])
+
+
+def array(place: str, dtype: DType, lanes: int, value: Array) -> NoReturn:
+    """`lanes` is 0 unless `dtype` is a vector."""
+    came = f"{describe(value.dtype)} values"
+    if kind := _handle_kind(dtype):
+        _address(place, kind, f"host {came}")
+    if lanes:
+        came, advice = f"{came} of shape {value.shape}", f"the last axis must hold {lanes}"
+    elif is_struct(dtype):
+        advice = "pass a structured array, or a dict or a tuple for each struct"
+    elif rank_of(dtype) is None:
+        advice = "convert them first"
+    else:
+        advice = _FOR_A_LOWER_RANK.get(rank_of(value.dtype) or 0, "pass numbers")
+    _wrong_type(place, dtype, came, advice)
+
+
+def infinite(place: str, dtype: DType, value: object) -> NoReturn:
+    raise OverflowError(
+        f"{place} holds {describe(dtype)}, in which {show(value)} would become infinite; "
+        "scale the value or use a wider type"
+    ) from None
+
+
+def out_of_range(place: str, dtype: DType, value: object) -> NoReturn:
+    rank, least, most = number_format(dtype) or (REAL, 0, 0)
+    if rank > INTEGER:
+        infinite(place, dtype, value)
+    raise OverflowError(
+        f"{place} holds {describe(dtype)}, from {least} to {most}, but got {show(value)}; "
+        "clip the value or use a wider type"
+    )
+
+
+def names(place: str, dtype: DType, given: Iterable[object]) -> NoReturn:
+    own, came = dict.fromkeys(dtype.names or ()), dict.fromkeys(given)
+    missing = [repr(name) for name in own if name not in came]
+    unknown = [repr(name) for name in came if name not in own]
+    problems = [f"lacks {', '.join(missing)}"] if missing else []
+    problems += [f"has the unknown {', '.join(unknown)}"] if unknown else []
+    raise TypeError(
+        f"{place} holds {describe(dtype)}, but the value {' and '.join(problems)}; "
+        "give exactly those fields"
+    )
+
+
+def count(place: str, dtype: DType, given: int) -> NoReturn:
+    own = dtype.names or ()
+    missing = ", ".join(map(repr, own[given:]))
+    advice = f"add {missing}" if missing else "give one for each"
+    _wrong_type(place, dtype, f"{given} values for its {len(own)} fields", advice)
+
+
+def shape(place: str, field: DType, given: tuple[int, ...]) -> NoReturn:
+    wanted = f"an array of shape {field.shape}" if field.shape else "one value"
+    came = f"shape {given}" if given else "one value"
+    raise ValueError(f"{place} holds {wanted}, but got {came}; nothing is broadcast or cut")
+
+
+def destination(what: str, dtype: DType, source: DType) -> NoReturn:
+    raise TypeError(
+        f"{what}: the destination holds {describe(dtype)}; pass an array of {describe(source)}"
+    )
