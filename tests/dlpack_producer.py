@@ -1,4 +1,4 @@
-"""A DLPack producer in ctypes, every field of which a test can set, and a reader of capsules."""
+"""DLPack producers in ctypes, every field of which a test can set, and a reader of capsules."""
 
 import ctypes
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64
@@ -29,6 +29,10 @@ TENSOR = [
     ("byte_offset", c_uint64),
 ]
 OWNER = [("context", address), ("deleter", Deleter)]
+
+
+class Tensor(ctypes.Structure):
+    _fields_ = TENSOR
 
 
 class Unversioned(ctypes.Structure):
@@ -72,8 +76,8 @@ class Producer:
     def __dlpack_device__(self):
         return self.buffer.__dlpack_device__()
 
-    def __dlpack__(self, **_):
-        device_type, device_id = self.__dlpack_device__()
+    def structure(self):
+        device_type, device_id = self.buffer.__dlpack_device__()
         fields = {"data": self.buffer.ptr, "device_type": device_type, "device_id": device_id}
         fields |= {"code": 2, "bits": 32, "lanes": 1, "deleter": self.deleter, "major": 1}
         fields |= {"shape": self.buffer.shape, "strides": None, **self.fields}
@@ -81,5 +85,64 @@ class Producer:
         fields |= {name: integers(fields[name]) for name in ("shape", "strides")}
         structure = (Versioned if self.versioned else Unversioned)(**fields)
         self.structures.append(structure)
+        return structure
+
+    def __dlpack__(self, **_):
+        structure = self.structure()
         self.capsules.append(new_capsule(ctypes.addressof(structure), structure.NAME, None))
         return self.capsules[-1]
+
+
+ToManaged = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.py_object, POINTER(address))
+Describe = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.py_object, POINTER(Tensor))
+CurrentStream = ctypes.CFUNCTYPE(ctypes.c_int, c_int32, c_int32, POINTER(address))
+
+
+class ExchangeTable(ctypes.Structure):
+    NAME = b"dlpack_exchange_api"
+    _fields_ = [
+        ("major", c_uint32),
+        ("minor", c_uint32),
+        ("previous_version", address),
+        ("allocate", address),
+        ("to_managed", ToManaged),
+        ("from_managed", address),
+        ("describe", Describe),
+        ("current_stream", CurrentStream),
+    ]
+
+
+def exchange_producer():
+    """A new class of producers with DLPack's C exchange table and no other protocol.
+
+    Its `calls` lists the table's functions as they are called, and `stream` is its current one.
+    """
+
+    class Array:
+        calls, stream = [], None
+
+        def __init__(self, buffer, **fields):
+            self.buffer, self.producer = buffer, Producer(buffer, **fields)
+
+    @ToManaged
+    def to_managed(array, result):
+        Array.calls.append("to_managed")
+        result[0] = ctypes.addressof(array.producer.structure())
+        return 0
+
+    @Describe
+    def describe(array, result):
+        Array.calls.append("describe")
+        result[0] = Tensor.from_buffer(array.producer.structure(), Versioned.data.offset)
+        return 0
+
+    @CurrentStream
+    def current_stream(_device_type, _device_id, result):
+        Array.calls.append("current_stream")
+        result[0] = Array.stream and Array.stream.handle
+        return 0
+
+    table = ExchangeTable(1, 2, None, None, to_managed, None, describe, current_stream)
+    Array.table = table
+    Array.__dlpack_c_exchange_api__ = new_capsule(ctypes.addressof(table), table.NAME, None)
+    return Array

@@ -1,5 +1,31 @@
 #include "base/layout.h"
 
+void set_contiguous_strides(ptrdiff_t *strides, const ptrdiff_t *shape, int ndim, size_t itemsize)
+{
+    ptrdiff_t stride = (ptrdiff_t)itemsize;
+    for (int axis = ndim - 1; axis >= 0; axis--) {
+        strides[axis] = stride;
+        stride *= shape[axis] ? shape[axis] : 1;
+    }
+}
+
+Layout layout_packed(uintptr_t address, const Layout *like, ptrdiff_t *strides)
+{
+    set_contiguous_strides(strides, like->shape, like->ndim, like->itemsize);
+    return (Layout){address, like->itemsize, like->ndim, like->shape, strides};
+}
+
+uintptr_t layout_address_at(const Layout *layout, size_t offset)
+{
+    uintptr_t address = layout->address + offset % layout->itemsize;
+    size_t element = offset / layout->itemsize;
+    for (int axis = layout->ndim - 1; axis >= 0; axis--) {
+        address += element % (size_t)layout->shape[axis] * (uintptr_t)layout->strides[axis];
+        element /= (size_t)layout->shape[axis];
+    }
+    return address;
+}
+
 size_t layout_count(const Layout *layout)
 {
     size_t count = 1;

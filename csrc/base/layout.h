@@ -17,6 +17,17 @@ typedef struct {
     const ptrdiff_t *strides;
 } Layout;
 
+/* Room for the dimensions of a Layout. */
+typedef struct {
+    ptrdiff_t shape[LAYOUT_MAX_DIMS], strides[LAYOUT_MAX_DIMS];
+} Dimensions;
+
+void set_contiguous_strides(ptrdiff_t *strides, const ptrdiff_t *shape, int ndim, size_t itemsize);
+/* Contiguous at `address`, with the shape and itemsize of `like`. Fills in `strides`. */
+Layout layout_packed(uintptr_t address, const Layout *like, ptrdiff_t *strides);
+/* Where the byte lies that would be at `offset` if the elements were packed. */
+uintptr_t layout_address_at(const Layout *layout, size_t offset);
+
 size_t layout_count(const Layout *layout);
 /* C order with no gaps. True of every empty layout. */
 bool layout_is_contiguous(const Layout *layout);

@@ -1,9 +1,10 @@
 #include "driver/driver.h"
 
-#include <dlfcn.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "os/library.h"
 
 DriverTable cu;
 
@@ -37,9 +38,9 @@ __attribute__((format(printf, 3, 4))) static void refuse(DriverOpening *opening,
     opening->state = state;
 }
 
-static bool initialise(void *handle, const char *library, DriverOpening *opening)
+static bool initialise(Library *handle, const char *library, DriverOpening *opening)
 {
-    PFN_cuInit_v2000 init = (PFN_cuInit_v2000)dlsym(handle, "cuInit");
+    PFN_cuInit_v2000 init = (PFN_cuInit_v2000)library_symbol(handle, "cuInit");
     if (!init) {
         refuse(opening, DRIVER_BROKEN, "%s has no cuInit", library);
         return false;
@@ -53,8 +54,9 @@ static bool initialise(void *handle, const char *library, DriverOpening *opening
         refuse(opening, DRIVER_ABSENT, "%s is the toolkit's stub, not a driver", library);
     else {
         PFN_cuGetErrorString_v6000 describe =
-            (PFN_cuGetErrorString_v6000)dlsym(handle, "cuGetErrorString");
-        PFN_cxCpuLastError last_error = (PFN_cxCpuLastError)dlsym(handle, "cxCpuLastError");
+            (PFN_cuGetErrorString_v6000)library_symbol(handle, "cuGetErrorString");
+        PFN_cxCpuLastError last_error =
+            (PFN_cxCpuLastError)library_symbol(handle, "cxCpuLastError");
         const char *text = last_error ? last_error() : NULL;
         if (!text && (!describe || describe(opening->code, &text) != CUDA_SUCCESS || !text))
             text = "unknown error";
@@ -63,22 +65,13 @@ static bool initialise(void *handle, const char *library, DriverOpening *opening
     return false;
 }
 
-static bool is_missing_file(const char *dl_error, const char *library)
-{
-    size_t length = strlen(library);
-    /* The loader names the file it could not find first: a missing dependency is a
-     * broken driver. */
-    return strncmp(dl_error, library, length) == 0 && dl_error[length] == ':' &&
-           strstr(dl_error, "cannot open shared object file");
-}
-
 void driver_open(const char *library, DriverOpening *opening)
 {
     *opening = (DriverOpening){.state = DRIVER_READY};
-    void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
+    Library *handle = library_open(library);
     if (!handle) {
-        const char *error = dlerror();
-        if (is_missing_file(error, library))
+        const char *error = library_error();
+        if (library_is_missing(library, error))
             refuse(opening, DRIVER_ABSENT, "%s was not found", library);
         else
             refuse(opening, DRIVER_BROKEN, "%s", error);
@@ -87,7 +80,7 @@ void driver_open(const char *library, DriverOpening *opening)
     if (!initialise(handle, library, opening))
         return;
     PFN_cuGetProcAddress_v12000 find =
-        (PFN_cuGetProcAddress_v12000)dlsym(handle, "cuGetProcAddress_v2");
+        (PFN_cuGetProcAddress_v12000)library_symbol(handle, "cuGetProcAddress_v2");
     if (!find) {
         refuse(opening, DRIVER_BROKEN, "the driver is older than CUDA 12.0; install 525 or later");
         return;

@@ -20,6 +20,8 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+int import_numpy(void);
+
 /* For PyMethodDef, whose one function type stands for several. */
 #define METHOD(function) ((PyCFunction)(void (*)(void))(function))
 #define FASTCALL (METH_FASTCALL | METH_KEYWORDS)
@@ -44,6 +46,17 @@ static inline PyObject *publish_once(_Atomic(PyObject *) *slot, PyObject *made)
     Py_DECREF(made);
     return first;
 }
+
+/* Guards a few lines that run no Python code. Where there is a GIL, that does it. */
+#ifdef Py_GIL_DISABLED
+typedef PyMutex Guard;
+#define guard_lock PyMutex_Lock
+#define guard_unlock PyMutex_Unlock
+#else
+typedef char Guard;
+#define guard_lock(guard) ((void)(guard))
+#define guard_unlock(guard) ((void)(guard))
+#endif
 
 static inline const char *type_name(PyObject *object)
 {

@@ -18,27 +18,32 @@ static int set_owned(PyObject *object, const char *name, PyObject *value)
     return status;
 }
 
-static int set_driver_code(PyObject *error, CUresult code)
+static int set_driver_code(PyObject *exception, const RuntimeError *error)
 {
-    const char *name = NULL;
-    if (set_owned(error, "code", PyLong_FromLong(code)) < 0)
+    if (error->code && set_owned(exception, "code", PyLong_FromLong(error->code)) < 0)
         return -1;
-    if (!cu.cuGetErrorName || cu.cuGetErrorName(code, &name) != CUDA_SUCCESS || !name)
-        return 0;
-    return set_owned(error, "name", PyUnicode_FromString(name));
+    return error->code_name ? set_owned(exception, "name", PyUnicode_FromString(error->code_name))
+                            : 0;
 }
 
-void host_raise(Failure failure, CUresult code, const char *message)
+int raise_runtime_error(RuntimeError error)
 {
-    PyErr_Clear();
-    PyObject *type = exception_for(failure);
-    PyObject *text = PyUnicode_DecodeUTF8(message, (Py_ssize_t)strlen(message), "replace");
-    PyObject *error = text ? PyObject_CallOneArg(type, text) : NULL;
-    if (error && (code == CUDA_SUCCESS || set_driver_code(error, code) == 0) &&
-        (failure != FAIL_COMPILE || PyObject_SetAttrString(error, "log", text) == 0))
-        PyErr_SetObject(type, error);
-    Py_XDECREF(error);
+    /* A signal handler's exception goes before whatever failed in its wake. */
+    if (PyErr_Occurred() || !error.message) {
+        free(error.message);
+        return PyErr_Occurred() ? -1 : raise_error(PyExc_MemoryError, "out of host memory");
+    }
+    PyObject *type = exception_for(error.failure);
+    PyObject *text =
+        PyUnicode_DecodeUTF8(error.message, (Py_ssize_t)strlen(error.message), "replace");
+    free(error.message);
+    PyObject *exception = text ? PyObject_CallOneArg(type, text) : NULL;
+    if (exception && set_driver_code(exception, &error) == 0 &&
+        (error.failure != FAIL_COMPILE || PyObject_SetAttrString(exception, "log", text) == 0))
+        PyErr_SetObject(type, exception);
+    Py_XDECREF(exception);
     Py_XDECREF(text);
+    return -1;
 }
 
 int raise_error(PyObject *type, const char *format, ...)

@@ -4,12 +4,14 @@
 
 #include "python/core.h"
 
-#include "runtime/failure.h"
+#include "runtime/runtime.h"
 
 extern PyObject *NoGpuWarning, *UnusedSymbolWarning;
 
 int errors_register(PyObject *module);
 PyObject *exception_for(Failure failure);
+/* Frees its message. Returns -1. */
+__attribute__((cold)) int raise_runtime_error(RuntimeError error);
 /* PyErr_Format that returns -1. */
 __attribute__((cold)) int raise_error(PyObject *type, const char *format, ...);
 /* The same with "<subject>: " in front. Takes over `subject`, which is NULL if making it raised. */

@@ -12,6 +12,7 @@
 #define GLUE_TABLE(X) \
     /* Programs and modules */ \
     X(cpu_driver_path, BYTES, (void), "()") \
+    X(replaced_stdout, ANY, (void), "()") \
     X(program_from_image, ANY, (PyObject *image), "(O)", image) \
     X(program_from_file, ANY, (PyObject *args, PyObject *kwargs), "(OO)", args, kwargs) \
     X(program_name, STR, (PyObject *program), "(O)", program) \
@@ -42,6 +43,7 @@
       "(OnO)", spec, index, value) \
     /* Other libraries */ \
     X(array_interface, ANY, (PyObject *buffer, int contiguous), "(Oi)", buffer, contiguous) \
+    X(current_streams, TUPLE, (int ordinal), "(i)", ordinal) \
     X(dlpack_code, ANY, (PyArray_Descr *dtype), "(O)", dtype) \
     X(dtype_from_dlpack, DTYPE, (int code, int bits, int lanes), "(iii)", code, bits, lanes) \
     X(exchange_api, TUPLE, (PyTypeObject *type), "(O)", type) \

@@ -7,9 +7,8 @@ static int find_slowly(Keywords *keywords, PyObject *name)
     for (int i = 0; keywords->names[i]; i++) {
         if (PyUnicode_CompareWithASCIIString(name, keywords->names[i]) != 0)
             continue;
-        if (!keywords->interned[i])
-            keywords->interned[i] = PyUnicode_InternFromString(keywords->names[i]);
-        return keywords->interned[i] ? i : -1;
+        PyObject *interned = PyUnicode_InternFromString(keywords->names[i]);
+        return interned && publish_once(&keywords->interned[i], interned) ? i : -1;
     }
     return raise_error(PyExc_TypeError, "%s got an unexpected keyword argument %R",
                        keywords->function, name);
@@ -18,7 +17,7 @@ static int find_slowly(Keywords *keywords, PyObject *name)
 static int find(Keywords *keywords, PyObject *name)
 {
     for (int i = 0; i < MAX_KEYWORDS; i++)
-        if (keywords->interned[i] == name)
+        if (atomic_load_explicit(&keywords->interned[i], memory_order_relaxed) == name)
             return i;
     return find_slowly(keywords, name);
 }

@@ -10,7 +10,7 @@ typedef struct {
     const char *function;
     int required, positional; /* how many of the first names must, and may, be given by position */
     const char *names[MAX_KEYWORDS + 1];
-    PyObject *interned[MAX_KEYWORDS];
+    _Atomic(PyObject *) interned[MAX_KEYWORDS];
 } Keywords;
 
 /* Fills `values`, which starts as NULLs, with borrowed references in the order of the names. */

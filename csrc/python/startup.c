@@ -1,31 +1,26 @@
 #include "python/startup.h"
 
-#include "python/errors.h"
 #include "python/glue.h"
 
 static const char NVIDIA_DRIVER[] = "libcuda.so.1";
 
-static int fail_to_open(const DriverOpening *opening)
+static int raise_refusal(const DriverRefusal *refusal, const char *before, const char *after)
 {
-    return fail_with_code(FAIL_CUDA, opening->code,
-                          "CUDA cannot be used: %s. `python -m cuda_ext info` says more, and "
-                          "CUDA_EXT_DRIVER=cpu runs kernels without a GPU",
-                          opening->reason);
+    RuntimeError error = {FAIL_CUDA, refusal->code, refusal->code_name, NULL};
+    if (asprintf(&error.message, "%s: %s%s", before, refusal->reason, after) < 0)
+        error.message = NULL;
+    return raise_runtime_error(error);
 }
 
 static int open_cpu_device(void)
 {
     PyObject *path = glue_cpu_driver_path();
-    if (!path)
-        return -1;
-    DriverOpening opening = {.state = DRIVER_READY};
-    if (!runtime.started) /* another thread may have got there while Python code ran */
-        driver_open(PyBytes_AS_STRING(path), &opening);
-    Py_DECREF(path);
-    if (opening.state != DRIVER_READY)
-        return fail_with_code(FAIL_CUDA, opening.code, "the CPU device cannot start: %s",
-                              opening.reason);
-    return runtime.started ? 0 : runtime_start();
+    DriverRefusal refusal;
+    int started = path ? checked(runtime_start(PyBytes_AS_STRING(path), &refusal)) : -1;
+    Py_XDECREF(path);
+    return started == 0  ? raise_refusal(&refusal, "the CPU device cannot start", "")
+           : started < 0 ? -1
+                         : 0;
 }
 
 int start_driver(void)
@@ -37,49 +32,48 @@ int start_driver(void)
         return open_cpu_device();
     bool automatic = strcasecmp(choice, "auto") == 0;
     if (!automatic && strcasecmp(choice, "cuda") != 0)
-        return fail(FAIL_VALUE, "CUDA_EXT_DRIVER must be 'auto', 'cuda' or 'cpu', not '%s'",
-                    choice);
-    DriverOpening opening;
-    driver_open(NVIDIA_DRIVER, &opening);
-    if (opening.state == DRIVER_READY)
-        return runtime_start();
-    if (opening.state == DRIVER_BROKEN || !automatic)
-        return fail_to_open(&opening);
-    static bool warned;
+        return raise_error(PyExc_ValueError,
+                           "CUDA_EXT_DRIVER must be 'auto', 'cuda' or 'cpu', not '%s'", choice);
+    DriverRefusal refusal;
+    int started = checked(runtime_start(NVIDIA_DRIVER, &refusal));
+    if (started)
+        return started < 0 ? -1 : 0;
+    if (!refusal.is_absent || !automatic)
+        return raise_refusal(&refusal, "CUDA cannot be used",
+                             ". `python -m cuda_ext info` says more, and CUDA_EXT_DRIVER=cpu runs "
+                             "kernels without a GPU");
+    static atomic_bool warned;
     if (open_cpu_device() < 0)
         return -1;
-    if (warned)
+    if (atomic_exchange(&warned, true))
         return 0;
-    warned = true;
     return PyErr_WarnFormat(
         NoGpuWarning, 1,
         "%s, so kernels run on the CPU device. Set CUDA_EXT_DRIVER=cpu to choose it "
         "quietly, or CUDA_EXT_DRIVER=cuda to make this an error",
-        opening.reason);
+        refusal.reason);
 }
 
 static PyObject *driver(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    return ensure_started() < 0 ? NULL : PyUnicode_FromString(driver_is_cpu() ? "cpu" : "cuda");
+    return ensure_started() < 0 ? NULL : PyUnicode_FromString(runtime_is_cpu() ? "cpu" : "cuda");
 }
 
 static PyObject *driver_version(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    return ensure_started() < 0 ? NULL : PyLong_FromLong(runtime.driver_version);
+    return ensure_started() < 0 ? NULL : PyLong_FromLong(runtime_driver_version());
 }
 
 static PyObject *is_started(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    return PyBool_FromLong(runtime.started);
+    return PyBool_FromLong(runtime_is_started());
 }
 
 static PyObject *keep_spare_blocks(PyObject *Py_UNUSED(module), PyObject *argument)
 {
     if (ensure_started() < 0)
         return NULL;
-    bool before = runtime.keeps_spare_blocks;
-    runtime.keeps_spare_blocks = argument == Py_True;
-    return PyBool_FromLong(before);
+    return PyBool_FromLong(runtime_keep_spare_blocks(argument == Py_True));
 }
 
 int startup_register(PyObject *module)

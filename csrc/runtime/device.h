@@ -1,24 +1,22 @@
-/* The driver in use, its devices, and entering a device's primary context. */
+/* A device in use: entering its primary context, and the errors that its driver calls bring. */
 #ifndef CX_RUNTIME_DEVICE_H
 #define CX_RUNTIME_DEVICE_H
 
-#include <stdint.h>
-
-#include "runtime/failure.h"
+#include "runtime/error.h"
+#include "runtime/state.h"
 #include "runtime/transfer/device_copy.h"
 
-typedef struct Stream Stream;
 typedef struct Resource Resource;
 
-enum { MAX_DEVICES = 64, SPARE_BLOCKS = 16, SPARE_READ_SLOTS = 4 };
+enum { SPARE_BLOCKS = 16, SPARE_READ_SLOTS = 4, STREAM_BUCKETS = 1021 };
 
-/* An error that the next call on the device raises: once, or for good if the device is lost. */
+/* The error of the next call on the device: once, or for good if the device is lost. */
 typedef struct {
     CUresult code;
     Failure failure;
     bool reported;
     char message[3072];
-} Trouble;
+} PendingError;
 
 typedef struct {
     int major, minor, multiprocessors;
@@ -27,17 +25,23 @@ typedef struct {
     int has_pools, has_cooperative, has_clusters;
 } DeviceLimits;
 
-/* Never freed: when its context is reset, old objects keep it and a new one takes its ordinal. */
+/* Never freed: when its context is reset, old objects keep it and a new one takes its ordinal.
+ * Nothing walks all its streams: each list has only those that its job concerns. */
 struct Device {
     CUcontext context;
     unsigned long long context_id;
     bool lost;
     bool output_pending; /* a kernel may have printed */
     int ordinal;
-    CUdevice handle;
-    DeviceLimits limits;
     Stream *legacy;
-    Stream *streams; /* all that are in use, linked by `next` */
+    size_t unpolled_weight; /* of what has died since the last poll */
+    DeviceLimits limits;
+    CUdevice handle;
+
+    LinkedList busy_streams;    /* with work that is not known to be complete */
+    LinkedList keeping_streams; /* with dead resources or loans; first those that have advanced */
+    LinkedList recent_kernels;  /* the RecentKernels that are not empty */
+    CUevent spare_event;        /* for waits on the whole context */
 
     CUmemoryPool pool;
     size_t bytes_in_use;
@@ -49,37 +53,31 @@ struct Device {
     Resource *read_slots[SPARE_READ_SLOTS]; /* pinned memory for small downloads */
     int read_slot_count;
 
+    PendingError pending;
     CUmodule copy_modules[DEVICE_COPY_MAX_KERNELS];
     CUfunction copy_kernels[DEVICE_COPY_MAX_KERNELS];
-    Trouble trouble;
+    LinkedList shared_streams[STREAM_BUCKETS]; /* by their handles */
 };
 
-typedef struct {
-    bool started, forked;
-    bool waits_after_launch; /* CUDA_EXT_DEBUG */
-    bool keeps_spare_blocks;
-    int device_count, driver_version;
-    Device *devices[MAX_DEVICES]; /* NULL until first used */
-} Runtime;
+/* Fails in a forked child. */
+__attribute__((cold)) int check_process(void);
+__attribute__((cold)) int device_fail_pending(Device *device);
+/* `device` may be NULL. `doing` is as for fail_call. */
+__attribute__((cold)) int fail_driver(Device *device, CUresult code, const char *doing);
+/* For code that cannot fail. A kernel's fault becomes the pending error. */
+void note_driver(Device *device, CUresult code);
 
-extern Runtime runtime;
-
-/* Call once, after driver_open has succeeded. */
-int runtime_start(void);
-/* Raises in a forked child. */
-int runtime_check_process(void);
-
-static inline bool driver_is_cpu(void)
+static inline int check_driver(Device *device, CUresult code, const char *doing)
 {
-    return cu.interrupt != NULL;
+    return code == CUDA_SUCCESS ? 0 : fail_driver(device, code, doing);
 }
 
-/* Opens the device's primary context on first use. */
-Device *device_get(int ordinal);
-__attribute__((cold)) int device_raise_trouble(Device *device);
+/* Calls the driver; 0 or -1. */
+#define DRIVER(device, name, ...) check_driver(device, cu.name(__VA_ARGS__), #name)
+
 __attribute__((cold)) CUresult device_check_context(Device *device, CUresult code);
 
-/* Makes the context current until device_leave. Raises nothing; pass a failure to fail_driver. */
+/* Makes the context current until device_leave. Sets no error; pass a failure to fail_driver. */
 static inline CUresult device_try_enter(Device *device, CUcontext *previous)
 {
     *previous = NULL;
@@ -100,15 +98,17 @@ static inline int device_enter(Device *device, CUcontext *previous)
 {
     *previous = NULL;
     if (runtime.forked)
-        return runtime_check_process();
-    if (device->trouble.code)
-        return device_raise_trouble(device);
+        return check_process();
+    if (device->pending.code)
+        return device_fail_pending(device);
     return check_driver(device, device_try_enter(device, previous), "entering the CUDA context");
 }
 
-/* For destructors, which can neither raise nor come back later. */
+/* For destructors, which can neither fail nor come back later. At exit nothing is freed. */
 static inline bool device_enter_to_free(Device *device, CUcontext *previous)
 {
+    if (runtime.hooks.is_exiting())
+        return false;
     CUresult code = device_try_enter(device, previous);
     return code == CUDA_SUCCESS || device_try_enter(device, previous) == CUDA_SUCCESS;
 }
@@ -120,11 +120,18 @@ static inline void device_leave(Device *device, CUcontext previous)
         cu.cuCtxSetCurrent(NULL);
 }
 
-/* Raises what the next call on the device would. */
+typedef struct {
+    CUcontext previous;
+    CUstreamCaptureMode mode;
+    bool relaxed;
+} Aside;
+
+/* device_try_enter for polls and frees that the user did not ask for. In the default capture mode
+ * they would invalidate a capture by any thread of another library. */
+CUresult device_enter_aside(Device *device, Aside *aside);
+void device_leave_aside(Device *device, Aside *aside);
+
+/* Fails as the next call on the device would. */
 int device_check(Device *device);
-int device_memory_info(Device *device, size_t *free_bytes, size_t *total_bytes);
-int device_get_limit(Device *device, CUlimit limit, size_t *value);
-/* `name` is the limit as users know it. */
-int device_set_limit(Device *device, CUlimit limit, const char *name, size_t value);
 
 #endif

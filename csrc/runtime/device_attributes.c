@@ -1,4 +1,5 @@
-#include "runtime/device_attributes.h"
+/* The attributes of a device, with the numbers that cuda.h gives them. */
+#include "runtime/runtime.h"
 
 #include <cuda.h>
 #include <stddef.h>

@@ -1,243 +1,100 @@
 #include "runtime/launch.h"
 
-#include <inttypes.h>
+#include <string.h>
 
-#include "runtime/graph.h"
+#include "runtime/launch_limits.h"
+#include "runtime/memory/lease.h"
+#include "runtime/order/commands.h"
+#include "runtime/output.h"
+#include "runtime/transfer/host_transfer.h"
 
-enum { USUAL_BLOCK = 256, WARP = 32, PORTABLE_CLUSTER = 8, PARAMETER_BYTES_PER_TICK = 256 };
+enum { PARAMETER_BYTES_PER_TICK = 256 };
 
-#define SIZE3 "(%" PRIu64 ", %" PRIu64 ", %" PRIu64 ")"
-
-static uint64_t smaller(uint64_t a, uint64_t b)
+__attribute__((noinline)) static int upload_hosts(HostArgument *hosts, Work *work, Stream *stream,
+                                                  Device *device)
 {
-    return a < b ? a : b;
-}
-
-/* A small problem gets a block of exactly its size. */
-static void choose_block(uint64_t block[3], const Function *function, const uint64_t threads[3])
-{
-    uint64_t room = smaller(USUAL_BLOCK, (uint64_t)function->max_threads);
-    uint64_t widest[3] = {threads[1] > 1 || threads[2] > 1 ? WARP : room, threads[2] > 1 ? 4 : room,
-                          64};
-    for (int axis = 0; axis < 3; axis++) {
-        block[axis] = smaller(smaller(threads[axis], widest[axis]), room);
-        if (block[axis] == 0)
-            block[axis] = 1;
-        room /= block[axis];
+    for (HostArgument *host = hosts; host; host = host->next) {
+        if (host->alias || layout_count(&host->layout) == 0)
+            continue;
+        host->uploaded = upload_packed(device, &host->layout, host->swap, stream);
+        if (work_add(work, host->uploaded) < 0)
+            return -1;
     }
-}
-
-void launch_cover(LaunchShape *shape, const Function *function, const uint64_t threads[3],
-                  bool has_block)
-{
-    if (!has_block)
-        choose_block(shape->block, function, threads);
-    for (int axis = 0; axis < 3; axis++) {
-        uint64_t blocks = threads[axis] ? (threads[axis] - 1) / shape->block[axis] + 1 : 0;
-        uint64_t cluster = shape->cluster[0] ? shape->cluster[axis] : 1;
-        shape->grid[axis] = cluster > 1 && blocks ? ((blocks - 1) / cluster + 1) * cluster : blocks;
+    for (HostArgument *host = hosts; host; host = host->next) {
+        const Resource *uploaded = (host->alias ? host->alias : host)->uploaded;
+        if (uploaded)
+            memcpy(host->slot, &uploaded->address, sizeof uploaded->address);
     }
-}
-
-static bool exceeds(const uint64_t size[3], const int limit[3])
-{
-    return size[0] > (uint64_t)limit[0] || size[1] > (uint64_t)limit[1] ||
-           size[2] > (uint64_t)limit[2];
-}
-
-static int fail_size(const Function *function, const char *what, const uint64_t size[3],
-                     const int limit[3])
-{
-    return fail(FAIL_LAUNCH,
-                "kernel %s: the %s " SIZE3 " is past the device's limit of (%d, %d, %d)",
-                function->name, what, size[0], size[1], size[2], limit[0], limit[1], limit[2]);
-}
-
-static int check_block(const Device *device, const Function *function, const uint64_t block[3])
-{
-    if (exceeds(block, device->limits.max_block))
-        return fail_size(function, "block", block, device->limits.max_block);
-    uint64_t threads = block[0] * block[1] * block[2];
-    if (threads <= (uint64_t)function->max_threads)
-        return 0;
-    if (function->max_threads == device->limits.max_threads)
-        return fail(FAIL_LAUNCH,
-                    "kernel %s: a block of %" PRIu64 " threads is past the device's limit of %d",
-                    function->name, threads, function->max_threads);
-    return fail(FAIL_LAUNCH,
-                "kernel %s: a block of %" PRIu64
-                " threads is past this kernel's limit of %d, set by "
-                "its %d registers a thread or its __launch_bounds__ (the device allows %d)",
-                function->name, threads, function->max_threads, function->registers,
-                device->limits.max_threads);
-}
-
-static int set_attribute(Device *device, Function *function, CUfunction_attribute attribute,
-                         int value)
-{
-    CUcontext previous;
-    if (device_enter(device, &previous) < 0)
-        return -1;
-    int status = DRIVER(device, cuFuncSetAttribute, function->handle, attribute, value);
-    device_leave(device, previous);
-    return status;
-}
-
-static int allow_shared(Device *device, Function *function, uint64_t shared)
-{
-    int most = device->limits.max_shared_opt_in - function->static_shared;
-    if (most < 0 || shared > (uint64_t)most)
-        return fail(
-            FAIL_LAUNCH,
-            "kernel %s: %" PRIu64 " bytes of dynamic and %d of static shared memory are past "
-            "the device's limit of %d a block",
-            function->name, shared, function->static_shared, device->limits.max_shared_opt_in);
-    if (set_attribute(device, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, most) < 0)
-        return -1;
-    function->max_dynamic_shared = (uint64_t)most;
     return 0;
 }
 
-static int check_block_resources(Device *device, Function *function, const LaunchShape *shape)
+__attribute__((noinline)) static int finish_hosts(HostArgument *hosts, Stream *stream, int status)
 {
-    if (check_block(device, function, shape->block) < 0)
-        return -1;
-    return shape->shared > function->max_dynamic_shared
-               ? allow_shared(device, function, shape->shared)
-               : 0;
-}
-
-static int check_cluster(Device *device, Function *function, const LaunchShape *shape)
-{
-    static const int LARGEST[3] = {16, 16, 16};
-    const uint64_t *cluster = shape->cluster, *grid = shape->grid;
-    if (!device->limits.has_clusters)
-        return fail(FAIL_NOT_SUPPORTED,
-                    "kernel %s: clusters need an sm_90 GPU, and device %d is sm_%d%d",
-                    function->name, device->ordinal, device->limits.major, device->limits.minor);
-    if (exceeds(cluster, LARGEST) || cluster[0] * cluster[1] * cluster[2] > (uint64_t)LARGEST[0])
-        return fail(FAIL_LAUNCH, "kernel %s: the cluster " SIZE3 " is past the limit of %d blocks",
-                    function->name, cluster[0], cluster[1], cluster[2], LARGEST[0]);
-    if (grid[0] % cluster[0] || grid[1] % cluster[1] || grid[2] % cluster[2])
-        return fail(FAIL_LAUNCH,
-                    "kernel %s: the grid " SIZE3 " is not a multiple of the cluster " SIZE3,
-                    function->name, grid[0], grid[1], grid[2], cluster[0], cluster[1], cluster[2]);
-    if (cluster[0] * cluster[1] * cluster[2] <= PORTABLE_CLUSTER)
-        return 0;
-    return set_attribute(device, function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
-}
-
-int launch_occupancy(Module *module, Function *function, const LaunchShape *shape, int *blocks)
-{
-    Device *device = module->base.device;
-    CUcontext previous;
-    if (check_block_resources(device, function, shape) < 0 || device_enter(device, &previous) < 0)
-        return -1;
-    int threads = (int)(shape->block[0] * shape->block[1] * shape->block[2]);
-    int status = DRIVER(device, cuOccupancyMaxActiveBlocksPerMultiprocessor, blocks,
-                        function->handle, threads, shape->shared);
-    device_leave(device, previous);
-    return status;
-}
-
-static int check_cooperative(Module *module, Function *function, const LaunchShape *shape)
-{
-    Device *device = module->base.device;
-    if (!device->limits.has_cooperative)
-        return fail(FAIL_NOT_SUPPORTED, "kernel %s: device %d has no cooperative launches",
-                    function->name, device->ordinal);
-    int each = 0;
-    if (launch_occupancy(module, function, shape, &each) < 0)
-        return -1;
-    uint64_t blocks = shape->grid[0] * shape->grid[1] * shape->grid[2];
-    int resident = each * device->limits.multiprocessors;
-    if (blocks <= (uint64_t)resident)
-        return 0;
-    return fail(FAIL_LAUNCH,
-                "kernel %s: a cooperative launch needs all its %" PRIu64
-                " blocks resident at once, and "
-                "only %d fit (%d on each of %d multiprocessors)",
-                function->name, blocks, resident, each, device->limits.multiprocessors);
-}
-
-int launch_check(Module *module, Function *function, const LaunchShape *shape)
-{
-    Device *device = module->base.device;
-    if (check_block_resources(device, function, shape) < 0)
-        return -1;
-    if (exceeds(shape->grid, device->limits.max_grid))
-        return fail_size(function, "grid", shape->grid, device->limits.max_grid);
-    if (shape->cluster[0] && check_cluster(device, function, shape) < 0)
-        return -1;
-    return shape->cooperative ? check_cooperative(module, function, shape) : 0;
-}
-
-static int fail_launch(Device *device, const Function *function, const LaunchShape *shape,
-                       CUresult code)
-{
-    bool refused = code == CUDA_ERROR_INVALID_VALUE || code == CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES ||
-                   code == CUDA_ERROR_INVALID_CLUSTER_SIZE;
-    if (code == CUDA_ERROR_NOT_SUPPORTED)
-        return fail_with_code(FAIL_NOT_SUPPORTED, code, "kernel %s cannot run: %s", function->name,
-                              driver_explanation(code));
-    if (!refused)
-        return fail_driver(device, code, "launching a kernel");
-    return fail_with_code(FAIL_LAUNCH, code,
-                          "kernel %s: the driver refused the grid " SIZE3 " with the block " SIZE3
-                          " and %" PRIu64 " bytes of shared memory: %s; the kernel may require one "
-                          "block or cluster size",
-                          function->name, shape->grid[0], shape->grid[1], shape->grid[2],
-                          shape->block[0], shape->block[1], shape->block[2], shape->shared,
-                          driver_explanation(code));
-}
-
-int launch_routine(Stream *stream, Resource *const *resources, size_t count, Function *function,
-                   const LaunchShape *shape, void **parameters)
-{
-    const Module *module = (Module *)resources[0];
-    Device *device = stream->device;
-    if (module->prints || runtime.waits_after_launch || shape->cooperative || shape->cluster[0] ||
-        shape->shared > function->max_dynamic_shared || launch_is_empty(shape) ||
-        exceeds(shape->grid, device->limits.max_grid) || !work_is_routine(stream, resources, count))
-        return 0;
-    CUcontext previous;
-    if (check_block(device, function, shape->block) < 0 || device_enter(device, &previous) < 0)
-        return -1;
-    CUresult code = stream_launch(stream, function->handle, shape, parameters);
-    if (code == CUDA_SUCCESS) {
-        suspects_add(&stream->suspects, function->id, function->name);
-        work_note_routine(stream, resources, count);
+    for (HostArgument *host = hosts; host; host = host->next) {
+        if (status == 0 && host->copies_back && host->uploaded) {
+            ptrdiff_t strides[LAYOUT_MAX_DIMS];
+            Region packed = region_packed(host->uploaded, &host->layout, strides);
+            status = copy_to_host(&host->layout, host->swap, &packed, stream);
+        }
+        resource_release(host->uploaded);
     }
-    int status = code == CUDA_SUCCESS ? 1 : fail_launch(device, function, shape, code);
-    device_leave(device, previous);
     return status;
 }
 
-int launch_queue(Work *work, Stream *stream, Module *module, const Function *function,
-                 const LaunchShape *shape, void **parameters)
+static int queue(Work *work, const Launch *launch, bool prints)
 {
-    Device *device = module->base.device;
-    if (module->prints && !device->output_pending && !graph_being_recorded())
-        host_expect_output();
-    work->runs_code = true;
-    work->waits = runtime.waits_after_launch;
-    if (work_begin(work, device, stream) < 0)
-        return -1;
-    CUresult code = work_launch(work, function->handle, shape, parameters);
+    const Function *function = launch->function;
+    bool prints_now = prints && !work->graph;
+    if (prints_now)
+        output_before_launch(launch->catches_output);
+    CUresult code = work_launch(work, function->handle, launch->shape, launch->parameters);
+    if (prints_now)
+        output_after_launch(code == CUDA_SUCCESS ? work->stream : NULL, work_last_tick(work));
     if (code != CUDA_SUCCESS)
-        return fail_launch(device, function, shape, code);
+        return launch_fail(work->device, function, launch->shape, code);
     if (work->graph) {
-        suspects_add(&work->graph->kernels, function->id, function->name);
-        work->graph->prints |= module->prints;
-        return 0;
-    }
-    stream = work->stream;
-    if (!work->captured)
-        stream->queued += function->parameter_bytes / PARAMETER_BYTES_PER_TICK;
-    suspects_add(&stream->suspects, function->id, function->name);
-    if (module->prints) {
-        stream->printed = stream->queued + !work->captured;
-        device->output_pending = true;
-    }
+        recent_kernels_add(NULL, &work->graph->kernels, function->id, function->name);
+        work->graph->prints |= prints;
+    } else
+        recent_kernels_add(&work->device->recent_kernels, &work->stream->recent, function->id,
+                           function->name);
     return 0;
+}
+
+static int add_arguments(Work *work, const Launch *launch)
+{
+    for (size_t i = 0; i < launch->pointer_count; i++)
+        if (work_add(work, lease_resource(launch->pointers[i].target)) < 0)
+            return -1;
+    return work_add_foreign(work, launch->foreign, launch->foreign_count);
+}
+
+int launch_run(const Launch *launch)
+{
+    Module *module = (Module *)lease_resource(launch->module);
+    Device *device = launch->module->device;
+    const uint64_t *grid = launch->shape->grid;
+    if (!module || launch_check(device, launch->function, launch->shape) < 0)
+        return -1;
+    if (!grid[0] || !grid[1] || !grid[2])
+        return 0;
+    Work work;
+    work_init(&work);
+    work.runs_code = true;
+    work.waits = runtime.waits_after_launch;
+    work.ticks += launch->parameter_bytes / PARAMETER_BYTES_PER_TICK;
+    int status = work_add(&work, &module->base) < 0 ? -1 : add_arguments(&work, launch);
+    Stream *stream =
+        stream_retain(launch->stream ? launch->stream : work_default_stream(&work, device));
+    if (status == 0 && launch->hosts)
+        status = upload_hosts(launch->hosts, &work, stream, device);
+    if (status == 0)
+        status = work_begin(&work, device, stream);
+    if (status == 0)
+        status = queue(&work, launch, module->prints);
+    status = work_end(&work, status);
+    if (launch->hosts)
+        status = finish_hosts(launch->hosts, stream, status);
+    stream_release(stream);
+    return status;
 }

@@ -1,23 +1,18 @@
 #include "runtime/texture.h"
 
-#include "runtime/work.h"
-
-static bool is_surface(const TextureFormat *format)
-{
-    return format->array.Flags & CUDA_ARRAY3D_SURFACE_LDST;
-}
+#include "runtime/order/commands.h"
 
 static void free_handles(Resource *resource)
 {
     Texture *texture = (Texture *)resource;
-    if (texture->has_handle && is_surface(&texture->format))
+    if (texture->has_handle && texture->format.is_surface)
         cu.cuSurfObjectDestroy(texture->handle);
     else if (texture->has_handle)
         cu.cuTexObjectDestroy(texture->handle);
     if (texture->array) {
-        void *unlocked = host_unlock();
+        void *paused = blocking_begin();
         cu.cuArrayDestroy(texture->array);
-        host_lock(unlocked);
+        blocking_end(paused);
     }
 }
 
@@ -34,39 +29,81 @@ static int check_size(Device *device, const TextureFormat *format)
          CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE3D_WIDTH},
     };
     static const char *const AXES[] = {"width", "height", "depth"};
-    const size_t size[] = {format->array.Width, format->array.Height, format->array.Depth};
+    const size_t size[] = {format->width, format->height, format->depth};
     int ndim = size[2] ? 3 : size[1] ? 2 : 1;
     for (int axis = 0; axis < ndim; axis++) {
         int limit = 0;
         if (DRIVER(device, cuDeviceGetAttribute, &limit,
-                   WIDTHS[is_surface(format)][ndim - 1] + axis, device->handle) < 0)
+                   WIDTHS[format->is_surface][ndim - 1] + axis, device->handle) < 0)
             return -1;
         if (size[axis] > (size_t)limit)
             return fail(FAIL_VALUE, "a %d-D %s can have a %s of at most %d on this device, not %zu",
-                        ndim, is_surface(format) ? "surface" : "texture", AXES[axis], limit,
+                        ndim, format->is_surface ? "surface" : "texture", AXES[axis], limit,
                         size[axis]);
     }
     return 0;
+}
+
+static CUDA_ARRAY3D_DESCRIPTOR describe_array(const TextureFormat *format)
+{
+    /* By the bytes of a channel. */
+    static const CUarray_format UNSIGNED[] = {[1] = CU_AD_FORMAT_UNSIGNED_INT8,
+                                              [2] = CU_AD_FORMAT_UNSIGNED_INT16,
+                                              [4] = CU_AD_FORMAT_UNSIGNED_INT32};
+    static const CUarray_format SIGNED[] = {[1] = CU_AD_FORMAT_SIGNED_INT8,
+                                            [2] = CU_AD_FORMAT_SIGNED_INT16,
+                                            [4] = CU_AD_FORMAT_SIGNED_INT32};
+    static const CUarray_format FLOAT[] = {[2] = CU_AD_FORMAT_HALF, [4] = CU_AD_FORMAT_FLOAT};
+    const CUarray_format *formats = format->kind == 'f'   ? FLOAT
+                                    : format->kind == 'i' ? SIGNED
+                                                          : UNSIGNED;
+    return (CUDA_ARRAY3D_DESCRIPTOR){
+        .Width = format->width,
+        .Height = format->height,
+        .Depth = format->depth,
+        .Format = formats[format->channel_bytes],
+        .NumChannels = format->channels,
+        .Flags = format->is_surface ? CUDA_ARRAY3D_SURFACE_LDST : 0,
+    };
+}
+
+static CUDA_TEXTURE_DESC describe_sampling(const TextureFormat *format)
+{
+    static const CUaddress_mode MODES[] = {
+        [ADDRESS_WRAP] = CU_TR_ADDRESS_MODE_WRAP,
+        [ADDRESS_CLAMP] = CU_TR_ADDRESS_MODE_CLAMP,
+        [ADDRESS_MIRROR] = CU_TR_ADDRESS_MODE_MIRROR,
+        [ADDRESS_BORDER] = CU_TR_ADDRESS_MODE_BORDER,
+    };
+    return (CUDA_TEXTURE_DESC){
+        .addressMode = {MODES[format->address[0]], MODES[format->address[1]],
+                        MODES[format->address[2]]},
+        .filterMode = format->linear ? CU_TR_FILTER_MODE_LINEAR : CU_TR_FILTER_MODE_POINT,
+        .flags = (format->normalized ? CU_TRSF_NORMALIZED_COORDINATES : 0) |
+                 (format->kind == 'f' ? 0 : CU_TRSF_READ_AS_INTEGER),
+    };
 }
 
 static int create_handles(Texture *texture)
 {
     Device *device = texture->base.device;
     const TextureFormat *format = &texture->format;
+    CUDA_ARRAY3D_DESCRIPTOR size = describe_array(format);
+    CUDA_TEXTURE_DESC sampling = describe_sampling(format);
     CUarray array = NULL;
-    CUresult code = cu.cuArray3DCreate(&array, &format->array);
+    CUresult code = cu.cuArray3DCreate(&array, &size);
     if (code == CUDA_ERROR_OUT_OF_MEMORY) {
         if (storage_trim(device) < 0)
             return -1;
-        code = cu.cuArray3DCreate(&array, &format->array);
+        code = cu.cuArray3DCreate(&array, &size);
     }
     if (check_driver(device, code, "allocating a texture") < 0)
         return -1;
     texture->array = array;
     CUDA_RESOURCE_DESC source = {.resType = CU_RESOURCE_TYPE_ARRAY, .res.array.hArray = array};
-    int status = is_surface(format) ? DRIVER(device, cuSurfObjectCreate, &texture->handle, &source)
+    int status = format->is_surface ? DRIVER(device, cuSurfObjectCreate, &texture->handle, &source)
                                     : DRIVER(device, cuTexObjectCreate, &texture->handle, &source,
-                                             &format->sampling, NULL);
+                                             &sampling, NULL);
     texture->has_handle = status == 0;
     return status;
 }
@@ -88,13 +125,13 @@ Texture *texture_create(Device *device, const TextureFormat *format)
     return texture;
 }
 
-static int copy_texels(Texture *texture, const View *packed, Stream *stream, bool reads)
+int texture_copy(Texture *texture, const Region *packed, Stream *stream, bool reads)
 {
-    const CUDA_ARRAY3D_DESCRIPTOR *size = &texture->format.array;
+    const TextureFormat *format = &texture->format;
     CUDA_MEMCPY3D copy = {
-        .WidthInBytes = size->Width * texture->format.texel_bytes,
-        .Height = size->Height ? size->Height : 1,
-        .Depth = size->Depth ? size->Depth : 1,
+        .WidthInBytes = format->width * format->channels * format->channel_bytes,
+        .Height = format->height ? format->height : 1,
+        .Depth = format->depth ? format->depth : 1,
     };
     if (reads) {
         copy.srcMemoryType = CU_MEMORYTYPE_ARRAY;
@@ -120,14 +157,4 @@ static int copy_texels(Texture *texture, const View *packed, Stream *stream, boo
     if (status == 0)
         status = check_driver(work.device, work_copy_3d(&work, &copy), "copying a texture");
     return work_end(&work, status);
-}
-
-int texture_write(Texture *texture, const View *packed, Stream *stream)
-{
-    return copy_texels(texture, packed, stream, false);
-}
-
-int texture_read(Texture *texture, const View *packed, Stream *stream)
-{
-    return copy_texels(texture, packed, stream, true);
 }

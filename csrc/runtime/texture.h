@@ -2,13 +2,7 @@
 #ifndef CX_RUNTIME_TEXTURE_H
 #define CX_RUNTIME_TEXTURE_H
 
-#include "runtime/copy.h"
-
-typedef struct {
-    CUDA_ARRAY3D_DESCRIPTOR array; /* with CUDA_ARRAY3D_SURFACE_LDST for a surface */
-    size_t texel_bytes;
-    CUDA_TEXTURE_DESC sampling;
-} TextureFormat;
+#include "runtime/transfer/copy.h"
 
 typedef struct {
     Resource base;
@@ -20,7 +14,6 @@ typedef struct {
 
 Texture *texture_create(Device *device, const TextureFormat *format);
 /* `packed` is contiguous memory on the texture's device, of its size. */
-int texture_write(Texture *texture, const View *packed, Stream *stream);
-int texture_read(Texture *texture, const View *packed, Stream *stream);
+int texture_copy(Texture *texture, const Region *packed, Stream *stream, bool reads);
 
 #endif

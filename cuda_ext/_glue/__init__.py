@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import sys
 from typing import TYPE_CHECKING, Any
 
 
@@ -60,11 +61,21 @@ def _cpu_driver_path() -> bytes:
     return os.fsencode(spec.origin)
 
 
+def _replaced_stdout() -> object:
+    output = sys.stdout
+    if output is not sys.__stdout__:
+        return output
+    if output is not None:
+        output.flush()
+    return None
+
+
 class Table:
     """One entry for each of GLUE_TABLE in csrc/python/glue.h, typed as C calls it."""
 
     # Programs and modules
     cpu_driver_path: Fn[[], bytes] = _cpu_driver_path
+    replaced_stdout: Fn[[], object] = _replaced_stdout
     program_from_image: Fn[[object], Program] = lambda image: _programs.program_from_image(image)
     program_from_file: Fn[[tuple[Any, ...], dict[str, Any] | None], Program] = lambda args, named: (
         _programs.program_from_file(*args, **named or {})
@@ -115,6 +126,9 @@ class Table:
     # Other libraries
     array_interface: Fn[[Buffer, bool], dict[str, Any]] = lambda buffer, contiguous: (
         _foreign.array_interface(buffer, contiguous)
+    )
+    current_streams: Fn[[int], tuple[tuple[int, bool], ...]] = lambda ordinal: (
+        _foreign.current_streams(ordinal)
     )
     dlpack_code: Fn[[DType], int | None] = lambda dtype: _foreign.dlpack_code(dtype)
     dtype_from_dlpack: Fn[[int, int, int], DType] = lambda code, bits, lanes: (

@@ -25,3 +25,7 @@ def stream_handle(stream: Any) -> tuple[int, bool]:
 
 def current_stream(ordinal: int) -> tuple[int, bool]:
     return stream_handle(sys.modules["cupy"].cuda.get_current_stream(ordinal))
+
+
+def uses_cuda() -> bool:
+    return hasattr(sys.modules.get("cupy"), "cuda")

@@ -55,6 +55,12 @@ def current_stream_lasts(ordinal: int) -> bool:
     return torch.current_stream(ordinal)[1]
 
 
+def current_streams(ordinal: int) -> tuple[tuple[int, bool], ...]:
+    """This thread's stream in each library that has one besides the default stream."""
+    streams = (each.current_stream(ordinal) for each in (torch, cupy) if each.uses_cuda())
+    return tuple(stream for stream in streams if stream[0])
+
+
 def exchange_api(cls: type) -> tuple[object, bool]:
     """DLPack's table of C functions for a type, if it has one; and whether it is PyTorch's."""
     is_torch = torch.is_tensor_type(cls)

@@ -56,3 +56,8 @@ def stream_handle(stream: Any) -> tuple[int, bool]:
 
 def current_stream(ordinal: int) -> tuple[int, bool]:
     return stream_handle(sys.modules["torch"].cuda.current_stream(ordinal))
+
+
+def uses_cuda() -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and torch.cuda.is_initialized()

@@ -1,6 +1,7 @@
 """The C library's `stdout` is replaced only while a kernel may print, and no C output is lost."""
 
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -86,4 +87,29 @@ def test_a_refused_launch_leaves_stdout_alone(in_notebook):
             hello(block=2048)
         assert c_stdout.value == real_stdout
         libc.puts(b"after")
+    """) == ["after"]
+
+
+@pytest.mark.cpu_device
+def test_a_launch_that_fails_in_the_driver_leaves_stdout_alone(in_notebook):
+    tests = str(Path(__file__).parents[1])
+    assert in_notebook(rf"""
+        sys.path.append({tests!r})
+        import cpu_driver, itertools
+
+        hello(block=1)
+        for nth in itertools.count(1):  # each call up to the launch itself fails in turn
+            cx.synchronize()
+            cpu_driver.fail_call(nth)
+            with contextlib.suppress(cx.CudaError):
+                hello(block=1)
+            failed = cpu_driver.failed_call()
+            cpu_driver.fail_call(0)
+            assert failed, "the launch was never reached"
+            if failed.startswith("cuLaunchKernel"):
+                break
+        assert c_stdout.value == real_stdout
+        libc.puts(b"after")
+        libc.fflush(None)
+        os._exit(0)
     """) == ["after"]

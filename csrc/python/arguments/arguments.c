@@ -58,12 +58,11 @@ __attribute__((noinline)) static int take_host_pointer(Packing *packing, Paramet
     *span = (Span){0};
     if (value == Py_None)
         return 1;
-    if (PyArray_Check(value)) {
-        HostArgument *host =
-            host_argument_add(&packing->hosts, parameter, (PyArrayObject *)value, slot);
-        span->nbytes = host ? host->nbytes : 0;
-        return host ? 1 : -1;
-    }
+    if (PyArray_Check(value))
+        return host_argument_add(&packing->hosts, parameter, (PyArrayObject *)value, slot,
+                                 &span->nbytes) < 0
+                   ? -1
+                   : 1;
     if (parameter->type.kind == CTYPE_SLICE)
         return 0;
     PyObject *address = glue_raw_address(value);

@@ -445,7 +445,7 @@ int convert_values(Converted *converted, PyArray_Descr *dtype, PyObject *value, 
 
 void converted_init(Converted *converted)
 {
-    targets_init(&converted->targets, NULL);
+    targets_init(&converted->targets, NULL, NULL);
     converted->memory = NULL;
 }
 

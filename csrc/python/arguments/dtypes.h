@@ -4,7 +4,7 @@
 
 #include "python/core.h"
 
-#include "runtime/copy.h"
+#include "base/layout.h"
 
 static inline size_t dtype_size(const PyArray_Descr *dtype)
 {

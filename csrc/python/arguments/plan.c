@@ -1,6 +1,5 @@
 #include "python/arguments/plan.h"
 
-#include "python/errors.h"
 #include "python/glue.h"
 
 enum { MAX_PARAMETER_BYTES = 32764, SLOT_ALIGNMENT = 16 };
@@ -13,6 +12,7 @@ static void plan_dealloc(PyObject *object)
         Py_XDECREF(subject);
         ctype_clear(&self->parameters[i].type);
     }
+    free(self->function);
     Py_DECREF(self->spec);
     Py_DECREF(self->signature);
     PyObject_Free(self);
@@ -50,8 +50,9 @@ static int parse_parameter(Plan *plan, Py_ssize_t index, PyObject *spec)
     if (ctype_from_parameter(&parameter->type, spec) < 0)
         return -1;
     if (parameter->type.size > MAX_PARAMETER_BYTES)
-        return fail(FAIL_IMAGE, "a parameter of %zd bytes is past the limit of %d",
-                    (Py_ssize_t)parameter->type.size, MAX_PARAMETER_BYTES);
+        return raise_error(exception_for(FAIL_IMAGE),
+                           "a parameter of %zd bytes is past the limit of %d",
+                           (Py_ssize_t)parameter->type.size, MAX_PARAMETER_BYTES);
     return 0;
 }
 
@@ -60,15 +61,15 @@ static PyObject *driver_sizes(ModuleObject *module, const Function *function, co
 {
     /* Asking past the end is the only way to count, but compute-sanitizer reports it as
      * an error. */
-    PyObject *known = glue_parameter_count(module->program, name);
+    PyObject *program = module_program(module), *known = glue_parameter_count(program, name);
+    Py_DECREF(program);
     if (!known)
         return NULL;
     size_t count = known == Py_None ? SIZE_MAX : PyLong_AsSize_t(known);
     Py_DECREF(known);
     PyObject *sizes = PyList_New(0);
     for (size_t index = 0, size = 0; sizes && index < count; index++) {
-        Module *loaded = module_loaded(module);
-        int answer = loaded ? function_parameter_size(loaded, function, index, &size) : -1;
+        int answer = checked(runtime_parameter_size(module->lease->handle, function, index, &size));
         if (answer == PARAMETER_UNKNOWN)
             Py_SETREF(sizes, Py_NewRef(Py_None));
         if (answer == PARAMETER_UNKNOWN || answer == PARAMETER_PAST_END)
@@ -81,23 +82,24 @@ static PyObject *driver_sizes(ModuleObject *module, const Function *function, co
     return sizes;
 }
 
-/* Takes `spec` over. */
-static Plan *from_checked_spec(PyObject *spec, PyObject *signature, const Function *function)
+/* Takes `spec`, which is NULL if making it raised, and `function` over. */
+static Plan *from_checked_spec(PyObject *spec, PyObject *signature, Function *function)
 {
     const char *name, *entry;
     PyObject *params;
     Py_ssize_t part;
     Plan *self = NULL;
-    if (PyArg_ParseTuple(spec, "ssO!n", &name, &entry, &PyTuple_Type, &params, &part))
+    if (spec && PyArg_ParseTuple(spec, "ssO!n", &name, &entry, &PyTuple_Type, &params, &part))
         self = (Plan *)PlanType.tp_alloc(&PlanType, PyTuple_GET_SIZE(params));
     if (!self) {
-        Py_DECREF(spec);
+        Py_XDECREF(spec);
+        free(function);
         return NULL;
     }
     self->spec = spec;
     self->signature = Py_NewRef(signature);
-    self->function = *function;
-    self->function.name = name;
+    self->function = function;
+    self->facts = runtime_function_facts(function);
     for (Py_ssize_t i = 0; i < Py_SIZE(self); i++) {
         Parameter *parameter = &self->parameters[i];
         if (parse_parameter(self, i, PyTuple_GET_ITEM(params, i)) < 0) {
@@ -107,7 +109,7 @@ static Plan *from_checked_spec(PyObject *spec, PyObject *signature, const Functi
         parameter->offset = self->block_bytes;
         self->block_bytes +=
             (parameter->type.size + SLOT_ALIGNMENT - 1) / SLOT_ALIGNMENT * SLOT_ALIGNMENT;
-        self->function.parameter_bytes += parameter->type.size;
+        self->parameter_bytes += parameter->type.size;
     }
     return self;
 }
@@ -117,11 +119,13 @@ Plan *plan_new(ModuleObject *module, PyObject *spec, PyObject *signature)
     const char *name, *entry;
     PyObject *params;
     Py_ssize_t part;
-    Function function;
-    Module *loaded =
-        PyArg_Parse(spec, "(ssOn)", &name, &entry, &params, &part) ? module_loaded(module) : NULL;
-    if (!loaded || module_find_function(loaded, (size_t)part, entry, name, &function) < 0)
+    if (!PyArg_Parse(spec, "(ssOn)", &name, &entry, &params, &part) ||
+        module_check_open(module) < 0)
         return NULL;
-    PyObject *checked = glue_check_sizes(spec, driver_sizes(module, &function, name));
-    return checked ? from_checked_spec(checked, signature, &function) : NULL;
+    Function *function =
+        checked_handle(runtime_find_function(module->lease->handle, (size_t)part, entry, name));
+    if (!function)
+        return NULL;
+    return from_checked_spec(glue_check_sizes(spec, driver_sizes(module, function, name)),
+                             signature, function);
 }

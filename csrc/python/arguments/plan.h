@@ -19,8 +19,9 @@ typedef struct {
     PyVarObject ob_base;
     PyObject *spec;
     PyObject *signature; /* as given to get_function, or None */
-    Function function;
-    size_t block_bytes;
+    Function *function;
+    const FunctionFacts *facts;
+    size_t block_bytes, parameter_bytes;
     Parameter parameters[];
 } Plan;
 

@@ -1,10 +1,8 @@
 #include "python/arguments/pointer.h"
 
-#include "python/errors.h"
 #include "python/glue.h"
 #include "python/interop/foreign_import.h"
 #include "python/specs.h"
-#include "python/types/buffer.h"
 #include "python/types/texture.h"
 
 typedef struct {
@@ -54,53 +52,8 @@ bool is_texture(PyObject *value)
     return texture_lease(value) != NULL;
 }
 
-void targets_init(Targets *targets, const Device *device)
-{
-    targets->items = targets->first_items;
-    targets->count = 0;
-    targets->capacity = Py_ARRAY_LENGTH(targets->first_items);
-    targets->device = device;
-}
-
-void targets_truncate(Targets *targets, size_t count)
-{
-    while (targets->count > count) {
-        PyObject *object = targets->items[--targets->count].object;
-        Py_DECREF(object);
-    }
-}
-
-void targets_clear(Targets *targets)
-{
-    targets_truncate(targets, 0);
-    if (targets->items != targets->first_items)
-        PyMem_Free(targets->items);
-}
-
-__attribute__((cold)) static int targets_grow(Targets *targets)
-{
-    Target *items = PyMem_New(Target, 2 * targets->capacity);
-    if (!items) {
-        PyErr_NoMemory();
-        return -1;
-    }
-    memcpy(items, targets->items, targets->count * sizeof *items);
-    if (targets->items != targets->first_items)
-        PyMem_Free(targets->items);
-    targets->items = items;
-    targets->capacity *= 2;
-    return 0;
-}
-
-static int targets_add(Targets *targets, size_t offset, PyObject *object)
-{
-    if (targets->count == targets->capacity && targets_grow(targets) < 0)
-        return -1;
-    targets->items[targets->count++] = (Target){offset, Py_NewRef(object)};
-    return 0;
-}
-
-/* That of a field is left to target_resource, whose message suits memory as well as a kernel. */
+/* That of a field is left to targets_check_reach, whose message suits memory as well as a kernel.
+ */
 static const Device *device_to_check(const Targets *targets, const Place *place)
 {
     return place->outer ? NULL : targets->device;
@@ -152,41 +105,41 @@ __attribute__((noinline)) int pointee_check_elements(const CType *type, PyArray_
     return refuse_elements(pointee, dtype, are_lanes, came, place);
 }
 
-static bool is_within_reach(const BufferObject *buffer, const Device *device)
-{
-    return !device || buffer->lease->device->ordinal == device->ordinal ||
-           memory_is_host_visible(buffer->memory);
-}
+/* What a pointer's checks need to know of a Buffer, or of another library's array. */
+typedef struct {
+    Span span;
+    PyArray_Descr *dtype;
+    const Device *device;
+    Memory memory;
+    bool fits_layout, readonly, untyped;
+} Pointed;
 
-static inline int check_buffer(const CType *type, const BufferObject *buffer, bool any_layout,
-                               const Device *device, const Place *place)
+static inline int check_pointed(const CType *type, Pointed array, const Device *device,
+                                const Place *place)
 {
     const Pointee *pointee = &type->pointee;
-    if (!buffer->lease->resource)
-        return raise_about(place_text(place), PyExc_ValueError, "the %s has been closed",
-                           buffer->variable ? "symbol's module" : "buffer");
-    if (!ctype_has_accepted(type, buffer->dtype) && pointee->dtype &&
-        pointee_check_elements(type, buffer->dtype, buffer->nbytes,
-                               buffer->untyped ? "an untyped symbol" : "a GPU array", place) < 0)
+    if (!ctype_has_accepted(type, array.dtype) && pointee->dtype &&
+        pointee_check_elements(type, array.dtype, array.span.nbytes,
+                               array.untyped ? "an untyped symbol" : "a GPU array", place) < 0)
         return -1;
-    if (!buffer->contiguous && !any_layout)
+    if (!array.fits_layout)
         return raise_about(
             place_text(place), PyExc_ValueError,
             "expected a C-contiguous array, and got a strided view; pass its copy(), or its "
             "pointer() if the kernel knows the strides");
-    if (buffer->layout.address & (pointee->alignment - 1) && buffer->nbytes)
+    if (array.span.address & (pointee->alignment - 1) && array.span.nbytes)
         return raise_about(
             place_text(place), PyExc_ValueError,
             "%U needs an address aligned to %zu bytes, and the view is misaligned by %zu; start it "
             "elsewhere, or pass its copy()",
-            pointee->name, pointee->alignment, buffer->layout.address % pointee->alignment);
-    if (!is_within_reach(buffer, device))
+            pointee->name, pointee->alignment, array.span.address % pointee->alignment);
+    if (!is_within_reach(array.device, array.memory, device))
         return raise_about(
             place_text(place), PyExc_ValueError,
             "the array is on device %d, and the kernel on device %d; copy it there with "
             "to_device() in a `with device:` block",
-            buffer->lease->device->ordinal, device->ordinal);
-    if (buffer->readonly && !pointee->is_const)
+            runtime_device_ordinal(array.device), runtime_device_ordinal(device));
+    if (array.readonly && !pointee->is_const)
         return raise_about(
             place_text(place), PyExc_ValueError,
             "the array is read-only, and the pointer is not const; declare it const, or pass a "
@@ -197,11 +150,41 @@ static inline int check_buffer(const CType *type, const BufferObject *buffer, bo
 static inline int take_buffer(Targets *targets, size_t offset, const CType *type,
                               BufferObject *buffer, bool any_layout, const Place *place, Span *span)
 {
+    if (!lease_is_open(buffer->lease))
+        return raise_about(place_text(place), PyExc_ValueError, "the %s has been closed",
+                           buffer->variable ? "symbol's module" : "buffer");
     *span = (Span){buffer->layout.address, buffer->nbytes};
-    return check_buffer(type, buffer, any_layout, device_to_check(targets, place), place) < 0 ||
-                   targets_add(targets, offset, (PyObject *)buffer) < 0
-               ? -1
-               : 1;
+    Pointed array = {*span,
+                     buffer->dtype,
+                     buffer->lease->device,
+                     buffer->memory,
+                     buffer->contiguous || any_layout,
+                     buffer->readonly,
+                     buffer->untyped};
+    if (check_pointed(type, array, device_to_check(targets, place), place) < 0)
+        return -1;
+    return targets_add(targets, offset, (PyObject *)buffer, buffer->lease) < 0 ? -1 : 1;
+}
+
+__attribute__((noinline)) static int take_foreign_argument(Targets *targets, const CType *type,
+                                                           PyObject *value, const Place *place,
+                                                           Span *span)
+{
+    ForeignArray foreign;
+    int taken = describe_gpu_array(value, &targets->asked, &foreign);
+    if (taken <= 0)
+        return taken;
+    *span = (Span){foreign.address, foreign.nbytes};
+    Pointed array = {*span,          foreign.dtype,      foreign.device,
+                     foreign.memory, foreign.contiguous, foreign.readonly,
+                     false};
+    if (check_pointed(type, array, targets->device, place) == 0) {
+        targets->foreign[targets->foreign_count++] = foreign_array_memory(&foreign);
+        foreign.owner = NULL;
+    } else
+        taken = -1;
+    foreign_array_clear(&foreign);
+    return taken;
 }
 
 __attribute__((noinline)) static int take_other(Targets *targets, size_t offset, const CType *type,
@@ -222,9 +205,11 @@ __attribute__((noinline)) static int take_other(Targets *targets, size_t offset,
 int pointer_take(Targets *targets, size_t offset, const CType *type, PyObject *value,
                  const Place *place, Span *span)
 {
-    return is_buffer(value)
-               ? take_buffer(targets, offset, type, (BufferObject *)value, false, place, span)
-               : take_other(targets, offset, type, value, place, span);
+    if (is_buffer(value))
+        return take_buffer(targets, offset, type, (BufferObject *)value, false, place, span);
+    if (targets->foreign && !place->outer && !Py_IS_TYPE(value, &PointerType))
+        return take_foreign_argument(targets, type, value, place, span);
+    return take_other(targets, offset, type, value, place, span);
 }
 
 int texture_take(Targets *targets, size_t offset, const CType *type, PyObject *value,
@@ -233,35 +218,20 @@ int texture_take(Targets *targets, size_t offset, const CType *type, PyObject *v
     bool surface = type->may_be_texture ? is_surface_object(value) : type->kind == CTYPE_SURFACE;
     const char *kind = surface ? "Surface" : "Texture";
     const Device *device = device_to_check(targets, place);
-    Lease *lease = texture_lease(value);
+    LeaseObject *lease = texture_lease(value);
     if (!lease || is_surface_object(value) != surface)
         return raise_about(place_text(place), PyExc_TypeError,
                            "expected a %s, and got %s; make one with cx.%s(array)", kind,
                            type_name(value), kind);
-    if (!lease->resource)
+    if (!lease_is_open(lease))
         return raise_about(place_text(place), PyExc_ValueError, "the %s has been closed", kind);
-    if (device && lease->device->ordinal != device->ordinal)
+    if (!is_within_reach(lease->device, MEMORY_DEVICE, device))
         return raise_about(place_text(place), PyExc_ValueError,
                            "the %s is on device %d, and the kernel on device %d", kind,
-                           lease->device->ordinal, device->ordinal);
-    const Texture *texture = (Texture *)lease->resource;
-    memcpy(packed, &texture->handle, sizeof texture->handle);
-    return targets_add(targets, offset, value);
-}
-
-Resource *target_resource(const Target *target, const Device *device)
-{
-    PyObject *object = target->object;
-    Lease *lease = is_buffer(object) ? ((BufferObject *)object)->lease : texture_lease(object);
-    if (!lease->resource)
-        raise_error(PyExc_ValueError, "%R cannot be pointed to, since it has been closed", object);
-    else if (is_buffer(object) ? !is_within_reach((BufferObject *)object, device)
-                               : device && device->ordinal != lease->device->ordinal)
-        raise_error(PyExc_ValueError, "%R cannot be pointed to from device %d; copy it there",
-                    object, device->ordinal);
-    else
-        return lease->resource;
-    return NULL;
+                           lease->ordinal, runtime_device_ordinal(device));
+    uint64_t handle = runtime_lease_address(lease->handle);
+    memcpy(packed, &handle, sizeof handle);
+    return targets_add(targets, offset, value, lease);
 }
 
 static bool is_word(const PyArray_Descr *dtype)
@@ -269,9 +239,8 @@ static bool is_word(const PyArray_Descr *dtype)
     return dtype->kind == 'u' && dtype_size(dtype) == sizeof(uintptr_t);
 }
 
-bool takes_address_of(const PyObject *to, const PyObject *from, bool one_value)
+bool takes_address_of(const BufferObject *target, const BufferObject *source, bool one_value)
 {
-    const BufferObject *target = (const BufferObject *)to, *source = (const BufferObject *)from;
     if (!is_word(target->dtype))
         return false;
     PyObject *metadata = PyDataType_METADATA(target->dtype);

@@ -5,31 +5,7 @@
 
 #include "python/arguments/ctype.h"
 #include "python/arguments/place.h"
-
-struct Device;
-struct Resource;
-
-/* What converted bytes point to. */
-typedef struct {
-    size_t offset;    /* of the pointer or handle */
-    PyObject *object; /* a reference to a Buffer, a Texture or a Surface */
-} Target;
-
-/* It refers to itself, so it cannot move. */
-typedef struct {
-    Target *items;
-    size_t count, capacity;
-    const struct Device *device; /* the kernel's, for arguments; else NULL */
-    Target first_items[32];
-} Targets;
-
-void targets_init(Targets *targets, const struct Device *device);
-/* Drops all but the first `count`. */
-void targets_truncate(Targets *targets, size_t count);
-void targets_clear(Targets *targets);
-/* Borrowed. Raises if it has been closed since, or `device` cannot reach it; that is NULL for
- * any. */
-struct Resource *target_resource(const Target *target, const struct Device *device);
+#include "python/arguments/targets.h"
 
 typedef struct {
     uintptr_t address;
@@ -53,7 +29,7 @@ bool is_texture(PyObject *value);
 int pointee_check_elements(const CType *type, PyArray_Descr *dtype, size_t nbytes, const char *came,
                            const Place *place);
 /* Whether writing one Buffer to another stores its address, and not its elements. */
-bool takes_address_of(const PyObject *to, const PyObject *from, bool one_value);
+bool takes_address_of(const BufferObject *target, const BufferObject *source, bool one_value);
 
 int pointer_register(PyObject *module);
 PyObject *buffer_pointer(PyObject *self, PyObject *unused);

@@ -1,24 +1,22 @@
-/* Buffers over DLPack tensors. `*buffer` is left NULL for one that the device cannot reach. */
+/* Reads DLPack tensors. `array->device` stays NULL for one that no device can reach. */
 #ifndef CX_PYTHON_INTEROP_DLPACK_IMPORT_H
 #define CX_PYTHON_INTEROP_DLPACK_IMPORT_H
 
-#include "python/types/buffer.h"
+#include "python/interop/dlpack.h"
+#include "python/interop/foreign_array.h"
 
-/* Through the C exchange API; returns 0 if the type lacks it, and 1 if it served. A buffer that is
- * not `lasting` is for the current call alone. */
-int dlpack_import_directly(PyObject *object, bool lasting, BufferObject **buffer);
 /* Through __dlpack__. With `lasting`, pinned host memory counts as within reach. */
-int dlpack_import(PyObject *object, bool lasting, BufferObject **buffer);
+int dlpack_describe(PyObject *object, bool lasting, ForeignArray *array);
 
-typedef struct {
-    uintptr_t address;
-    size_t nbytes;
-    PyArray_Descr *dtype; /* lives for good */
-} PackedTensor;
+static inline bool dlpack_is_on_gpu(const DLTensor *tensor)
+{
+    return tensor->device.device_type == DL_CUDA || tensor->device.device_type == DL_CUDA_MANAGED;
+}
 
-/* 1 for a PyTorch tensor of real numbers, packed in C order on `device`; with `on_default_stream`,
- * only if that is PyTorch's current one. 0 for anything else. This can run Python code. */
-int describe_packed_tensor(PyObject *object, const Device *device, bool on_default_stream,
-                           PackedTensor *packed);
+/* These fill in all but the owner and the stream. Only the second knows what is read-only. */
+int dlpack_read(const DLTensor *tensor, ForeignArray *array);
+int dlpack_read_versioned(const DLManagedTensorVersioned *managed, ForeignArray *array);
+/* An object that deletes the tensor in the end. Takes it over, also on failure. */
+PyObject *dlpack_owner(DLManagedTensorVersioned *managed);
 
 #endif

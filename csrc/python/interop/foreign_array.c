@@ -1,6 +1,5 @@
 #include "python/interop/foreign_array.h"
 
-#include "python/errors.h"
 #include "python/types/scope.h"
 
 static bool is_empty(const ForeignArray *array)
@@ -15,46 +14,55 @@ int foreign_array_locate(ForeignArray *array, Whereabouts *whereabouts)
 {
     Device *current = scope_device();
     *whereabouts = (Whereabouts){.device = current, .memory = MEMORY_DEVICE};
-    if (!current || (!is_empty(array) && storage_locate(current, array->address, whereabouts) < 0))
+    if (!current ||
+        (!is_empty(array) && checked(runtime_locate(current, array->address, whereabouts)) < 0))
         return -1;
     array->device = whereabouts->device;
     array->memory = whereabouts->memory;
     return 0;
 }
 
-static int check_extent(const Layout *layout)
+static Layout layout_of(const ForeignArray *array)
 {
-    size_t nbytes;
-    ptrdiff_t extent = (ptrdiff_t)layout->itemsize, step;
-    if (shape_nbytes(layout->shape, layout->ndim, layout->itemsize, &nbytes) < 0)
+    return (Layout){array->address, dtype_size(array->dtype), array->ndim, array->dimensions.shape,
+                    array->has_strides ? array->dimensions.strides : NULL};
+}
+
+int foreign_array_measure(ForeignArray *array)
+{
+    Layout layout = layout_of(array);
+    if (shape_nbytes(layout.shape, layout.ndim, layout.itemsize, &array->nbytes) < 0)
         return -1;
-    if (nbytes && !layout->address)
+    if (array->nbytes && !layout.address)
         return raise_error(PyExc_ValueError, "the array has elements, but a null address");
-    for (int axis = 0; nbytes && layout->strides && axis < layout->ndim; axis++)
-        if (__builtin_mul_overflow(layout->strides[axis], layout->shape[axis] - 1, &step) ||
+    array->contiguous = !layout.strides || layout_is_contiguous(&layout);
+    ptrdiff_t extent = (ptrdiff_t)layout.itemsize, step;
+    for (int axis = 0; !array->contiguous && axis < layout.ndim; axis++)
+        if (__builtin_mul_overflow(layout.strides[axis], layout.shape[axis] - 1, &step) ||
             step == PTRDIFF_MIN || __builtin_add_overflow(extent, labs(step), &extent))
             return raise_error(PyExc_ValueError,
                                "the array's strides are too big: its extent overflows");
     return 0;
 }
 
-BufferObject *foreign_array_wrap(const ForeignArray *array)
+ForeignMemory foreign_array_memory(const ForeignArray *array)
 {
-    Layout layout = {array->address, dtype_size(array->dtype), array->ndim, array->dimensions.shape,
-                     array->has_strides ? array->dimensions.strides : NULL};
-    if (check_extent(&layout) < 0)
-        return NULL;
-    Resource *storage = storage_wrap(array->device, 0, 0, Py_XNewRef(array->owner));
-    BufferObject *buffer = buffer_over(storage, array->memory, array->dtype, &layout);
-    if (!buffer)
-        return NULL;
-    uintptr_t end = array->address + buffer->nbytes;
-    storage->address = array->address;
-    if (!buffer->contiguous)
-        layout_bounds(&buffer->layout, &storage->address, &end);
-    storage->nbytes = end - storage->address;
-    storage->producer = stream_retain(array->producer ? array->producer : array->device->legacy);
-    buffer->readonly = array->readonly;
+    uintptr_t start = array->address, end = start + array->nbytes;
+    if (!array->contiguous) {
+        Layout layout = layout_of(array);
+        layout_bounds(&layout, &start, &end);
+    }
+    return (ForeignMemory){array->owner, start, end - start, array->device, array->stream, NULL};
+}
+
+BufferObject *foreign_array_wrap(const ForeignArray *array, bool lasting)
+{
+    ForeignMemory memory = foreign_array_memory(array);
+    Layout layout = layout_of(array);
+    LeaseObject *lease = lease_object_new(runtime_wrap(&memory, lasting), array->owner != NULL);
+    BufferObject *buffer = buffer_over(lease, array->memory, array->dtype, &layout);
+    if (buffer)
+        buffer->readonly = array->readonly;
     return buffer;
 }
 

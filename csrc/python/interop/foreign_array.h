@@ -5,21 +5,41 @@
 #include "python/types/buffer.h"
 
 typedef struct {
-    PyObject *owner;      /* keeps the memory alive; may be NULL */
-    PyArray_Descr *dtype; /* both are borrowed */
+    PyObject *owner;      /* a reference that keeps the memory alive; may be NULL */
+    PyArray_Descr *dtype; /* a reference */
     uintptr_t address;
     int ndim;
     bool has_strides, readonly;
-    Dimensions dimensions;
-
-    Device *device;
+    Device *device; /* NULL if none can reach it */
     Memory memory;
-    Stream *producer; /* borrowed; NULL for the default stream */
+    ForeignStream stream;
+    /* From foreign_array_measure */
+    size_t nbytes;
+    bool contiguous;
+
+    Dimensions dimensions;
 } ForeignArray;
 
-/* Asks the driver for `device` and `memory`. `device` is NULL for memory that it does not know. */
+/* It is too large to zero on every launch. */
+static inline void foreign_array_init(ForeignArray *array)
+{
+    memset(array, 0, offsetof(ForeignArray, dimensions));
+}
+
+static inline void foreign_array_clear(ForeignArray *array)
+{
+    Py_CLEAR(array->owner);
+    Py_CLEAR(array->dtype);
+}
+
+/* Asks the driver for `device` and `memory`. */
 int foreign_array_locate(ForeignArray *array, Whereabouts *whereabouts);
-BufferObject *foreign_array_wrap(const ForeignArray *array);
+/* Refuses a shape or strides that cannot be. The next two need it. */
+int foreign_array_measure(ForeignArray *array);
+/* Borrows the owner. */
+ForeignMemory foreign_array_memory(const ForeignArray *array);
+/* Unless it is `lasting`, the buffer is for the current call. */
+BufferObject *foreign_array_wrap(const ForeignArray *array, bool lasting);
 /* Raises unless the buffer lies within those bytes. */
 int check_within(BufferObject *buffer, uintptr_t start, size_t nbytes);
 

@@ -1,22 +1,20 @@
 #include "python/interop/foreign_export.h"
 
-#include "python/errors.h"
 #include "python/glue.h"
 #include "python/interop/dlpack.h"
 #include "python/keywords.h"
 #include "python/types/buffer_create.h"
 #include "python/types/buffer_protocol.h"
 #include "python/types/stream.h"
-#include "runtime/wait.h"
 
 static DLDevice device_of(const BufferObject *buffer)
 {
-    if (driver_is_cpu())
+    if (runtime_is_cpu())
         return (DLDevice){DL_CPU, 0};
     if (buffer->memory == MEMORY_PINNED)
         return (DLDevice){DL_CUDA_HOST, 0};
     return (DLDevice){buffer->memory == MEMORY_MANAGED ? DL_CUDA_MANAGED : DL_CUDA,
-                      buffer->lease->device->ordinal};
+                      buffer->lease->ordinal};
 }
 
 PyObject *buffer_dlpack_device(PyObject *self, PyObject *Py_UNUSED(unused))
@@ -103,7 +101,7 @@ static PyObject *make_capsule(BufferObject *buffer, const Request *request)
     Exported *exported =
         buffer_check_open(buffer) < 0
             ? NULL
-            : allocate(sizeof *exported + 2 * (size_t)layout->ndim * sizeof(int64_t));
+            : allocate_or_raise(sizeof *exported + 2 * (size_t)layout->ndim * sizeof(int64_t));
     if (!exported || !(exported->export = lease_export(buffer->lease))) {
         free(exported);
         return NULL;
@@ -133,26 +131,31 @@ static PyObject *make_capsule(BufferObject *buffer, const Request *request)
     return capsule;
 }
 
-static int hand_over(BufferObject *buffer, PyObject *stream_argument)
+/* To a consumer that works on that stream; on the default one if none is given. */
+static int hand_over_on(BufferObject *buffer, PyObject *stream_argument)
 {
     Device *device = buffer->lease->device;
-    int overflow;
-    bool unordered = stream_argument && PyLong_Check(stream_argument) &&
-                     PyLong_AsLongLongAndOverflow(stream_argument, &overflow) == -1 && !overflow;
-    /* The consumer may be on the host, where no stream can order it. */
-    if (!unordered && (driver_is_cpu() || memory_is_host_visible(buffer->memory)) &&
-        buffer_wait(buffer) < 0)
-        return -1;
-    Stream *consumer = NULL;
-    if (!unordered && is_given(stream_argument) &&
-        chosen_stream(stream_argument, device, &consumer) < 0)
-        return -1;
-    int status = buffer_check_open(buffer);
-    if (status == 0)
-        status = resource_hand_over(buffer->lease->resource,
-                                    consumer || unordered ? consumer : device->legacy);
-    stream_release(consumer);
+    StreamObject *consumer = NULL;
+    if (is_given(stream_argument))
+        choose_stream(stream_argument, device, &consumer);
+    else
+        consumer = adopt_stream(device, (ForeignStream){0});
+    int status =
+        consumer ? checked(runtime_hand_over(buffer->lease->handle, consumer->stream)) : -1;
+    Py_XDECREF(consumer);
     return status;
+}
+
+static int hand_over(BufferObject *buffer, PyObject *stream_argument)
+{
+    int overflow;
+    if (stream_argument && PyLong_Check(stream_argument) &&
+        PyLong_AsLongLongAndOverflow(stream_argument, &overflow) == -1 && !overflow)
+        return checked(runtime_hand_over(buffer->lease->handle, NULL));
+    /* The consumer may be on the host, where no stream can order it. */
+    if ((runtime_is_cpu() || memory_is_host_visible(buffer->memory)) && buffer_wait(buffer) < 0)
+        return -1;
+    return hand_over_on(buffer, stream_argument);
 }
 
 static int parse_pair(PyObject *pair, const char *name, int *first, int *second)
@@ -168,10 +171,10 @@ static bool is_visible_as(const BufferObject *buffer, DLDevice wanted)
     DLDevice own = device_of(buffer);
     if (own.device_type == wanted.device_type)
         return own.device_id == wanted.device_id;
-    if (driver_is_cpu() || !memory_is_host_visible(buffer->memory))
+    if (runtime_is_cpu() || !memory_is_host_visible(buffer->memory))
         return false;
     return wanted.device_type == DL_CPU ||
-           (wanted.device_type == DL_CUDA && wanted.device_id == buffer->lease->device->ordinal);
+           (wanted.device_type == DL_CUDA && wanted.device_id == buffer->lease->ordinal);
 }
 
 enum { STREAM, MAX_VERSION, DL_DEVICE, COPY, ARGUMENT_COUNT };
@@ -208,9 +211,10 @@ PyObject *buffer_dlpack(PyObject *object, PyObject *const *args, Py_ssize_t narg
         return NULL;
     BufferObject *buffer = request.copied ? buffer_from_value(&placement, object, NULL)
                                           : (BufferObject *)Py_NewRef(object);
-    PyObject *capsule = NULL;
-    if (buffer && check_exportable(buffer, &request) == 0 && hand_over(buffer, given[STREAM]) == 0)
-        capsule = make_capsule(buffer, &request);
+    PyObject *capsule =
+        buffer && check_exportable(buffer, &request) == 0 ? make_capsule(buffer, &request) : NULL;
+    if (capsule && hand_over(buffer, given[STREAM]) < 0)
+        Py_CLEAR(capsule);
     Py_XDECREF(buffer);
     return capsule;
 }
@@ -219,15 +223,13 @@ PyObject *buffer_dlpack(PyObject *object, PyObject *const *args, Py_ssize_t narg
 PyObject *buffer_cuda_array_interface(PyObject *object, void *Py_UNUSED(closure))
 {
     BufferObject *self = (BufferObject *)object;
-    if (driver_is_cpu())
+    if (runtime_is_cpu())
         return PyErr_Format(PyExc_AttributeError,
                             "a buffer on the CPU device is not CUDA memory, so it has no "
                             "__cuda_array_interface__");
     PyObject *interface = glue_array_interface(object, self->contiguous);
-    if (interface && (buffer_check_open(self) < 0 ||
-                      resource_hand_over(self->lease->resource, self->lease->device->legacy) < 0))
+    if (interface && (buffer_check_open(self) < 0 || buffer_keep_memory(self) < 0 ||
+                      hand_over_on(self, NULL) < 0))
         Py_CLEAR(interface);
-    if (interface)
-        buffer_anchor(self);
     return interface;
 }

@@ -1,9 +1,6 @@
 #include "python/interop/foreign_import.h"
 
-#include "python/errors.h"
 #include "python/glue.h"
-#include "python/interop/dlpack_import.h"
-#include "python/interop/foreign_array.h"
 #include "python/keywords.h"
 
 static int parse_address(PyObject *value, const char *name, uintptr_t *address)
@@ -16,11 +13,11 @@ static int parse_address(PyObject *value, const char *name, uintptr_t *address)
                                 : 0;
 }
 
-/* A new reference; NULL if it is absent or None. */
+/* Borrowed; NULL if it is absent or None. */
 static PyObject *entry(PyObject *interface, const char *key)
 {
     PyObject *value = PyDict_GetItemString(interface, key);
-    return is_given(value) ? Py_NewRef(value) : NULL;
+    return is_given(value) ? value : NULL;
 }
 
 enum { DATA, SHAPE, TYPESTR, STRIDES, STREAM, MASK, ENTRY_COUNT };
@@ -67,47 +64,46 @@ static int locate_or_refuse(ForeignArray *array, Whereabouts *whereabouts)
         return 0;
     return raise_error(PyExc_ValueError,
                        "the address %p is not in any memory that the %s can reach",
-                       (void *)array->address, driver_is_cpu() ? "CPU device" : "GPU");
+                       (void *)array->address, runtime_is_cpu() ? "CPU device" : "GPU");
 }
 
-static BufferObject *from_entries(PyObject *object, PyObject *interface, PyObject *const *entries)
+static int describe_entries(PyObject *object, PyObject *interface, PyObject *const *entries,
+                            ForeignArray *array)
 {
-    ForeignArray array = {.owner = object};
     Whereabouts whereabouts;
     uintptr_t handle = 0;
-    BufferObject *buffer = NULL;
-    if (read_entries(interface, entries, &array) == 0 &&
-        locate_or_refuse(&array, &whereabouts) == 0 &&
-        (!entries[STREAM] || parse_address(entries[STREAM], "the array's stream", &handle) == 0) &&
-        (array.producer = stream_from_handle(array.device, (CUstream)handle, STREAM_BORROWED)))
-        buffer = foreign_array_wrap(&array);
-    stream_release(array.producer);
-    Py_XDECREF(array.dtype);
-    return buffer;
+    array->owner = Py_NewRef(object);
+    if (read_entries(interface, entries, array) < 0 || locate_or_refuse(array, &whereabouts) < 0 ||
+        (entries[STREAM] && parse_address(entries[STREAM], "the array's stream", &handle) < 0))
+        return -1;
+    array->stream.handle = (void *)handle;
+    return 0;
 }
 
 /* Where it names no stream, DLPack orders better; but only this one may say read-only. */
-static int import_interface(PyObject *object, PyObject *interface, bool has_dlpack, bool lasting,
-                            BufferObject **buffer)
+static int describe_interface(PyObject *object, PyObject *interface, bool has_dlpack, bool lasting,
+                              ForeignArray *array)
 {
     static const char *const KEYS[ENTRY_COUNT] = {"data",    "shape",  "typestr",
                                                   "strides", "stream", "mask"};
     if (!PyDict_Check(interface))
         return raise_error(PyExc_TypeError, "__cuda_array_interface__ must be a dict, not %s",
                            type_name(interface));
-    PyObject *entries[ENTRY_COUNT];
+    /* Nothing can take an entry out of a copy. */
+    PyObject *own = PyDict_Copy(interface), *entries[ENTRY_COUNT];
+    if (!own)
+        return -1;
     for (int i = 0; i < ENTRY_COUNT; i++)
-        entries[i] = entry(interface, KEYS[i]);
+        entries[i] = entry(own, KEYS[i]);
     int status;
     if (has_dlpack && !entries[STREAM] && !entries[MASK]) {
         PyObject *data = entries[DATA];
-        status = dlpack_import(object, lasting, buffer);
-        if (*buffer && data && PyTuple_Check(data) && PyTuple_GET_SIZE(data) == 2)
-            (*buffer)->readonly |= PyTuple_GET_ITEM(data, 1) == Py_True;
+        status = dlpack_describe(object, lasting, array);
+        if (data && PyTuple_Check(data) && PyTuple_GET_SIZE(data) == 2)
+            array->readonly |= PyTuple_GET_ITEM(data, 1) == Py_True;
     } else
-        status = (*buffer = from_entries(object, interface, entries)) ? 0 : -1;
-    for (int i = 0; i < ENTRY_COUNT; i++)
-        Py_XDECREF(entries[i]);
+        status = describe_entries(object, interface, entries, array);
+    Py_DECREF(own);
     return status;
 }
 
@@ -121,12 +117,13 @@ static int look_up(PyObject *object, const char *name, PyObject **value)
     return 0;
 }
 
-static int import_array(PyObject *object, bool lasting, BufferObject **buffer)
+__attribute__((noinline)) static int describe_through_python(PyObject *object, bool lasting,
+                                                             ForeignArray *array)
 {
-    int served = dlpack_import_directly(object, lasting, buffer);
     PyObject *dlpack, *interface;
-    if (served || look_up(object, "__dlpack__", &dlpack) < 0)
-        return served > 0 ? 0 : -1;
+    foreign_array_clear(array);
+    if (look_up(object, "__dlpack__", &dlpack) < 0)
+        return -1;
     bool has_dlpack = dlpack != NULL;
     Py_XDECREF(dlpack);
     if (look_up(object, "__cuda_array_interface__", &interface) < 0) {
@@ -136,8 +133,8 @@ static int import_array(PyObject *object, bool lasting, BufferObject **buffer)
         PyErr_Clear();
     }
     if (!interface)
-        return has_dlpack ? dlpack_import(object, lasting, buffer) : 0;
-    int status = import_interface(object, interface, has_dlpack, lasting, buffer);
+        return has_dlpack ? dlpack_describe(object, lasting, array) : 0;
+    int status = describe_interface(object, interface, has_dlpack, lasting, array);
     Py_DECREF(interface);
     return status;
 }
@@ -150,6 +147,35 @@ static bool is_plainly_on_host(PyObject *object)
            PyArray_Check(object) || PyType_Check(object);
 }
 
+static int describe(PyObject *object, bool lasting, AskedStream *asked, ForeignArray *array)
+{
+    foreign_array_init(array);
+    int status = exchange_describe(object, lasting, asked, array);
+    if (status == 0)
+        status = describe_through_python(object, lasting, array);
+    if (status >= 0 && array->device && (status = foreign_array_measure(array)) == 0)
+        return 1;
+    foreign_array_clear(array);
+    return status < 0 ? -1 : 0;
+}
+
+int describe_gpu_array(PyObject *object, AskedStream *asked, ForeignArray *array)
+{
+    return is_plainly_on_host(object) ? 0 : describe(object, false, asked, array);
+}
+
+/* `*buffer` stays NULL if `object` is not a GPU array. */
+static int import_array(PyObject *object, bool lasting, BufferObject **buffer)
+{
+    ForeignArray array;
+    int found = describe(object, lasting, &(AskedStream){0}, &array);
+    if (found <= 0)
+        return found;
+    *buffer = foreign_array_wrap(&array, lasting);
+    foreign_array_clear(&array);
+    return *buffer ? 0 : -1;
+}
+
 int as_gpu_array(PyObject *object, BufferObject **buffer)
 {
     *buffer = is_buffer(object) ? (BufferObject *)Py_NewRef(object) : NULL;
@@ -160,6 +186,7 @@ enum { OBJECT, RAW_SHAPE, RAW_DTYPE, RAW_OWNER, ARGUMENT_COUNT };
 
 static BufferObject *wrap_address(PyObject *const *given)
 {
+    /* It borrows its objects. */
     ForeignArray array = {.owner = is_given(given[RAW_OWNER]) ? given[RAW_OWNER] : NULL};
     if (!is_given(given[RAW_SHAPE]) || !is_given(given[RAW_DTYPE])) {
         raise_error(PyExc_TypeError, "asbuffer() of an address needs shape= and dtype=");
@@ -175,8 +202,9 @@ static BufferObject *wrap_address(PyObject *const *given)
     Whereabouts whereabouts;
     BufferObject *buffer = NULL;
     array.ndim = shape_absorb_subarray(&array.dtype, array.dimensions.shape, NULL, array.ndim);
-    if (array.ndim >= 0 && locate_or_refuse(&array, &whereabouts) == 0)
-        buffer = foreign_array_wrap(&array);
+    if (array.ndim >= 0 && locate_or_refuse(&array, &whereabouts) == 0 &&
+        foreign_array_measure(&array) == 0)
+        buffer = foreign_array_wrap(&array, true);
     if (buffer && whereabouts.nbytes &&
         check_within(buffer, whereabouts.start, whereabouts.nbytes) < 0)
         Py_CLEAR(buffer);
@@ -206,8 +234,6 @@ static PyObject *asbuffer(PyObject *Py_UNUSED(module), PyObject *const *args, Py
                     "asbuffer() wraps a GPU array with no copy, and got %s, which is not one; "
                     "to_device() copies from the host",
                     type_name(object));
-    if (buffer)
-        resource_outlive_call(buffer->lease->resource);
     return (PyObject *)buffer;
 }
 

@@ -1,10 +1,13 @@
-/* Buffers over other libraries' GPU arrays: asbuffer, and arrays passed straight to a call. */
+/* Recognises other libraries' GPU arrays: asbuffer, and arrays passed straight to a call. */
 #ifndef CX_PYTHON_INTEROP_FOREIGN_IMPORT_H
 #define CX_PYTHON_INTEROP_FOREIGN_IMPORT_H
 
-#include "python/types/buffer.h"
+#include "python/interop/dlpack_exchange.h"
 
 int foreign_import_register(PyObject *module);
+/* For use during this call. 1 if `object`, which is no Buffer, is a GPU array: the caller then
+ * clears `array`. 0 if it is not. */
+int describe_gpu_array(PyObject *object, AskedStream *asked, ForeignArray *array);
 /* `*buffer` is a new reference, for use during this call; NULL if `object` is not a GPU array. */
 int as_gpu_array(PyObject *object, BufferObject **buffer);
 

@@ -1,10 +1,9 @@
 #include "python/interop/ipc.h"
 
-#include "python/errors.h"
 #include "python/glue.h"
+#include "python/interop/current_streams.h"
 #include "python/interop/foreign_array.h"
 #include "python/types/scope.h"
-#include "runtime/wait.h"
 
 PyObject *buffer_share(PyObject *self, PyObject *Py_UNUSED(unused))
 {
@@ -20,50 +19,43 @@ PyObject *buffer_ipc_handle(PyObject *object, PyObject *Py_UNUSED(unused))
                     "memory='ipc')");
         return NULL;
     }
-    View view;
-    CUipcMemHandle handle = {0};
-    if (refuse_during_capture("share()") < 0 || buffer_open_view(self, &view) < 0)
+    char handle[IPC_HANDLE_BYTES];
+    Lease *lease = self->lease->handle;
+    if (refuse_during_capture("share()") < 0 || buffer_check_open(self) < 0 ||
+        note_current_streams(self->lease) < 0 || checked(runtime_share(lease, handle)) < 0)
         return NULL;
-    Resource *storage = view.resource;
-    PyObject *result = NULL;
-    if (storage->nbytes == 0 || storage_share(storage, &handle) == 0)
-        result = Py_BuildValue("y#nn", handle.reserved, (Py_ssize_t)sizeof handle,
-                               (Py_ssize_t)storage->nbytes,
-                               (Py_ssize_t)(view.layout.address - storage->address));
-    resource_release(storage);
-    return result;
+    return Py_BuildValue("y#nn", handle, (Py_ssize_t)sizeof handle,
+                         (Py_ssize_t)runtime_lease_bytes(lease),
+                         (Py_ssize_t)(self->layout.address - runtime_lease_address(lease)));
 }
 
 static PyObject *open_shared(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    CUipcMemHandle handle;
-    const char *bytes;
+    const char *handle;
     Py_ssize_t length, nbytes, offset;
     PyObject *dtype_argument, *shape, *strides;
-    if (!PyArg_ParseTuple(args, "(y#nn)OOO", &bytes, &length, &nbytes, &offset, &dtype_argument,
+    if (!PyArg_ParseTuple(args, "(y#nn)OOO", &handle, &length, &nbytes, &offset, &dtype_argument,
                           &shape, &strides) ||
         refuse_during_capture("opening a shared buffer") < 0)
         return NULL;
     Dimensions dimensions;
     size_t unused;
     int ndim = shape_parse(shape, dimensions.shape);
-    if (ndim < 0 || shape_parse(strides, dimensions.strides) != ndim || length != sizeof handle ||
-        nbytes < 0)
+    if (ndim < 0 || shape_parse(strides, dimensions.strides) != ndim ||
+        length != IPC_HANDLE_BYTES || nbytes < 0)
         return PyErr_Format(PyExc_ValueError, "the SharedBuffer is damaged");
-    memcpy(&handle, bytes, sizeof handle);
     PyArray_Descr *dtype = dtype_parse(dtype_argument);
     Device *device = dtype && shape_nbytes(dimensions.shape, ndim, dtype_size(dtype), &unused) == 0
                          ? scope_device()
                          : NULL;
-    Resource *storage = !device  ? NULL
-                        : nbytes ? storage_open_shared(device, &handle, (size_t)nbytes)
-                                 : storage_wrap(device, 0, 0, NULL);
-    BufferObject *buffer = NULL;
-    if (storage)
-        buffer = buffer_over(storage, MEMORY_IPC, dtype,
-                             &(Layout){storage->address + (uintptr_t)offset, 0, ndim,
-                                       dimensions.shape, dimensions.strides});
-    if (buffer && check_within(buffer, storage->address, storage->nbytes) < 0)
+    LeaseObject *lease =
+        device ? lease_object_new(runtime_open_shared(device, handle, (size_t)nbytes), false)
+               : NULL;
+    uintptr_t start = lease ? runtime_lease_address(lease->handle) : 0;
+    BufferObject *buffer = buffer_over(
+        lease, MEMORY_IPC, dtype,
+        &(Layout){start + (uintptr_t)offset, 0, ndim, dimensions.shape, dimensions.strides});
+    if (buffer && check_within(buffer, start, (size_t)nbytes) < 0)
         Py_CLEAR(buffer);
     Py_XDECREF(dtype);
     return (PyObject *)buffer;

@@ -1,5 +1,5 @@
-/* cuda_ext.Buffer: an immutable, strided view of memory that a device can reach. lease.h explains
- * who owns that memory. Its methods are in the buffer_*.c files. */
+/* The object behind cuda_ext.Buffer: an immutable, strided view of memory that a device can reach.
+ * lease.h explains who owns that memory. Its methods are in the buffer_*.c files. */
 #ifndef CX_PYTHON_TYPES_BUFFER_H
 #define CX_PYTHON_TYPES_BUFFER_H
 
@@ -8,34 +8,35 @@
 
 typedef struct {
     PyVarObject ob_base; /* its size is 2 * ndim */
-    Lease *lease;
+    LeaseObject *lease;
     PyArray_Descr *dtype;
     Layout layout;
     size_t nbytes;
     Memory memory;
     bool readonly, contiguous;
-    bool untyped, unused; /* of a variable, as in VariableSpec */
-    PyObject *variable;   /* the VariableSpec of a symbol and its views, else NULL */
-    PyObject *module;     /* of a Symbol, else NULL */
-    Resource *anchor; /* for consumers that hold this object, and never say when they are done */
+    bool untyped, unused;       /* of a variable, as in VariableSpec */
+    PyObject *variable;         /* the VariableSpec of a symbol and its views, else NULL */
+    PyObject *module;           /* of a Symbol, else NULL */
+    _Atomic(Lease *) own_lease; /* see buffer_keep_memory */
     PyObject *weak_references;
     ptrdiff_t dimensions[];
 } BufferObject;
 
-extern PyTypeObject BufferType, SymbolType;
+/* buffer_type.c gives it its methods. Its only subtype is Symbol. */
+extern PyTypeObject BufferType;
+/* By Memory, and ending in NULL. */
+extern const char *const MEMORY_NAMES[];
 
 static inline bool is_buffer(PyObject *object)
 {
-    return Py_IS_TYPE(object, &BufferType) || Py_IS_TYPE(object, &SymbolType);
+    return Py_IS_TYPE(object, &BufferType) || Py_TYPE(object)->tp_base == &BufferType;
 }
 
-int buffer_register(PyObject *module);
-
 /* Strides may be NULL for C order. `layout->itemsize` is ignored. Takes no reference over. */
-BufferObject *buffer_new(PyTypeObject *type, Lease *lease, Memory memory, PyArray_Descr *dtype,
-                         const Layout *layout);
-/* The same over a resource, whose reference it takes over; passes NULL on. */
-BufferObject *buffer_over(Resource *resource, Memory memory, PyArray_Descr *dtype,
+BufferObject *buffer_new(PyTypeObject *type, LeaseObject *lease, Memory memory,
+                         PyArray_Descr *dtype, const Layout *layout);
+/* The same over a new lease, which it takes over; passes NULL on. */
+BufferObject *buffer_over(LeaseObject *lease, Memory memory, PyArray_Descr *dtype,
                           const Layout *layout);
 /* Another view of `base`'s memory. */
 BufferObject *buffer_derive(BufferObject *base, PyArray_Descr *dtype, const Layout *layout);
@@ -48,12 +49,18 @@ int buffer_refuse_closed(BufferObject *buffer);
 
 static inline int buffer_check_open(BufferObject *buffer)
 {
-    return buffer->lease->resource ? 0 : buffer_refuse_closed(buffer);
+    return lease_is_open(buffer->lease) ? 0 : buffer_refuse_closed(buffer);
 }
 
-/* The caller releases `view->resource`. */
-int buffer_open_view(BufferObject *buffer, View *view);
-/* Keeps the memory for as long as this object lives, even past close(). The buffer is open. */
-void buffer_anchor(BufferObject *buffer);
+/* Checks that it is open. */
+static inline int buffer_open_view(BufferObject *buffer, View *view)
+{
+    *view = (View){buffer->lease->handle, buffer->memory, buffer->layout};
+    return buffer_check_open(buffer);
+}
+
+/* Keeps the memory for as long as this object lives, even past close(): for consumers that hold the
+ * object, and never say when they are done. */
+int buffer_keep_memory(BufferObject *buffer);
 
 #endif

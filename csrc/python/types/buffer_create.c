@@ -6,10 +6,6 @@
 #include "python/types/buffer_read.h"
 #include "python/types/buffer_write.h"
 #include "python/types/scope.h"
-#include "python/types/stream.h"
-#include "runtime/wait.h"
-
-const char *const MEMORY_NAMES[] = {"device", "pinned", "managed", "ipc", NULL};
 
 int placement_parse(Placement *placement, PyObject *memory, PyObject *stream)
 {
@@ -18,11 +14,25 @@ int placement_parse(Placement *placement, PyObject *memory, PyObject *stream)
         return -1;
     placement->memory = (Memory)kind;
     placement->device = scope_device();
-    if (!placement->device || chosen_stream(stream, placement->device, &placement->stream) < 0)
+    if (!placement->device || choose_stream(stream, placement->device, &placement->stream) < 0)
         return -1;
     if (placement->stream)
-        placement->device = placement->stream->device;
+        placement->device = runtime_stream_device(placement->stream->stream);
     return 0;
+}
+
+static Lease *allocate_memory(const Placement *placement, size_t nbytes)
+{
+    Stream *stream = stream_of(placement->stream);
+    Lease *lease = runtime_allocate(placement->device, stream, placement->memory, nbytes);
+    if (lease || !runtime_has_leftovers())
+        return lease;
+    /* The arrays of other libraries that we have just let go of may free the memory. */
+    checked(-1);
+    if (!PyErr_ExceptionMatches(exception_for(FAIL_OUT_OF_MEMORY)))
+        return NULL;
+    PyErr_Clear();
+    return runtime_allocate(placement->device, stream, placement->memory, nbytes);
 }
 
 BufferObject *buffer_allocate(const Placement *placement, PyArray_Descr *dtype,
@@ -35,22 +45,22 @@ BufferObject *buffer_allocate(const Placement *placement, PyArray_Descr *dtype,
     ndim = shape_absorb_subarray(&dtype, whole_shape, NULL, ndim);
     if (ndim < 0 || shape_nbytes(whole_shape, ndim, dtype_size(dtype), &nbytes) < 0)
         return NULL;
-    Device *device = placement->device;
-    Resource *storage = storage_allocate(
-        device, placement->stream ? placement->stream : device->legacy, placement->memory, nbytes);
-    if (!storage)
+    LeaseObject *lease = lease_object_new(allocate_memory(placement, nbytes), false);
+    if (!lease)
         return NULL;
-    Layout layout = {.address = storage->address, .ndim = ndim, .shape = whole_shape};
-    return buffer_over(storage, placement->memory, dtype, &layout);
+    Layout layout = {
+        .address = runtime_lease_address(lease->handle), .ndim = ndim, .shape = whole_shape};
+    return buffer_over(lease, placement->memory, dtype, &layout);
 }
 
 static int clear(BufferObject *buffer, Stream *stream)
 {
     const ptrdiff_t length = (ptrdiff_t)buffer->nbytes, step = 1;
     View bytes = {
-        buffer->lease->resource, buffer->memory, {buffer->layout.address, 1, 1, &length, &step}};
+        buffer->lease->handle, buffer->memory, {buffer->layout.address, 1, 1, &length, &step}};
     if (buffer->memory != MEMORY_PINNED)
-        return fill_on_device(&bytes, &(char){0}, stream);
+        return checked(
+            runtime_fill(&bytes, &(Layout){.address = (uintptr_t) "", .itemsize = 1}, 0, stream));
     if (length)
         memset((void *)bytes.layout.address, 0, buffer->nbytes);
     return 0;
@@ -66,9 +76,9 @@ static PyObject *create(PyObject *const *given, PyArray_Descr *dtype, const ptrd
     BufferObject *buffer = NULL;
     if (dtype && placement_parse(&placement, given[MEMORY], given[STREAM]) == 0) {
         buffer = buffer_allocate(&placement, dtype, shape, ndim);
-        if (buffer && zeroed && clear(buffer, placement.stream) < 0)
+        if (buffer && zeroed && clear(buffer, stream_of(placement.stream)) < 0)
             Py_CLEAR(buffer);
-        stream_release(placement.stream);
+        Py_XDECREF(placement.stream);
     }
     Py_XDECREF(dtype);
     return (PyObject *)buffer;
@@ -138,7 +148,7 @@ static BufferObject *duplicate(const Placement *placement, BufferObject *source)
 {
     BufferObject *buffer =
         buffer_allocate(placement, source->dtype, source->layout.shape, source->layout.ndim);
-    if (buffer && write_gpu_array(buffer, source, placement->stream, MATCH_SHAPE) < 0)
+    if (buffer && write_gpu_array(buffer, source, stream_of(placement->stream), MATCH_SHAPE) < 0)
         Py_CLEAR(buffer);
     return buffer;
 }
@@ -152,7 +162,8 @@ static BufferObject *upload(const Placement *placement, PyArrayObject *array,
     BufferObject *buffer =
         buffer_allocate(placement, dtype, PyArray_DIMS(array), PyArray_NDIM(array));
     Py_DECREF(dtype);
-    if (buffer && write_host_array(buffer, array, targets, placement->stream, MATCH_SHAPE) < 0)
+    if (buffer &&
+        write_host_array(buffer, array, targets, stream_of(placement->stream), MATCH_SHAPE) < 0)
         Py_CLEAR(buffer);
     return buffer;
 }
@@ -209,7 +220,7 @@ static PyObject *to_device(PyObject *Py_UNUSED(module), PyObject *const *args, P
         placement_parse(&placement, given[MEMORY], given[STREAM]) < 0)
         return NULL;
     BufferObject *buffer = buffer_from_value(&placement, given[FIRST], given[DTYPE]);
-    stream_release(placement.stream);
+    Py_XDECREF(placement.stream);
     return (PyObject *)buffer;
 }
 
@@ -221,12 +232,12 @@ PyObject *buffer_copy(PyObject *object, PyObject *const *args, Py_ssize_t nargs,
     Placement placement = {self->lease->device, NULL, self->memory};
     if (keywords_parse(&keywords, args, nargs, kwnames, stream) < 0 ||
         buffer_check_open(self) < 0 || refuse_during_capture("allocation") < 0 ||
-        chosen_stream(stream[0], placement.device, &placement.stream) < 0)
+        choose_stream(stream[0], placement.device, &placement.stream) < 0)
         return NULL;
     if (placement.stream)
-        placement.device = placement.stream->device;
+        placement.device = runtime_stream_device(placement.stream->stream);
     BufferObject *buffer = duplicate(&placement, self);
-    stream_release(placement.stream);
+    Py_XDECREF(placement.stream);
     return (PyObject *)buffer;
 }
 

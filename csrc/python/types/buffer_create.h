@@ -3,13 +3,11 @@
 #define CX_PYTHON_TYPES_BUFFER_CREATE_H
 
 #include "python/types/buffer.h"
-
-/* By Memory, and ending in NULL. */
-extern const char *const MEMORY_NAMES[];
+#include "python/types/stream.h"
 
 typedef struct {
     Device *device;
-    Stream *stream; /* a reference, or NULL if none was chosen */
+    StreamObject *stream; /* a reference, or NULL if none was chosen */
     Memory memory;
 } Placement;
 

@@ -1,20 +1,19 @@
 #include "python/types/buffer_protocol.h"
 
-#include "python/errors.h"
 #include "python/glue.h"
+#include "python/interop/current_streams.h"
+#include "python/interop/probes.h"
 #include "python/keywords.h"
 #include "python/types/buffer_read.h"
 #include "python/types/result_array.h"
-#include "runtime/wait.h"
 
 int buffer_wait(BufferObject *buffer)
 {
-    View view;
-    if (refuse_during_capture("reading on the host") < 0 || buffer_open_view(buffer, &view) < 0)
+    if (refuse_during_capture("reading on the host") < 0 || buffer_check_open(buffer) < 0 ||
+        note_current_streams(buffer->lease) < 0 ||
+        checked(runtime_lease_wait(buffer->lease->handle)) < 0)
         return -1;
-    int status = wait_for_resource(view.resource);
-    resource_release(view.resource);
-    return status < 0 ? -1 : buffer_check_open(buffer);
+    return buffer_check_open(buffer);
 }
 
 static PyArrayObject *shared_array(BufferObject *self)
@@ -54,14 +53,18 @@ static bool asks_for(int flags, int request)
     return (flags & request) == request;
 }
 
-/* The formats are kept for good, since the view's owner is a NumPy array and knows nothing
- * of them. */
+/* Kept for good, since a view's owner is a NumPy array and knows nothing of them. */
+static PyObject *formats;
+
+int buffer_protocol_register(void)
+{
+    formats = PyDict_New();
+    return formats ? 0 : -1;
+}
+
 static const char *lasting_format(BufferObject *self)
 {
-    static PyObject *formats;
-    if (!formats)
-        formats = PyDict_New();
-    PyObject *format = formats ? glue_buffer_format(self->dtype) : NULL;
+    PyObject *format = glue_buffer_format(self->dtype);
     if (!format && PyErr_ExceptionMatches(PyExc_ValueError)) {
         PyErr_Clear();
         raise_about(buffer_subject(self), PyExc_BufferError,
@@ -73,16 +76,6 @@ static const char *lasting_format(BufferObject *self)
     return kept ? PyUnicode_AsUTF8(kept) : NULL;
 }
 
-/* Numba's dispatcher tells arrays apart by their buffers where it can. A snapshot would cost each
- * launch a download, and pass a strided view for a packed one. Refused, it uses DLPack. */
-static bool is_numbas_probe(int flags)
-{
-    PyObject *globals = flags == PyBUF_RECORDS_RO ? PyEval_GetGlobals() : NULL;
-    PyObject *name = globals ? PyDict_GetItemString(globals, "__name__") : NULL;
-    return name && PyUnicode_Check(name) &&
-           PyUnicode_CompareWithASCIIString(name, "numba.cuda.dispatcher") == 0;
-}
-
 static int check_request(BufferObject *self, int flags)
 {
     bool shares = memory_is_host_visible(self->memory);
@@ -92,7 +85,7 @@ static int check_request(BufferObject *self, int flags)
             shares ? "it is read-only"
                    : "device memory exports a read-only snapshot, where a write would be lost; use "
                      "copy_from(), or memory='pinned'");
-    if (!shares && is_numbas_probe(flags))
+    if (!shares && is_probe_for_device_array(flags))
         return raise_error(PyExc_BufferError, "a snapshot is not the device's memory");
     /* np.ndarray(buffer=...) alone asks like this. It releases the view at once, and keeps the
      * pointer. */
@@ -101,7 +94,7 @@ static int check_request(BufferObject *self, int flags)
             return raise_about(buffer_subject(self), PyExc_BufferError,
                                "this consumer would outlive a snapshot of device memory; use "
                                "np.asarray() or to_numpy()");
-        buffer_anchor(self);
+        return buffer_keep_memory(self);
     }
     return 0;
 }

@@ -5,6 +5,7 @@
 
 #include "python/types/buffer.h"
 
+int buffer_protocol_register(void);
 int buffer_get_buffer(PyObject *object, Py_buffer *view, int flags);
 void buffer_release_buffer(PyObject *self, Py_buffer *view);
 PyObject *buffer_array(PyObject *object, PyObject *const *args, Py_ssize_t nargs,

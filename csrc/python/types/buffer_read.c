@@ -1,32 +1,27 @@
 #include "python/types/buffer_read.h"
 
 #include "python/arguments/contents.h"
-#include "python/errors.h"
 #include "python/glue.h"
+#include "python/interop/current_streams.h"
 #include "python/interop/foreign_import.h"
 #include "python/keywords.h"
 #include "python/types/buffer_views.h"
 #include "python/types/buffer_write.h"
 #include "python/types/result_array.h"
 #include "python/types/stream.h"
-#include "runtime/holds.h"
-#include "runtime/host_transfer.h"
-#include "runtime/wait.h"
 
 static int read_layout(BufferObject *source, const Layout *host, size_t swap,
                        PyObject *stream_argument)
 {
     View view;
-    Stream *stream;
+    StreamObject *stream;
     if (refuse_during_capture("reading on the host") < 0 ||
-        chosen_stream(stream_argument, source->lease->device, &stream) < 0)
+        choose_stream(stream_argument, source->lease->device, &stream) < 0)
         return -1;
-    int status = buffer_open_view(source, &view);
-    if (status == 0) {
-        status = copy_to_host(host, swap, &view, stream);
-        resource_release(view.resource);
-    }
-    stream_release(stream);
+    int status = buffer_open_view(source, &view) < 0 ? -1 : note_current_streams(source->lease);
+    if (status == 0)
+        status = checked(runtime_read(host, swap, &view, stream_of(stream)));
+    Py_XDECREF(stream);
     return status;
 }
 

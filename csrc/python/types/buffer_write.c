@@ -1,18 +1,13 @@
 #include "python/types/buffer_write.h"
 
 #include "python/arguments/convert.h"
-#include "python/errors.h"
 #include "python/glue.h"
+#include "python/interop/current_streams.h"
 #include "python/interop/foreign_import.h"
 #include "python/keywords.h"
 #include "python/specs.h"
 #include "python/types/buffer_views.h"
 #include "python/types/stream.h"
-#include "runtime/graph.h"
-#include "runtime/holds.h"
-#include "runtime/host_transfer.h"
-#include "runtime/transfer/host_copy.h"
-#include "runtime/wait.h"
 
 static bool same_shape(const Layout *a, const Layout *b)
 {
@@ -95,10 +90,10 @@ static int align_shapes(BufferObject *target, Layout *to, Layout *from, ShapeRul
  * now. */
 static int settle_host_memory(const View *target, Memory other, const Stream *stream)
 {
-    if (stream || graph_being_recorded() ||
+    if (stream || runtime_is_recording(NULL) ||
         !(memory_is_host_visible(target->memory) || memory_is_host_visible(other)))
         return 0;
-    return wait_for_resource(target->resource);
+    return checked(runtime_lease_wait(target->lease));
 }
 
 static int write_view(BufferObject *target, View *from, Stream *stream, ShapeRule rule)
@@ -109,10 +104,9 @@ static int write_view(BufferObject *target, View *from, Stream *stream, ShapeRul
         return -1;
     int status = align_shapes(target, &to.layout, &from->layout, rule, strides);
     if (status == 0)
-        status = copy_on_device(&to, from, stream);
+        status = checked(runtime_copy(&to, from, stream));
     if (status == 0)
         status = settle_host_memory(&to, from->memory, stream);
-    resource_release(to.resource);
     return status;
 }
 
@@ -138,47 +132,35 @@ int write_gpu_array(BufferObject *target, BufferObject *source, Stream *stream, 
             target->dtype, source->dtype);
     }
     View from;
-    if (buffer_open_view(source, &from) < 0)
-        return -1;
-    int status = write_view(target, &from, stream, rule);
-    resource_release(from.resource);
-    return status;
-}
-
-static int hold_targets(const View *packed, const Targets *targets, const Device *device)
-{
-    size_t count = targets->count;
-    Hold *holds = allocate(count * sizeof *holds);
-    int status = holds ? 0 : -1;
-    for (size_t i = 0; status == 0 && i < count; i++) {
-        holds[i].target = target_resource(&targets->items[i], device);
-        holds[i].address = packed->layout.address + targets->items[i].offset;
-        status = holds[i].target ? 0 : -1;
-    }
-    HoldChange change;
-    if (status == 0)
-        status = holds_prepare(&change, packed->resource, holds, count);
-    if (status == 0)
-        holds_apply(&change, packed->resource, &packed->layout);
-    free(holds);
-    return status;
+    return buffer_open_view(source, &from) < 0 ? -1 : write_view(target, &from, stream, rule);
 }
 
 /* For values that are broadcast or hold pointers: the copy on the device sees to both. */
 static int write_through_device(BufferObject *target, const View *to, const Layout *host,
                                 size_t swap, const Targets *targets, Stream *stream, ShapeRule rule)
 {
-    View packed;
-    Dimensions dimensions;
     bool anywhere = memory_is_host_visible(to->memory);
-    Device *device = anywhere && stream ? stream->device : to->resource->device;
-    if (view_upload(&packed, &dimensions, host, host, swap, device, stream) < 0)
+    Device *device = anywhere && stream ? runtime_stream_device(stream) : target->lease->device;
+    if (targets && targets_check_reach(targets, anywhere ? NULL : device) < 0)
         return -1;
-    int status = targets ? hold_targets(&packed, targets, anywhere ? NULL : device) : 0;
-    if (status == 0)
-        status = write_view(target, &packed, stream, rule);
-    resource_release(packed.resource);
+    Lease *uploaded = checked_handle(runtime_upload(
+        device, host, swap, targets ? targets->items : NULL, targets ? targets->count : 0, stream));
+    if (!uploaded)
+        return -1;
+    ptrdiff_t strides[LAYOUT_MAX_DIMS];
+    View packed = {uploaded, MEMORY_DEVICE,
+                   layout_packed(runtime_lease_address(uploaded), host, strides)};
+    int status = write_view(target, &packed, stream, rule);
+    lease_handle_free(uploaded);
     return status;
+}
+
+static int write_elements(BufferObject *target, const View *to, const Layout *host, size_t swap,
+                          Stream *stream)
+{
+    if (memory_is_host_visible(to->memory) && note_current_streams(target->lease) < 0)
+        return -1;
+    return checked(runtime_write(to, host, swap, stream));
 }
 
 static int write_layout(BufferObject *target, const Layout *host, size_t swap,
@@ -193,15 +175,13 @@ static int write_layout(BufferObject *target, const Layout *host, size_t swap,
     size_t count = layout_count(host);
     int status;
     if (!targets && count == layout_count(&to.layout))
-        status = copy_from_host(&to, host, swap, stream);
-    else if (!targets && count == 1 && host->itemsize <= DEVICE_FILL_MAX_ITEMSIZE) {
-        unsigned char item[DEVICE_FILL_MAX_ITEMSIZE];
-        host_gather(item, host, swap);
-        status =
-            fill_on_device(&to, item, stream) < 0 ? -1 : settle_host_memory(&to, to.memory, stream);
-    } else
+        status = write_elements(target, &to, host, swap, stream);
+    else if (!targets && count == 1 && host->itemsize <= MAX_FILL_ITEMSIZE)
+        status = checked(runtime_fill(&to, host, swap, stream)) < 0
+                     ? -1
+                     : settle_host_memory(&to, to.memory, stream);
+    else
         status = write_through_device(target, &to, host, swap, targets, stream, rule);
-    resource_release(to.resource);
     return status;
 }
 
@@ -330,11 +310,10 @@ static int write_image(BufferObject *target, PyArrayObject *array)
         return -1;
     ptrdiff_t count = (ptrdiff_t)layout_count(&to.layout), step = (ptrdiff_t)to.layout.itemsize;
     Layout host = {(uintptr_t)PyArray_DATA(array), to.layout.itemsize, 1, &count, &step};
-    Stream *stream;
-    chosen_stream(NULL, target->lease->device, &stream);
-    int status = copy_from_host(&to, &host, 0, stream);
-    stream_release(stream);
-    resource_release(to.resource);
+    StreamObject *stream;
+    choose_stream(NULL, target->lease->device, &stream);
+    int status = write_elements(target, &to, &host, 0, stream_of(stream));
+    Py_XDECREF(stream);
     return status;
 }
 
@@ -348,15 +327,15 @@ int write_value(BufferObject *target, PyObject *value, PyObject *stream_argument
     if (as_gpu_array(value, &source) < 0)
         return -1;
     /* Into pointer elements a GPU array goes by its address, unless it holds pointers too. */
-    if (source && takes_address_of((PyObject *)target, (PyObject *)source, rule == ONE_VALUE))
+    if (source && takes_address_of(target, source, rule == ONE_VALUE))
         Py_CLEAR(source);
     BufferObject *placed = source && memory_is_host_visible(target->memory) ? source : target;
-    Stream *stream = NULL;
-    int status = chosen_stream(stream_argument, placed->lease->device, &stream);
+    StreamObject *stream = NULL;
+    int status = choose_stream(stream_argument, placed->lease->device, &stream);
     if (status == 0)
-        status = source ? write_gpu_array(target, source, stream, rule)
-                        : write_host_value(target, value, stream, rule);
-    stream_release(stream);
+        status = source ? write_gpu_array(target, source, stream_of(stream), rule)
+                        : write_host_value(target, value, stream_of(stream), rule);
+    Py_XDECREF(stream);
     Py_XDECREF(source);
     return status;
 }

@@ -1,13 +1,8 @@
 #include "python/types/device.h"
 
-#include "python/errors.h"
 #include "python/keywords.h"
 #include "python/startup.h"
 #include "python/types/scope.h"
-#include "runtime/device_attributes.h"
-#include "runtime/holds.h"
-#include "runtime/storage.h"
-#include "runtime/wait.h"
 
 /* One object for each ordinal. It opens no context until something needs one. */
 typedef struct {
@@ -17,23 +12,21 @@ typedef struct {
 } DeviceObject;
 
 static PyTypeObject DeviceType, *MemoryInfoType;
+static DeviceObject *objects[MAX_DEVICES];
 
 PyObject *device_object(int ordinal)
 {
-    static DeviceObject *objects[MAX_DEVICES];
-    if (!objects[ordinal]) {
-        objects[ordinal] = PyObject_New(DeviceObject, &DeviceType);
-        if (!objects[ordinal])
-            return NULL;
-        objects[ordinal]->ordinal = ordinal;
-        atomic_init(&objects[ordinal]->attributes, NULL);
-    }
     return Py_NewRef(objects[ordinal]);
 }
 
 static int ordinal_of(PyObject *self)
 {
     return ((DeviceObject *)self)->ordinal;
+}
+
+static Device *open_device(PyObject *self)
+{
+    return checked_handle(runtime_device(ordinal_of(self)));
 }
 
 static PyObject *device_new(PyTypeObject *Py_UNUSED(type), PyObject *args, PyObject *kwargs)
@@ -43,55 +36,42 @@ static PyObject *device_new(PyTypeObject *Py_UNUSED(type), PyObject *args, PyObj
                                      &ordinal) ||
         ensure_started() < 0)
         return NULL;
-    if (ordinal >= 0 && ordinal < runtime.device_count)
+    if (ordinal >= 0 && ordinal < runtime_device_count())
         return device_object((int)ordinal);
     return PyErr_Format(PyExc_ValueError,
                         "there is no device %zd: this process sees %d, counted from 0", ordinal,
-                        runtime.device_count);
-}
-
-static int get_handle(PyObject *self, CUdevice *handle)
-{
-    return runtime_check_process() < 0 ? -1 : DRIVER(NULL, cuDeviceGet, handle, ordinal_of(self));
+                        runtime_device_count());
 }
 
 static PyObject *get_name(PyObject *self, void *Py_UNUSED(closure))
 {
-    CUdevice handle = 0;
-    char name[256] = "";
-    if (get_handle(self, &handle) < 0 ||
-        DRIVER(NULL, cuDeviceGetName, name, sizeof name - 1, handle) < 0)
+    char name[256];
+    if (checked(runtime_device_name(ordinal_of(self), name, sizeof name)) < 0)
         return NULL;
     return PyUnicode_DecodeUTF8(name, (Py_ssize_t)strlen(name), "replace");
 }
 
 static PyObject *get_compute_capability(PyObject *self, void *Py_UNUSED(closure))
 {
-    CUdevice handle = 0;
     int major, minor;
-    if (get_handle(self, &handle) < 0 ||
-        DRIVER(NULL, cuDeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
-               handle) < 0 ||
-        DRIVER(NULL, cuDeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
-               handle) < 0)
+    if (checked(runtime_compute_capability(ordinal_of(self), &major, &minor)) < 0)
         return NULL;
     return Py_BuildValue("ii", major, minor);
 }
 
 /* Those that this driver knows, by name. */
-static PyObject *read_attributes(CUdevice handle)
+static PyObject *read_attributes(int ordinal)
 {
     PyObject *values = PyDict_New();
     for (const DeviceAttribute *each = DEVICE_ATTRIBUTES; values && each->name; each++) {
         int value;
-        CUresult code = cu.cuDeviceGetAttribute(&value, (CUdevice_attribute)each->number, handle);
-        if (code == CUDA_ERROR_INVALID_VALUE)
+        int known = checked(runtime_device_attribute(ordinal, each->number, &value));
+        if (!known)
             continue;
         char name[DEVICE_ATTRIBUTE_NAME_SIZE] = {0};
         for (size_t i = 0; each->name[i] && i + 1 < sizeof name; i++)
             name[i] = (char)Py_TOLOWER(each->name[i]);
-        PyObject *number =
-            check_driver(NULL, code, "cuDeviceGetAttribute") < 0 ? NULL : PyLong_FromLong(value);
+        PyObject *number = known < 0 ? NULL : PyLong_FromLong(value);
         if (!number || PyDict_SetItemString(values, name, number) < 0)
             Py_CLEAR(values);
         Py_XDECREF(number);
@@ -103,8 +83,7 @@ static PyObject *get_attributes(PyObject *self, void *Py_UNUSED(closure))
 {
     _Atomic(PyObject *) *kept = &((DeviceObject *)self)->attributes;
     if (!atomic_load(kept)) {
-        CUdevice handle = 0;
-        PyObject *values = get_handle(self, &handle) < 0 ? NULL : read_attributes(handle);
+        PyObject *values = read_attributes(ordinal_of(self));
         PyObject *proxy = values ? PyDictProxy_New(values) : NULL;
         Py_XDECREF(values);
         if (!proxy)
@@ -114,66 +93,69 @@ static PyObject *get_attributes(PyObject *self, void *Py_UNUSED(closure))
     return Py_NewRef(atomic_load(kept));
 }
 
+/* An owner that a call drops may be another library's array over a buffer of ours, whose memory
+ * the same call can then let go of too. */
+static bool frees_more(int status)
+{
+    bool dropped = runtime_has_leftovers();
+    return checked(status) == 0 && dropped;
+}
+
 static PyObject *get_memory_in_use(PyObject *self, void *Py_UNUSED(closure))
 {
-    Device *device = runtime.devices[ordinal_of(self)];
-    if (runtime_check_process() < 0)
-        return NULL;
-    if (device) {
-        resources_poll(device);
-        holds_collect_cycles();
-    }
-    return PyLong_FromSize_t(device ? device->bytes_in_use : 0);
+    size_t nbytes = 0;
+    if (frees_more(runtime_memory_in_use(ordinal_of(self), &nbytes)))
+        checked(runtime_memory_in_use(ordinal_of(self), &nbytes));
+    return PyErr_Occurred() ? NULL : PyLong_FromSize_t(nbytes);
 }
 
 typedef struct {
-    CUlimit limit;
+    Limit limit;
     const char *name;
-} Limit;
+} NamedLimit;
 
 static PyObject *get_limit(PyObject *self, void *closure)
 {
-    Device *device = device_get(ordinal_of(self));
+    Device *device = open_device(self);
     size_t value = 0;
-    if (!device || device_get_limit(device, ((Limit *)closure)->limit, &value) < 0)
+    if (!device || checked(runtime_get_limit(device, ((NamedLimit *)closure)->limit, &value)) < 0)
         return NULL;
     return PyLong_FromSize_t(value);
 }
 
 static int set_limit(PyObject *self, PyObject *value, void *closure)
 {
-    const Limit *limit = closure;
+    const NamedLimit *limit = closure;
     uint64_t nbytes;
     if (!value)
         return raise_error(PyExc_TypeError, "%s cannot be deleted", limit->name);
     if (parse_count(value, limit->name, &nbytes) < 0 ||
         refuse_during_capture("changing a limit") < 0)
         return -1;
-    Device *device = device_get(ordinal_of(self));
-    return device ? device_set_limit(device, limit->limit, limit->name, nbytes) : -1;
+    Device *device = open_device(self);
+    return device ? checked(runtime_set_limit(device, limit->limit, limit->name, nbytes)) : -1;
 }
 
 static PyObject *memory_info(PyObject *self, PyObject *Py_UNUSED(unused))
 {
-    Device *device = device_get(ordinal_of(self));
+    Device *device = open_device(self);
     size_t free_bytes = 0, total_bytes = 0;
-    if (!device)
-        return NULL;
-    resources_poll(device);
-    if (device_memory_info(device, &free_bytes, &total_bytes) < 0)
+    if (!device || checked(runtime_memory_info(device, &free_bytes, &total_bytes)) < 0)
         return NULL;
     return PyObject_CallFunction((PyObject *)MemoryInfoType, "((kk))", free_bytes, total_bytes);
 }
 
 static PyObject *trim(PyObject *self, PyObject *Py_UNUSED(unused))
 {
-    Device *device = refuse_during_capture("trim()") < 0 ? NULL : device_get(ordinal_of(self));
-    return none_unless_failed(device ? storage_trim(device) : -1);
+    Device *device = refuse_during_capture("trim()") < 0 ? NULL : open_device(self);
+    if (device && frees_more(runtime_trim(device)))
+        checked(runtime_trim(device));
+    return none_unless_failed(PyErr_Occurred() ? -1 : 0);
 }
 
 static PyObject *enter(PyObject *self, PyObject *Py_UNUSED(unused))
 {
-    return scope_enter(self, ordinal_of(self), NULL) < 0 ? NULL : Py_NewRef(self);
+    return scope_enter(self, ordinal_of(self), false) < 0 ? NULL : Py_NewRef(self);
 }
 
 static PyObject *leave(PyObject *self, PyObject *Py_UNUSED(args))
@@ -189,16 +171,16 @@ static PyObject *reduce(PyObject *self, PyObject *Py_UNUSED(unused))
 static PyObject *device_repr(PyObject *self)
 {
     PyObject *name =
-        runtime.forked ? PyUnicode_FromString("unusable after fork") : get_name(self, NULL);
+        runtime_is_forked() ? PyUnicode_FromString("unusable after fork") : get_name(self, NULL);
     PyObject *text =
         name ? PyUnicode_FromFormat("<cuda_ext.Device %d: %U>", ordinal_of(self), name) : NULL;
     Py_XDECREF(name);
     return text;
 }
 
-static Limit HEAP = {CU_LIMIT_MALLOC_HEAP_SIZE, "heap_size"};
-static Limit STACK = {CU_LIMIT_STACK_SIZE, "stack_size"};
-static Limit PRINTF = {CU_LIMIT_PRINTF_FIFO_SIZE, "printf_buffer_size"};
+static NamedLimit HEAP = {LIMIT_HEAP, "heap_size"};
+static NamedLimit STACK = {LIMIT_STACK, "stack_size"};
+static NamedLimit PRINTF = {LIMIT_PRINTF, "printf_buffer_size"};
 
 static PyGetSetDef properties[] = {
     {"name", get_name, NULL, "The product's name.", NULL},
@@ -247,14 +229,9 @@ static PyTypeObject DeviceType = {
 
 static PyObject *devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    PyObject *list = ensure_started() < 0 ? NULL : PyList_New(runtime.device_count);
-    for (int ordinal = 0; list && ordinal < runtime.device_count; ordinal++) {
-        PyObject *device = device_object(ordinal);
-        if (device)
-            PyList_SET_ITEM(list, ordinal, device);
-        else
-            Py_CLEAR(list);
-    }
+    PyObject *list = ensure_started() < 0 ? NULL : PyList_New(runtime_device_count());
+    for (int ordinal = 0; list && ordinal < runtime_device_count(); ordinal++)
+        PyList_SET_ITEM(list, ordinal, device_object(ordinal));
     return list;
 }
 
@@ -267,10 +244,7 @@ static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(un
 {
     if (refuse_during_capture("synchronize()") < 0 || !scope_device())
         return NULL;
-    for (int ordinal = 0; ordinal < runtime.device_count; ordinal++)
-        if (runtime.devices[ordinal] && wait_for_device(runtime.devices[ordinal]) < 0)
-            return NULL;
-    Py_RETURN_NONE;
+    return none_unless_failed(checked(runtime_synchronize()));
 }
 
 int device_register(PyObject *module)
@@ -292,5 +266,11 @@ int device_register(PyObject *module)
     if (!MemoryInfoType || PyModule_AddType(module, MemoryInfoType) < 0 ||
         PyModule_AddType(module, &DeviceType) < 0)
         return -1;
+    for (int ordinal = 0; ordinal < MAX_DEVICES; ordinal++) {
+        objects[ordinal] = (DeviceObject *)DeviceType.tp_alloc(&DeviceType, 0);
+        if (!objects[ordinal])
+            return -1;
+        objects[ordinal]->ordinal = ordinal;
+    }
     return PyModule_AddFunctions(module, functions);
 }

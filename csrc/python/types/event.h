@@ -2,14 +2,12 @@
 #ifndef CX_PYTHON_TYPES_EVENT_H
 #define CX_PYTHON_TYPES_EVENT_H
 
-#include "python/core.h"
-
-#include "runtime/stream.h"
+#include "python/runtime_calls.h"
 
 int event_register(PyObject *module);
 bool is_event(PyObject *object);
-PyObject *event_record(Stream *stream);
+PyObject *event_object_record(Stream *stream);
 /* Makes later work on `follower` wait for the event. */
-int event_lead(PyObject *event, Stream *follower);
+int event_object_lead(PyObject *event, Stream *follower);
 
 #endif

@@ -1,16 +1,18 @@
 #include "python/types/graph.h"
 
 #include "python/keywords.h"
+#include "python/output.h"
+#include "python/types/lease.h"
 #include "python/types/scope.h"
 #include "python/types/stream.h"
-#include "runtime/graph.h"
 
 typedef enum { GRAPH_EMPTY, GRAPH_RECORDING, GRAPH_READY, GRAPH_DISCARDED } GraphState;
 
 typedef struct {
     PyObject ob_base;
-    Graph *graph;
-    GraphState state;
+    _Atomic(GraphState) state;
+    _Atomic(Lease *) lease; /* NULL until its capture has begun */
+    bool prints;
     PyObject *weak_references;
 } GraphObject;
 
@@ -21,25 +23,19 @@ static PyObject *graph_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
     return type->tp_alloc(type, 0);
 }
 
-static void discard(GraphObject *self)
+static bool is_recorded_here(GraphObject *self)
 {
-    Graph *graph = self->graph;
-    self->graph = NULL;
-    self->state = GRAPH_DISCARDED;
-    if (graph)
-        resource_release(&graph->base);
+    Lease *lease = self->lease;
+    return lease && runtime_is_recording(lease);
 }
 
 static void graph_dealloc(PyObject *object)
 {
     GraphObject *self = (GraphObject *)object;
-    if (self->weak_references)
-        PyObject_ClearWeakRefs(object);
-    if (self->graph && self->graph == graph_being_recorded())
-        graph_end(self->graph, false);
-    else if (self->state == GRAPH_RECORDING)
-        self->graph = NULL; /* another thread still records into it */
-    discard(self);
+    PyObject_ClearWeakRefs(object);
+    if (is_recorded_here(self))
+        runtime_graph_end(false);
+    lease_handle_free(self->lease);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -49,27 +45,29 @@ static PyObject *enter(PyObject *object, PyObject *Py_UNUSED(unused))
     Device *device = scope_device();
     if (!device)
         return NULL;
-    if (self->state != GRAPH_EMPTY)
+    GraphState empty = GRAPH_EMPTY;
+    if (!atomic_compare_exchange_strong(&self->state, &empty, GRAPH_RECORDING))
         return PyErr_Format(PyExc_ValueError, "a graph is captured once; make a new cx.Graph()");
-    self->graph = graph_begin(device);
-    if (!self->graph)
-        return NULL;
-    self->state = GRAPH_RECORDING;
-    return Py_NewRef(object);
+    if (refuse_during_capture("starting another capture") == 0)
+        self->lease = checked_handle(runtime_graph_begin(device));
+    if (self->lease)
+        return Py_NewRef(object);
+    self->state = GRAPH_EMPTY;
+    return NULL;
 }
 
 static PyObject *leave(PyObject *object, PyObject *args)
 {
     GraphObject *self = (GraphObject *)object;
-    if (self->state != GRAPH_RECORDING || self->graph != graph_being_recorded())
+    if (!is_recorded_here(self))
         return PyErr_Format(PyExc_ValueError, "this thread is not capturing that graph");
     bool succeeded = PyTuple_GET_SIZE(args) == 0 || PyTuple_GET_ITEM(args, 0) == Py_None;
-    int status = graph_end(self->graph, succeeded);
-    if (succeeded && status == 0)
-        self->state = GRAPH_READY;
-    else
-        discard(self);
-    return none_unless_failed(status);
+    int prints = runtime_graph_end(succeeded);
+    self->prints = prints > 0;
+    self->state = succeeded && prints >= 0 ? GRAPH_READY : GRAPH_DISCARDED;
+    if (self->state == GRAPH_DISCARDED)
+        runtime_lease_close(self->lease);
+    return none_unless_failed(checked(prints));
 }
 
 static PyObject *launch(PyObject *object, PyObject *const *args, Py_ssize_t nargs,
@@ -83,16 +81,19 @@ static PyObject *launch(PyObject *object, PyObject *const *args, Py_ssize_t narg
     static Keywords keywords = {.function = "launch()", .positional = 1, .names = {"stream"}};
     GraphObject *self = (GraphObject *)object;
     PyObject *argument[1] = {0};
-    Stream *stream;
+    StreamObject *stream;
     if (keywords_parse(&keywords, args, nargs, kwnames, argument) < 0)
         return NULL;
-    if (self->state != GRAPH_READY)
-        return PyErr_Format(PyExc_ValueError, "the graph cannot be launched: %s",
-                            WHY_NOT[self->state]);
-    if (chosen_stream(argument[0], self->graph->base.device, &stream) < 0)
+    GraphState state = self->state;
+    if (state != GRAPH_READY)
+        return PyErr_Format(PyExc_ValueError, "the graph cannot be launched: %s", WHY_NOT[state]);
+    if (choose_stream(argument[0], runtime_lease_device(self->lease), &stream) < 0)
         return NULL;
-    int status = graph_launch(self->graph, stream);
-    stream_release(stream);
+    int status = refuse_during_capture("launching a graph");
+    if (status == 0)
+        status = checked(runtime_graph_launch(self->lease, stream_of(stream),
+                                              self->prints && prepare_for_output()));
+    Py_XDECREF(stream);
     return none_unless_failed(status);
 }
 

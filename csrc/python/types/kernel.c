@@ -59,7 +59,7 @@ static PyObject *bound_repr(PyObject *object)
     BoundLaunch *self = (BoundLaunch *)object;
     const uint64_t *grid = self->shape.grid, *block = self->shape.block;
     return PyUnicode_FromFormat("<launch of %s: grid (%lu, %lu, %lu), block (%lu, %lu, %lu)>",
-                                self->kernel->plan->function.name, grid[0], grid[1], grid[2],
+                                self->kernel->plan->facts->name, grid[0], grid[1], grid[2],
                                 block[0], block[1], block[2]);
 }
 
@@ -86,10 +86,10 @@ static PyObject *bind(PyObject *object, PyObject *key)
         return PyErr_Format(
             PyExc_TypeError,
             "kernel %s: the brackets take [grid, block] or [grid, block, stream, shared]",
-            self->plan->function.name);
+            self->plan->facts->name);
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(key); i++)
         given[i] = PyTuple_GET_ITEM(key, i);
-    if (!module_loaded(self->module) || parse_launch_shape(self->plan, given, &shape) < 0)
+    if (module_check_open(self->module) < 0 || parse_launch_shape(self->plan, given, &shape) < 0)
         return NULL;
     BoundLaunch *bound = PyObject_GC_New(BoundLaunch, &BoundLaunchType);
     if (!bound)
@@ -136,8 +136,7 @@ PyObject *kernel_new(ModuleObject *module, Plan *plan)
 static void kernel_dealloc(PyObject *object)
 {
     KernelObject *self = (KernelObject *)object;
-    if (self->weak_references)
-        PyObject_ClearWeakRefs(object);
+    PyObject_ClearWeakRefs(object);
     Py_DECREF(self->module);
     Py_DECREF(self->plan);
     PyObject_Free(self);
@@ -159,9 +158,9 @@ static PyObject *occupancy(PyObject *object, PyObject *const *args, Py_ssize_t n
     PyObject *given[GIVEN_COUNT] = {[GIVEN_BLOCK] = named[0], [GIVEN_SHARED] = named[1]};
     LaunchShape shape;
     int blocks = 0;
-    Module *loaded =
-        parse_launch_shape(self->plan, given, &shape) < 0 ? NULL : module_loaded(self->module);
-    if (!loaded || launch_occupancy(loaded, &self->plan->function, &shape, &blocks) < 0)
+    if (parse_launch_shape(self->plan, given, &shape) < 0 || module_check_open(self->module) < 0 ||
+        checked(runtime_occupancy(self->module->lease->handle, self->plan->function, &shape,
+                                  &blocks)) < 0)
         return NULL;
     return PyLong_FromLong(blocks);
 }
@@ -183,18 +182,19 @@ static PyObject *get_origin(PyObject *self, void *Py_UNUSED(closure))
 
 static PyObject *get_figure(PyObject *self, void *offset)
 {
-    if (!module_loaded(((KernelObject *)self)->module))
+    if (module_check_open(((KernelObject *)self)->module) < 0)
         return NULL;
-    return PyLong_FromLong(*(const int *)((const char *)&plan_of(self)->function + (size_t)offset));
+    return PyLong_FromLong(*(const int *)((const char *)plan_of(self)->facts + (size_t)offset));
 }
 
 static PyObject *kernel_repr(PyObject *self)
 {
     PyObject *text = glue_kernel_text(plan_of(self)->spec);
-    PyObject *shown = text ? PyUnicode_FromFormat(
-                                 "<cuda_ext.Kernel %S%s>", text,
-                                 ((KernelObject *)self)->module->lease->resource ? "" : ", closed")
-                           : NULL;
+    PyObject *shown =
+        text ? PyUnicode_FromFormat(
+                   "<cuda_ext.Kernel %S%s>", text,
+                   lease_is_open(((KernelObject *)self)->module->lease) ? "" : ", closed")
+             : NULL;
     Py_XDECREF(text);
     return shown;
 }
@@ -203,7 +203,7 @@ static PyObject *kernel_compare(PyObject *self, PyObject *other, int operation)
 {
     bool comparable = Py_IS_TYPE(other, &KernelType);
     int equal = comparable && ((KernelObject *)self)->module == ((KernelObject *)other)->module &&
-                plan_of(self)->function.handle == plan_of(other)->function.handle;
+                plan_of(self)->facts->handle == plan_of(other)->facts->handle;
     if (equal)
         equal =
             PyObject_RichCompareBool(plan_of(self)->signature, plan_of(other)->signature, Py_EQ);
@@ -212,7 +212,7 @@ static PyObject *kernel_compare(PyObject *self, PyObject *other, int operation)
 
 static Py_hash_t kernel_hash(PyObject *self)
 {
-    return hash_address(plan_of(self)->function.handle);
+    return hash_address(plan_of(self)->facts->handle);
 }
 
 static PyMemberDef members[] = {
@@ -225,13 +225,13 @@ static PyGetSetDef properties[] = {
     {"name", get_name, NULL, "Its name in the source.", NULL},
     {"params", get_params, NULL, "Its parameters, each with `name`, `ctype` and `size`.", NULL},
     {"registers", get_figure, NULL, "Registers for each thread.",
-     (void *)offsetof(Function, registers)},
+     (void *)offsetof(FunctionFacts, registers)},
     {"static_shared", get_figure, NULL, "Bytes of static shared memory.",
-     (void *)offsetof(Function, static_shared)},
+     (void *)offsetof(FunctionFacts, static_shared)},
     {"local_memory", get_figure, NULL, "Bytes of local memory for each thread.",
-     (void *)offsetof(Function, local_bytes)},
+     (void *)offsetof(FunctionFacts, local_bytes)},
     {"max_block", get_figure, NULL, "The most threads in a block.",
-     (void *)offsetof(Function, max_threads)},
+     (void *)offsetof(FunctionFacts, max_threads)},
     {"_origin", get_origin, NULL, "(its KernelSpec, the signature given for it).", NULL},
     {0},
 };

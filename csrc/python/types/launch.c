@@ -1,12 +1,12 @@
 #include "python/types/launch.h"
 
 #include "python/arguments/arguments.h"
-#include "python/errors.h"
 #include "python/glue.h"
 #include "python/keywords.h"
+#include "python/output.h"
 #include "python/types/stream.h"
 
-enum { STACK_BLOCK_BYTES = 1024, STACK_SLOTS = 64 };
+enum { STACK_BLOCK_BYTES = 1024, STACK_SLOTS = 32 };
 
 static int parse_size(PyObject *value, const char *name, uint64_t size[3])
 {
@@ -35,7 +35,7 @@ static int parse_nonempty_size(const Plan *plan, PyObject *value, const char *na
     if (size[0] && size[1] && size[2])
         return 0;
     return raise_error(PyExc_ValueError, "kernel %s: a %s cannot be empty, and got %R",
-                       plan->function.name, name, value);
+                       plan->facts->name, name, value);
 }
 
 int parse_launch_shape(const Plan *plan, PyObject *const *given, LaunchShape *shape)
@@ -48,7 +48,7 @@ int parse_launch_shape(const Plan *plan, PyObject *const *given, LaunchShape *sh
                                ? "kernel %s: threads= takes the place of grid=; give one of them"
                                : "kernel %s needs a size: give threads=n, or block= and grid=, or "
                                  "kernel[grid, block]",
-                           plan->function.name);
+                           plan->facts->name);
     if ((has_block && parse_nonempty_size(plan, given[GIVEN_BLOCK], "block", shape->block) < 0) ||
         (is_given(given[GIVEN_GRID]) && parse_size(given[GIVEN_GRID], "grid", shape->grid) < 0) ||
         (is_given(given[GIVEN_SHARED]) &&
@@ -63,87 +63,65 @@ int parse_launch_shape(const Plan *plan, PyObject *const *given, LaunchShape *sh
         return -1;
     shape->cooperative = cooperative;
     if (has_threads)
-        launch_cover(shape, &plan->function, threads, has_block);
+        runtime_cover(shape, plan->function, threads, has_block);
     return 0;
 }
 
-/* Leaves in `*stream` the one that the NumPy arrays went to. */
-static int queue(ModuleObject *module, Packing *packing, Work *work, const LaunchShape *shape,
-                 Stream **stream)
+static int queue(ModuleObject *module, const Packing *packing, const LaunchShape *shape,
+                 Stream *stream)
 {
-    Device *device = module->lease->device;
-    for (size_t i = 0; i < packing->targets->count; i++) {
-        Resource *resource = target_resource(&packing->targets->items[i], device);
-        if (!resource || work_add(work, resource) < 0)
-            return -1;
-    }
-    Module *loaded = module_loaded(module);
-    Function *function = &packing->plan->function;
-    if (!loaded || work_add(work, &loaded->base) < 0 || launch_check(loaded, function, shape) < 0)
-        return -1;
-    if (launch_is_empty(shape))
-        return 0;
-    if (packing->hosts) {
-        if (!*stream)
-            *stream = stream_retain(work_default_stream(work, device));
-        if (host_arguments_upload(packing->hosts, work, device, *stream) < 0)
-            return -1;
-    }
-    return launch_queue(work, *stream, loaded, function, shape, packing->slots);
-}
-
-static int pack_and_launch(ModuleObject *module, Packing *packing, const LaunchShape *shape,
-                           PyObject *stream_argument, PyObject *const *values)
-{
-    Stream *stream;
-    if (chosen_stream(stream_argument, module->lease->device, &stream) < 0)
-        return -1;
-    Work work;
-    work_init(&work);
-    targets_init(packing->targets, module->lease->device);
-    int status = pack_arguments(packing, values);
-    if (status == 0)
-        status = queue(module, packing, &work, shape, &stream);
-    status = work_end(&work, status);
-    targets_clear(packing->targets);
-    if (packing->hosts) {
-        if (status == 0)
-            status = host_arguments_copy_back(packing->hosts, stream);
-        host_arguments_free(packing->hosts);
-    }
-    stream_release(stream);
-    return status;
-}
-
-__attribute__((noinline)) static int launch_in_full(ModuleObject *module, Plan *plan,
-                                                    const LaunchShape *shape,
-                                                    PyObject *stream_argument,
-                                                    PyObject *const *values)
-{
-    size_t count = (size_t)Py_SIZE(plan);
-    _Alignas(16) unsigned char block[STACK_BLOCK_BYTES];
-    void *slots[STACK_SLOTS];
-    Targets targets;
-    Packing packing = {plan, &targets, NULL, block, slots};
-    if (plan->block_bytes <= sizeof block && count <= STACK_SLOTS)
-        return pack_and_launch(module, &packing, shape, stream_argument, values);
-    packing.block = allocate(plan->block_bytes + count * sizeof(void *));
-    if (!packing.block)
-        return -1;
-    packing.slots = (void **)(packing.block + plan->block_bytes);
-    int status = pack_and_launch(module, &packing, shape, stream_argument, values);
-    free(packing.block);
-    return status;
+    const Targets *targets = packing->targets;
+    Launch launch = {
+        .module = module->lease->handle,
+        .function = packing->plan->function,
+        .shape = shape,
+        .stream = stream,
+        .parameters = packing->slots,
+        .parameter_bytes = packing->plan->parameter_bytes,
+        .catches_output = module->prints && prepare_for_output(),
+        .pointers = targets->items,
+        .pointer_count = targets->count,
+        .foreign = targets->foreign,
+        .foreign_count = targets->foreign_count,
+        .hosts = packing->hosts,
+    };
+    return targets_check_reach(targets, targets->device) < 0 ? -1
+                                                             : checked(runtime_launch(&launch));
 }
 
 int launch_kernel(ModuleObject *module, Plan *plan, const LaunchShape *shape,
                   PyObject *stream_argument, PyObject *const *values, Py_ssize_t count)
 {
-    if (!module_loaded(module))
+    if (module_check_open(module) < 0)
         return -1;
     if (count != Py_SIZE(plan))
         return raise_about(glue_kernel_text(plan->spec), PyExc_TypeError,
                            "it takes %zd argument%s, and got %zd", Py_SIZE(plan),
                            Py_SIZE(plan) == 1 ? "" : "s", count);
-    return launch_in_full(module, plan, shape, stream_argument, values);
+    _Alignas(16) unsigned char block[STACK_BLOCK_BYTES];
+    void *slots[STACK_SLOTS];
+    ForeignMemory stack_foreign[STACK_SLOTS], *foreign = stack_foreign;
+    Targets targets;
+    Packing packing = {plan, &targets, NULL, block, slots};
+    if (plan->block_bytes > sizeof block || count > STACK_SLOTS) {
+        packing.block = allocate_or_raise(plan->block_bytes +
+                                          (size_t)count * (sizeof *slots + sizeof *foreign));
+        if (!packing.block)
+            return -1;
+        packing.slots = (void **)(packing.block + plan->block_bytes);
+        foreign = (ForeignMemory *)(packing.slots + count);
+    }
+    targets_init(&targets, module->lease->device, foreign);
+    StreamObject *stream;
+    int status = choose_stream(stream_argument, targets.device, &stream);
+    if (status == 0)
+        status = pack_arguments(&packing, values);
+    if (status == 0)
+        status = queue(module, &packing, shape, stream_of(stream));
+    Py_XDECREF(stream);
+    targets_clear(&targets);
+    host_arguments_free(packing.hosts);
+    if (packing.block != block)
+        free(packing.block);
+    return status;
 }

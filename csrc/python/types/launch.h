@@ -3,7 +3,6 @@
 #define CX_PYTHON_TYPES_LAUNCH_H
 
 #include "python/arguments/plan.h"
-#include "runtime/launch.h"
 
 /* The keyword arguments of a launch. */
 enum {

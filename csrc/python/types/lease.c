@@ -1,31 +1,36 @@
 #include "python/types/lease.h"
 
-#include "python/errors.h"
-
 static const char EXPORT_NAME[] = "cuda_ext.export";
+
+void lease_handle_free(Lease *handle)
+{
+    if (handle) {
+        runtime_lease_free(handle);
+        take_leftovers();
+    }
+}
 
 static void lease_dealloc(PyObject *self)
 {
-    Resource *resource = ((Lease *)self)->resource;
+    Lease *handle = ((LeaseObject *)self)->handle;
     PyObject_GC_UnTrack(self);
     PyObject_GC_Del(self);
-    resource_release(resource);
+    lease_handle_free(handle);
 }
 
 /* An owner can refer to its own buffer. It must not be collected while anything else needs its
  * memory. */
 static int lease_traverse(PyObject *self, visitproc visit, void *arg)
 {
-    const Resource *resource = ((Lease *)self)->resource;
-    if (resource && resource->references == 1 && resource_is_idle(resource))
-        Py_VISIT(resource->owner);
+    PyObject *owner = runtime_lease_sole_owner(((LeaseObject *)self)->handle);
+    Py_VISIT(owner);
     return 0;
 }
 
 static PyTypeObject LeaseType = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "cuda_ext._core.Lease",
-    .tp_basicsize = sizeof(Lease),
+    .tp_basicsize = sizeof(LeaseObject),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
     .tp_traverse = lease_traverse,
     .tp_dealloc = lease_dealloc,
@@ -36,48 +41,50 @@ int lease_register(void)
     return PyType_Ready(&LeaseType);
 }
 
-Lease *lease_new(Resource *resource)
+LeaseObject *lease_object_new(Lease *handle, bool has_owner)
 {
-    Lease *lease = resource ? PyObject_GC_New(Lease, &LeaseType) : NULL;
+    LeaseObject *lease = checked_handle(handle) ? PyObject_GC_New(LeaseObject, &LeaseType) : NULL;
     if (!lease) {
-        resource_release(resource);
+        lease_handle_free(handle);
         return NULL;
     }
-    lease->resource = resource;
-    lease->device = resource->device;
-    lease->exports = 0;
-    if (resource->owner)
+    lease->handle = handle;
+    lease->device = runtime_lease_device(handle);
+    lease->ordinal = runtime_device_ordinal(lease->device);
+    lease->has_owner = has_owner;
+    if (has_owner)
         PyObject_GC_Track(lease);
     return lease;
 }
 
-int lease_close(Lease *lease, const char *what)
+int lease_close_or_raise(LeaseObject *lease, const char *what)
 {
-    if (lease->exports)
-        return raise_error(
-            PyExc_BufferError,
-            "the %s cannot be closed while its memory is exported (%zd arrays, tensors or "
-            "memoryviews); delete those first",
-            what, lease->exports);
-    Resource *resource = lease->resource;
-    lease->resource = NULL;
-    resource_release(resource);
-    return 0;
+    size_t exports = runtime_lease_close(lease->handle);
+    take_leftovers();
+    if (exports == 0)
+        return 0;
+    return raise_error(
+        PyExc_BufferError,
+        "the %s cannot be closed while its memory is exported (%zu arrays, tensors or "
+        "memoryviews); delete those first",
+        what, exports);
 }
 
 static void end_export(PyObject *capsule)
 {
-    Lease *lease = PyCapsule_GetPointer(capsule, EXPORT_NAME);
-    lease->exports--;
+    LeaseObject *lease = PyCapsule_GetPointer(capsule, EXPORT_NAME);
+    runtime_export_end(lease->handle);
     Py_DECREF(lease);
 }
 
-PyObject *lease_export(Lease *lease)
+PyObject *lease_export(LeaseObject *lease)
 {
+    if (checked(runtime_export_begin(lease->handle)) < 0)
+        return NULL;
     PyObject *capsule = PyCapsule_New(lease, EXPORT_NAME, end_export);
-    if (capsule) {
+    if (capsule)
         Py_INCREF(lease);
-        lease->exports++;
-    }
+    else
+        runtime_export_end(lease->handle);
     return capsule;
 }

@@ -1,31 +1,37 @@
 /* Ownership, from the top down.
  *
- * A Buffer is a view. All views of one allocation share a Lease, as a module shares one with its
- * kernels and symbols. The lease has one reference to the runtime's Resource, and close() gives
- * that up for all of them at once, unless an export is alive. A call in progress, queued work, a
- * graph and a stored pointer each have a claim of their own on the resource, so close() never pulls
- * memory from under them. Python code can close a lease at any time: take a reference to its
- * resource, or ask for it again, after anything that can run some. */
+ * A Buffer is a view. All views of one allocation share a LeaseObject, as a module shares one with
+ * its kernels and symbols. That owns the runtime's Lease, and close() ends it for all of them at
+ * once, unless an export is alive. A check that it is open only serves to word the error: another
+ * thread, or any Python code, can close it a moment later, and the runtime then refuses the call.
+ */
 #ifndef CX_PYTHON_TYPES_LEASE_H
 #define CX_PYTHON_TYPES_LEASE_H
 
-#include "python/core.h"
-
-#include "runtime/resource.h"
+#include "python/runtime_calls.h"
 
 typedef struct {
     PyObject ob_base;
-    Resource *resource; /* NULL once closed */
+    Lease *handle;
     Device *device;
-    Py_ssize_t exports;
-} Lease;
+    int ordinal;
+    bool has_owner; /* a Python object, through which it can be in a cycle */
+} LeaseObject;
 
 int lease_register(void);
-/* Takes over the reference to `resource`, also on failure; passes NULL on. */
-Lease *lease_new(Resource *resource);
+/* Takes over the result of a runtime call, also on failure. */
+LeaseObject *lease_object_new(Lease *handle, bool has_owner);
+
+static inline bool lease_is_open(const LeaseObject *lease)
+{
+    return runtime_lease_is_open(lease->handle);
+}
+
 /* `what` names the object in the BufferError. */
-int lease_close(Lease *lease, const char *what);
-/* An object that counts as an export of the open lease while it lives. */
-PyObject *lease_export(Lease *lease);
+int lease_close_or_raise(LeaseObject *lease, const char *what);
+/* An object that counts as an export of the lease while it lives. */
+PyObject *lease_export(LeaseObject *lease);
+/* Takes NULL too. */
+void lease_handle_free(Lease *handle);
 
 #endif

@@ -1,14 +1,12 @@
 #include "python/types/link.h"
 
-#include "python/errors.h"
 #include "python/keywords.h"
 #include "python/types/scope.h"
-#include "runtime/link.h"
 
 static int parse_input(PyObject *item, LinkInput *input)
 {
     static const char *const KINDS[] = {"cubin",  "ptx",     "fatbin",
-                                        "object", "library", NULL}; /* as CUjitInputType */
+                                        "object", "library", NULL}; /* as LinkInputKind */
     PyObject *kind, *image;
     if (!PyTuple_Check(item))
         return raise_error(PyExc_TypeError, "a link input is (kind, name, bytes), not %s",
@@ -18,9 +16,9 @@ static int parse_input(PyObject *item, LinkInput *input)
                    : -1;
     if (type < 0)
         return -1;
-    input->type = (CUjitInputType)type;
+    input->kind = (LinkInputKind)type;
     input->image = PyBytes_AS_STRING(image);
-    input->nbytes = (size_t)PyBytes_GET_SIZE(image) + (input->type == CU_JIT_INPUT_PTX);
+    input->nbytes = (size_t)PyBytes_GET_SIZE(image) + (input->kind == LINK_PTX);
     return 0;
 }
 
@@ -32,8 +30,8 @@ static int parse_options(PyObject *options, Link *link)
                            MAX_LINK_OPTIONS);
     for (Py_ssize_t position = 0; PyDict_Next(options, &position, &option, &value);
          link->option_count++) {
-        link->options[link->option_count] = (CUjit_option)PyLong_AsSize_t(option);
-        link->values[link->option_count] = (void *)PyLong_AsSize_t(value);
+        link->options[link->option_count].option = PyLong_AsSize_t(option);
+        link->options[link->option_count].value = PyLong_AsSize_t(value);
         if (PyErr_Occurred())
             return -1;
     }
@@ -48,15 +46,15 @@ static PyObject *link_images(PyObject *Py_UNUSED(module), PyObject *args)
     Device *device = scope_device();
     PyObject *items = device ? PySequence_Tuple(sequence) : NULL;
     size_t count = items ? (size_t)PyTuple_GET_SIZE(items) : 0;
-    Link *link = items ? allocate(sizeof *link) : NULL;
-    LinkInput *inputs = link ? allocate(count * sizeof *inputs) : NULL;
+    Link *link = items ? allocate_or_raise(sizeof *link) : NULL;
+    LinkInput *inputs = link ? allocate_or_raise(count * sizeof *inputs) : NULL;
     int status = inputs ? parse_options(options, link) : -1;
     for (size_t i = 0; status == 0 && i < count; i++)
         status = parse_input(PyTuple_GET_ITEM(items, i), &inputs[i]);
     if (status == 0) {
         link->inputs = inputs;
         link->input_count = count;
-        if (link_run(device, link) == 0)
+        if (checked(runtime_link(device, link)) == 0)
             result = Py_BuildValue(
                 "y#N", link->image, (Py_ssize_t)link->nbytes,
                 PyUnicode_DecodeUTF8(link->log, (Py_ssize_t)strlen(link->log), "replace"));

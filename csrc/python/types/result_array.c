@@ -1,6 +1,6 @@
 #include "python/types/result_array.h"
 
-#include "runtime/transfer/result_memory.h"
+#include "runtime/runtime.h"
 
 /* NumPy does not pass a block's size to realloc, so the page before the data holds it. */
 enum { HEADER_BYTES = 4096 };
@@ -12,7 +12,7 @@ static size_t *header_of(void *data)
 
 static void *take(void *Py_UNUSED(context), size_t nbytes)
 {
-    size_t *header = nbytes < SIZE_MAX / 2 ? result_memory_take(nbytes + HEADER_BYTES) : NULL;
+    size_t *header = nbytes < SIZE_MAX / 2 ? runtime_result_take(nbytes + HEADER_BYTES) : NULL;
     if (!header)
         return NULL;
     *header = nbytes;
@@ -22,7 +22,7 @@ static void *take(void *Py_UNUSED(context), size_t nbytes)
 static void give(void *Py_UNUSED(context), void *data, size_t Py_UNUSED(nbytes))
 {
     if (data)
-        result_memory_give(header_of(data), *header_of(data) + HEADER_BYTES);
+        runtime_result_give(header_of(data), *header_of(data) + HEADER_BYTES);
 }
 
 static void *take_zeroed(void *context, size_t count, size_t size)
@@ -42,6 +42,15 @@ static void *resize(void *context, void *data, size_t nbytes)
     return fresh;
 }
 
+static PyObject *handler_capsule;
+
+int result_array_register(void)
+{
+    static PyDataMem_Handler handler = {"cuda_ext", 1, {NULL, take, take_zeroed, resize, give}};
+    handler_capsule = PyCapsule_New(&handler, "mem_handler", NULL);
+    return handler_capsule ? 0 : -1;
+}
+
 static PyArrayObject *new_array(PyArray_Descr *dtype, const Layout *like)
 {
     Py_INCREF(dtype);
@@ -51,13 +60,9 @@ static PyArrayObject *new_array(PyArray_Descr *dtype, const Layout *like)
 
 PyArrayObject *result_array_new(PyArray_Descr *dtype, const Layout *like)
 {
-    static PyDataMem_Handler handler = {"cuda_ext", 1, {NULL, take, take_zeroed, resize, give}};
-    static PyObject *capsule;
-    if (layout_count(like) * dtype_size(dtype) < RESULT_MEMORY_MIN_BYTES)
+    if (layout_count(like) * dtype_size(dtype) < LARGE_RESULT_BYTES)
         return new_array(dtype, like);
-    if (!capsule)
-        capsule = PyCapsule_New(&handler, "mem_handler", NULL);
-    PyObject *usual = capsule ? PyDataMem_SetHandler(capsule) : NULL;
+    PyObject *usual = PyDataMem_SetHandler(handler_capsule);
     if (!usual)
         return NULL;
     PyArrayObject *array = new_array(dtype, like);

@@ -6,5 +6,6 @@
 
 /* C-contiguous and uninitialised, with the shape of `like`. */
 PyArrayObject *result_array_new(PyArray_Descr *dtype, const Layout *like);
+int result_array_register(void);
 
 #endif

@@ -1,23 +1,22 @@
 #include "python/types/scope.h"
 
-#include "python/errors.h"
 #include "python/startup.h"
 
 typedef struct Scope {
     struct Scope *outer;
-    PyObject *object; /* keeps `stream` alive */
+    PyObject *object;
     int ordinal;
-    Stream *stream;
+    bool is_stream;
 } Scope;
 
 static _Thread_local Scope *innermost;
 
-int scope_enter(PyObject *object, int ordinal, Stream *stream)
+int scope_enter(PyObject *object, int ordinal, bool is_stream)
 {
-    Scope *scope = allocate(sizeof *scope);
+    Scope *scope = allocate_or_raise(sizeof *scope);
     if (!scope)
         return -1;
-    *scope = (Scope){innermost, Py_NewRef(object), ordinal, stream};
+    *scope = (Scope){innermost, Py_NewRef(object), ordinal, is_stream};
     innermost = scope;
     return 0;
 }
@@ -44,25 +43,13 @@ int scope_ordinal(void)
 
 Device *scope_device(void)
 {
-    return ensure_started() < 0 ? NULL : device_get(scope_ordinal());
+    return ensure_started() < 0 ? NULL : checked_handle(runtime_device(scope_ordinal()));
 }
 
-static const Scope *find_stream(const Device *device)
+PyObject *scope_stream(const Device *device)
 {
-    const Scope *scope = innermost;
-    while (scope && !(scope->stream && scope->ordinal == device->ordinal))
-        scope = scope->outer;
-    return scope;
-}
-
-Stream *scope_stream(const Device *device)
-{
-    const Scope *scope = find_stream(device);
-    return scope ? scope->stream : NULL;
-}
-
-PyObject *scope_stream_object(const Device *device)
-{
-    const Scope *scope = find_stream(device);
-    return scope ? scope->object : NULL;
+    for (const Scope *scope = innermost; scope; scope = scope->outer)
+        if (scope->is_stream && scope->ordinal == runtime_device_ordinal(device))
+            return scope->object;
+    return NULL;
 }

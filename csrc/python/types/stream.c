@@ -1,67 +1,58 @@
 #include "python/types/stream.h"
 
-#include "python/errors.h"
 #include "python/glue.h"
 #include "python/types/device.h"
 #include "python/types/event.h"
 #include "python/types/scope.h"
-#include "runtime/wait.h"
-
-typedef struct {
-    PyObject ob_base;
-    Stream *stream; /* our own, or the legacy one */
-    PyObject *weak_references;
-} StreamObject;
 
 static PyTypeObject StreamType;
 
-static Stream *stream_of(PyObject *self)
+static Stream *own_stream(PyObject *self)
 {
     return ((StreamObject *)self)->stream;
 }
 
-static Stream *foreign_stream(PyObject *argument, Device *device)
+static int ordinal_of(PyObject *self)
+{
+    return runtime_device_ordinal(runtime_stream_device(own_stream(self)));
+}
+
+/* Takes over the result of a runtime call. */
+static PyObject *stream_object(Stream *stream)
+{
+    StreamObject *self = checked_handle(stream) ? PyObject_New(StreamObject, &StreamType) : NULL;
+    if (self) {
+        self->stream = stream;
+        self->weak_references = NULL;
+    } else if (stream)
+        runtime_stream_release(stream);
+    return (PyObject *)self;
+}
+
+StreamObject *adopt_stream(Device *device, ForeignStream foreign)
+{
+    return (StreamObject *)stream_object(runtime_stream_adopt(device, foreign));
+}
+
+static StreamObject *foreign_stream(PyObject *argument, Device *device)
 {
     PyObject *found = glue_stream_handle(argument);
     unsigned long long handle;
-    int lasting;
-    int parsed = found && PyArg_ParseTuple(found, "Kp", &handle, &lasting);
+    int lasts;
+    int parsed = found && PyArg_ParseTuple(found, "Kp", &handle, &lasts);
     Py_XDECREF(found);
-    if (!parsed)
-        return NULL;
-    return stream_from_handle(device, (CUstream)(uintptr_t)handle,
-                              lasting ? STREAM_LASTING : STREAM_BORROWED);
+    return parsed ? adopt_stream(device, (ForeignStream){(void *)(uintptr_t)handle, lasts}) : NULL;
 }
 
-Stream *stream_if_ours(PyObject *object)
-{
-    return Py_IS_TYPE(object, &StreamType) ? stream_of(object) : NULL;
-}
-
-int chosen_stream(PyObject *argument, Device *device, Stream **stream)
+int choose_stream(PyObject *argument, Device *device, StreamObject **chosen)
 {
     if (!is_given(argument)) {
-        *stream = scope_stream(device);
-        if (*stream)
-            stream_retain(*stream);
+        *chosen = (StreamObject *)Py_XNewRef(scope_stream(device));
         return 0;
     }
-    *stream = Py_IS_TYPE(argument, &StreamType) ? stream_retain(stream_of(argument))
+    *chosen = Py_IS_TYPE(argument, &StreamType) ? (StreamObject *)Py_NewRef(argument)
                                                 : foreign_stream(argument, device);
-    return *stream ? 0 : -1;
-}
-
-/* Takes over the reference. */
-static PyObject *stream_object(Stream *stream)
-{
-    StreamObject *self = stream ? PyObject_New(StreamObject, &StreamType) : NULL;
-    if (!self) {
-        stream_release(stream);
-        return NULL;
-    }
-    self->stream = stream;
-    self->weak_references = NULL;
-    return (PyObject *)self;
+    return *chosen ? 0 : -1;
 }
 
 static PyObject *stream_new(PyTypeObject *Py_UNUSED(type), PyObject *args, PyObject *kwargs)
@@ -71,22 +62,19 @@ static PyObject *stream_new(PyTypeObject *Py_UNUSED(type), PyObject *args, PyObj
                                      &priority))
         return NULL;
     Device *device = scope_device();
-    return device ? stream_object(stream_create(device, priority)) : NULL;
+    return device ? stream_object(runtime_stream_create(device, priority)) : NULL;
 }
 
 static void stream_dealloc(PyObject *self)
 {
-    if (((StreamObject *)self)->weak_references)
-        PyObject_ClearWeakRefs(self);
-    stream_release(stream_of(self));
+    PyObject_ClearWeakRefs(self);
+    runtime_stream_release(own_stream(self));
     PyObject_Free(self);
 }
 
 static PyObject *get_handle(PyObject *self, void *Py_UNUSED(closure))
 {
-    Stream *stream = stream_of(self);
-    stream->shared |= stream->kind == STREAM_OWN;
-    return PyLong_FromVoidPtr(stream->handle);
+    return PyLong_FromVoidPtr(runtime_stream_handle(own_stream(self), true));
 }
 
 static PyObject *cuda_stream(PyObject *self, PyObject *Py_UNUSED(unused))
@@ -96,12 +84,14 @@ static PyObject *cuda_stream(PyObject *self, PyObject *Py_UNUSED(unused))
 
 static PyObject *get_device(PyObject *self, void *Py_UNUSED(closure))
 {
-    return device_object(stream_of(self)->device->ordinal);
+    return device_object(ordinal_of(self));
 }
 
 static PyObject *get_done(PyObject *self, void *Py_UNUSED(closure))
 {
-    int done = refuse_during_capture("stream.done") < 0 ? -1 : stream_is_done(stream_of(self));
+    int done = refuse_during_capture("stream.done") < 0
+                   ? -1
+                   : checked(runtime_stream_is_done(own_stream(self)));
     return done < 0 ? NULL : PyBool_FromLong(done);
 }
 
@@ -109,46 +99,43 @@ static PyObject *synchronize(PyObject *self, PyObject *Py_UNUSED(unused))
 {
     if (refuse_during_capture("stream.synchronize()") < 0)
         return NULL;
-    return none_unless_failed(wait_for_stream(stream_of(self)));
+    return none_unless_failed(checked(runtime_stream_synchronize(own_stream(self))));
 }
 
 static PyObject *record(PyObject *self, PyObject *Py_UNUSED(unused))
 {
-    return refuse_during_capture("stream.record()") < 0 ? NULL : event_record(stream_of(self));
+    return refuse_during_capture("stream.record()") < 0 ? NULL
+                                                        : event_object_record(own_stream(self));
 }
 
 static PyObject *wait_for(PyObject *self, PyObject *args, PyObject *kwargs)
 {
     PyObject *other;
-    Stream *stream = stream_of(self), *leader;
+    Stream *stream = own_stream(self);
+    StreamObject *leader;
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O:wait", (char *[]){"event_or_stream", NULL},
                                      &other) ||
-        refuse_during_capture("stream.wait()") < 0 || runtime_check_process() < 0)
+        refuse_during_capture("stream.wait()") < 0)
         return NULL;
     if (is_event(other))
-        return none_unless_failed(event_lead(other, stream));
+        return none_unless_failed(event_object_lead(other, stream));
     if (other == Py_None)
         return PyErr_Format(PyExc_TypeError, "wait() takes an Event or a stream, not None");
-    if (chosen_stream(other, stream->device, &leader) < 0)
+    if (choose_stream(other, runtime_stream_device(stream), &leader) < 0)
         return NULL;
-    int status = stream_follow_all(stream, leader);
-    stream_release(leader);
+    int status = checked(runtime_stream_follow(stream, leader->stream));
+    Py_DECREF(leader);
     return none_unless_failed(status);
 }
 
 static PyObject *join(PyObject *self, PyObject *Py_UNUSED(unused))
 {
-    Stream *stream = stream_of(self);
-    for (Stream *other = stream->device->streams; other; other = other->next)
-        if (stream_follow(stream, other, other->queued) < 0)
-            return NULL;
-    Py_RETURN_NONE;
+    return none_unless_failed(checked(runtime_stream_follow(own_stream(self), NULL)));
 }
 
 static PyObject *enter(PyObject *self, PyObject *Py_UNUSED(unused))
 {
-    Stream *stream = stream_of(self);
-    return scope_enter(self, stream->device->ordinal, stream) < 0 ? NULL : Py_NewRef(self);
+    return scope_enter(self, ordinal_of(self), true) < 0 ? NULL : Py_NewRef(self);
 }
 
 static PyObject *leave(PyObject *self, PyObject *Py_UNUSED(args))
@@ -158,23 +145,22 @@ static PyObject *leave(PyObject *self, PyObject *Py_UNUSED(args))
 
 static PyObject *stream_repr(PyObject *self)
 {
-    const Stream *stream = stream_of(self);
-    if (stream->kind == STREAM_LEGACY)
+    void *handle = runtime_stream_handle(own_stream(self), false);
+    if (!handle)
         return PyUnicode_FromFormat("<cuda_ext.Stream: the default one of device %d>",
-                                    stream->device->ordinal);
-    return PyUnicode_FromFormat("<cuda_ext.Stream %p on device %d>", stream->handle,
-                                stream->device->ordinal);
+                                    ordinal_of(self));
+    return PyUnicode_FromFormat("<cuda_ext.Stream %p on device %d>", handle, ordinal_of(self));
 }
 
 static PyObject *stream_compare(PyObject *self, PyObject *other, int operation)
 {
     bool comparable = Py_IS_TYPE(other, &StreamType);
-    return equality(operation, comparable, comparable && stream_of(self) == stream_of(other));
+    return equality(operation, comparable, comparable && own_stream(self) == own_stream(other));
 }
 
 static Py_hash_t stream_hash(PyObject *self)
 {
-    return hash_address(stream_of(self));
+    return hash_address(own_stream(self));
 }
 
 static PyGetSetDef properties[] = {
@@ -224,8 +210,8 @@ static PyObject *current_stream(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED
     Device *device = scope_device();
     if (!device)
         return NULL;
-    PyObject *entered = scope_stream_object(device);
-    return entered ? Py_NewRef(entered) : stream_object(stream_retain(device->legacy));
+    PyObject *entered = scope_stream(device);
+    return entered ? Py_NewRef(entered) : stream_object(runtime_default_stream(device));
 }
 
 int stream_register(PyObject *module)

@@ -1,7 +1,8 @@
 #include "python/types/symbol.h"
 
-#include "python/errors.h"
 #include "python/specs.h"
+
+static PyTypeObject SymbolType;
 
 /* `dtype` is None for bytes. */
 static BufferObject *over_variable(ModuleObject *module, size_t part, const char *entry,
@@ -9,9 +10,10 @@ static BufferObject *over_variable(ModuleObject *module, size_t part, const char
 {
     ptrdiff_t shape[LAYOUT_MAX_DIMS];
     Layout layout = {.ndim = shape_parse(shape_argument, shape), .shape = shape};
-    Module *loaded = layout.ndim < 0 ? NULL : module_loaded(module);
     size_t nbytes = 0, declared = 0;
-    if (!loaded || module_find_variable(loaded, part, entry, &layout.address, &nbytes) < 0)
+    if (layout.ndim < 0 || module_check_open(module) < 0 ||
+        checked(runtime_find_variable(module->lease->handle, part, entry, &layout.address,
+                                      &nbytes)) < 0)
         return NULL;
     if (!PyArray_DescrCheck(dtype)) {
         layout.ndim = 1;
@@ -71,8 +73,8 @@ static PyObject *symbol_repr(PyObject *object)
         type ? PyUnicode_FromFormat(
                    "<cuda_ext.Symbol %R: %s%U in %U memory of device %d%s>",
                    PyTuple_GET_ITEM(self->variable, VARIABLE_NAME), self->untyped ? "untyped " : "",
-                   type, PyTuple_GET_ITEM(self->variable, VARIABLE_SPACE),
-                   self->lease->device->ordinal, self->lease->resource ? "" : ", closed")
+                   type, PyTuple_GET_ITEM(self->variable, VARIABLE_SPACE), self->lease->ordinal,
+                   lease_is_open(self->lease) ? "" : ", closed")
              : NULL;
     Py_XDECREF(type);
     return text;
@@ -92,7 +94,7 @@ static PyGetSetDef properties[] = {
     {0},
 };
 
-PyTypeObject SymbolType = {
+static PyTypeObject SymbolType = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "cuda_ext.Symbol",
     .tp_doc =

@@ -1,14 +1,32 @@
-/* cuda_ext.Texture and cuda_ext.Surface. */
+/* The object behind cuda_ext.Texture and cuda_ext.Surface. */
 #ifndef CX_PYTHON_TYPES_TEXTURE_H
 #define CX_PYTHON_TYPES_TEXTURE_H
 
 #include "python/types/lease.h"
 
-#include "runtime/texture.h"
+typedef struct {
+    PyObject ob_base;
+    LeaseObject *lease;
+    PyArray_Descr *dtype;
+    int ndim; /* the axis of the channels included */
+    ptrdiff_t shape[4];
+    PyObject *weak_references;
+} TextureObject;
 
-int texture_register(PyObject *module);
+/* texture_type.c gives them their methods. */
+extern PyTypeObject TextureType, SurfaceType;
+
+static inline bool is_surface_object(PyObject *object)
+{
+    return Py_IS_TYPE(object, &SurfaceType);
+}
+
 /* NULL, raising nothing, if `object` is neither a Texture nor a Surface. */
-Lease *texture_lease(PyObject *object);
-bool is_surface_object(PyObject *object);
+static inline LeaseObject *texture_lease(PyObject *object)
+{
+    return Py_IS_TYPE(object, &TextureType) || is_surface_object(object)
+               ? ((TextureObject *)object)->lease
+               : NULL;
+}
 
 #endif

@@ -135,7 +135,7 @@ static int record(Transfer *transfer, CUevent *event)
                           "cuEventRecord");
 }
 
-int chunk_mark_busy(Transfer *transfer, Chunk *chunk, int event)
+int chunk_set_busy(Transfer *transfer, Chunk *chunk, int event)
 {
     if (record(transfer, &chunk->events[event]) < 0) {
         /* Nothing would tell the next user when the chunk is free. */

@@ -22,7 +22,7 @@ typedef struct {
 int chunks_lease(Transfer *transfer, Chunk **leased, int wanted);
 void chunks_return(Chunk **leased, int count);
 /* Records one of the chunk's events behind a copy that uses it. */
-int chunk_mark_busy(Transfer *transfer, Chunk *chunk, int event);
+int chunk_set_busy(Transfer *transfer, Chunk *chunk, int event);
 /* Frees the chunks of `context` that are not leased. */
 void chunks_free(CUcontext context);
 /* Drops them, with no driver call. */

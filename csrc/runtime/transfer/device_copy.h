@@ -2,9 +2,9 @@
 #ifndef CX_RUNTIME_TRANSFER_DEVICE_COPY_H
 #define CX_RUNTIME_TRANSFER_DEVICE_COPY_H
 
-#include "base/layout.h"
+#include "runtime/runtime.h"
 
-enum { DEVICE_COPY_MAX_KERNELS = 64, DEVICE_FILL_MAX_ITEMSIZE = 16 };
+enum { DEVICE_COPY_MAX_KERNELS = 64 };
 
 typedef struct {
     int kernel; /* below DEVICE_COPY_MAX_KERNELS */
@@ -19,7 +19,7 @@ const char *device_copy_kernel_name(int kernel);
 /* The layouts have one shape and itemsize, are not empty and do not overlap. Source strides may be
  * 0. */
 void device_copy_plan(DeviceCopyPlan *plan, const Layout *target, const Layout *source);
-/* `item` is host memory, of at most DEVICE_FILL_MAX_ITEMSIZE bytes. */
+/* `item` is host memory, of at most MAX_FILL_ITEMSIZE bytes. */
 void device_fill_plan(DeviceCopyPlan *plan, const Layout *target, const void *item);
 
 #endif

@@ -154,7 +154,7 @@ static int queue_step(Pipeline *pipeline)
     if (transfer_queue(transfer, slot->memory, offset, nbytes) < 0)
         return -1;
     pipeline->queued++;
-    return chunk_mark_busy(transfer, slot->chunk, slot->event);
+    return chunk_set_busy(transfer, slot->chunk, slot->event);
 }
 
 /* The steps that threads may work on: an upload fills free slots, a download drains full ones. */

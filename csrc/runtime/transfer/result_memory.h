@@ -5,9 +5,6 @@
 
 #include <stddef.h>
 
-/* Smaller results are better served by malloc. */
-enum { RESULT_MEMORY_MIN_BYTES = 1 << 20 };
-
 /* Page-aligned and uninitialised; NULL if there is no memory. */
 void *result_memory_take(size_t nbytes);
 /* `nbytes` is what was asked for. */

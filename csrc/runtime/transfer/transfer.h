@@ -2,8 +2,25 @@
 #ifndef CX_RUNTIME_TRANSFER_TRANSFER_H
 #define CX_RUNTIME_TRANSFER_TRANSFER_H
 
+#include "driver/driver.h"
 #include "runtime/transfer/host_copy.h"
-#include "runtime/transfer/staging.h"
+
+typedef struct {
+    CUcontext context;
+    CUstream stream;
+    CUdeviceptr device; /* layout_count(&host) * host.itemsize packed bytes */
+    Layout host;        /* may happen to be pinned memory */
+    size_t swap;        /* as for host_gather */
+    /* Asked on the calling thread about every 20 ms of a long copy; true abandons it. */
+    bool (*interrupted)(void *argument);
+    void *argument;
+} StagedCopy;
+
+typedef struct {
+    CUresult code;
+    const char *call; /* the driver call that failed; NULL if the host ran out of memory */
+    bool interrupted;
+} StagingOutcome;
 
 typedef struct {
     const StagedCopy *copy;

@@ -1,0 +1,36 @@
+/* What converted bytes point to, kept alive until the runtime has taken over. */
+#ifndef CX_PYTHON_ARGUMENTS_TARGETS_H
+#define CX_PYTHON_ARGUMENTS_TARGETS_H
+
+#include "python/interop/dlpack_exchange.h"
+
+/* It refers to itself, so it cannot move. */
+typedef struct {
+    StoredPointer *items; /* each with a reference to a Buffer, a Texture or a Surface */
+    size_t count, capacity;
+    /* These are for a launch. Another library's array that is a whole argument needs no Buffer. */
+    Device *device;
+    ForeignMemory *foreign; /* with room for every argument, and references to the owners */
+    size_t foreign_count;
+    AskedStream asked;
+
+    StoredPointer first_items[24];
+} Targets;
+
+/* `device` and `foreign` are NULL unless it is for a launch. */
+void targets_init(Targets *targets, Device *device, ForeignMemory *foreign);
+int targets_add(Targets *targets, size_t offset, PyObject *object, const LeaseObject *lease);
+/* Drops all but the first `count` items. */
+void targets_truncate(Targets *targets, size_t count);
+void targets_clear(Targets *targets);
+/* Raises if one has been closed since, or `device` cannot reach it; that is NULL for any. */
+int targets_check_reach(const Targets *targets, const Device *device);
+
+/* Whether a kernel on `device`, which is NULL for any, can use memory of `home`. */
+static inline bool is_within_reach(const Device *home, Memory memory, const Device *device)
+{
+    return !device || home == device || memory_is_host_visible(memory) ||
+           runtime_device_ordinal(home) == runtime_device_ordinal(device);
+}
+
+#endif

@@ -1,0 +1,146 @@
+#include "python/interop/dlpack_exchange.h"
+
+#include "python/glue.h"
+#include "python/startup.h"
+
+typedef struct {
+    PyTypeObject *type; /* a reference, in `known` */
+    const DLPackExchangeAPI *api;
+    bool is_torch;
+} Exchange;
+
+enum { KNOWN_TYPES = 4 };
+
+static Exchange known[KNOWN_TYPES];
+static unsigned next_known;
+static Guard known_guard;
+
+__attribute__((cold)) static int learn_exchange(PyTypeObject *type, Exchange *found)
+{
+    PyObject *answer = glue_exchange_api(type), *capsule;
+    int is_torch;
+    if (!answer || !PyArg_Parse(answer, "(Op)", &capsule, &is_torch)) {
+        Py_XDECREF(answer);
+        return -1;
+    }
+    const DLPackExchangeAPI *api = PyCapsule_IsValid(capsule, DL_EXCHANGE_CAPSULE)
+                                       ? PyCapsule_GetPointer(capsule, DL_EXCHANGE_CAPSULE)
+                                       : NULL;
+    while (api && api->version.major != DL_MAJOR_VERSION)
+        api = api->previous_version;
+    *found = (Exchange){(PyTypeObject *)Py_NewRef(type), api, is_torch};
+    guard_lock(&known_guard);
+    Exchange *slot = &known[next_known++ % KNOWN_TYPES];
+    PyTypeObject *evicted = slot->type;
+    *slot = *found;
+    guard_unlock(&known_guard);
+    Py_XDECREF(evicted);
+    Py_DECREF(answer);
+    return 0;
+}
+
+static int find_exchange(PyTypeObject *type, Exchange *found)
+{
+    int index = 0;
+    guard_lock(&known_guard);
+    while (index < KNOWN_TYPES && known[index].type != type)
+        index++;
+    if (index < KNOWN_TYPES)
+        *found = known[index];
+    guard_unlock(&known_guard);
+    return index < KNOWN_TYPES ? 0 : learn_exchange(type, found);
+}
+
+/* PyTorch's own streams are never destroyed, so they need no event after each piece of work. */
+static int ask_for_stream(const Exchange *exchange, Device *device, AskedStream *asked)
+{
+    int ordinal = runtime_device_ordinal(device);
+    ForeignStream stream = {0};
+    if (exchange->api->current_stream(runtime_is_cpu() ? DL_CPU : DL_CUDA, ordinal,
+                                      &stream.handle) < 0)
+        return -1;
+    if (stream.handle && exchange->is_torch && !runtime_knows_stream(device, stream.handle)) {
+        PyObject *lasts = glue_current_stream_lasts(ordinal);
+        if (!lasts)
+            return -1;
+        stream.lasts = lasts == Py_True;
+        Py_DECREF(lasts);
+    }
+    *asked = (AskedStream){exchange->api, device, stream};
+    return 0;
+}
+
+/* A tensor can be the negative or the conjugate of its memory, which DLPack cannot say. */
+static int refuse_lazy_tensor(PyObject *tensor, bool conjugate)
+{
+    static _Atomic(PyObject *) names[2];
+    PyObject *name = names[conjugate];
+    if (!name && (name = PyUnicode_InternFromString(conjugate ? "is_conj" : "is_neg")))
+        name = publish_once(&names[conjugate], name);
+    PyObject *answer = name ? PyObject_CallMethodNoArgs(tensor, name) : NULL;
+    int status = answer ? 0 : -1;
+    if (answer == Py_True)
+        status = raise_error(PyExc_ValueError,
+                             "the tensor's memory does not hold its values; pass its resolve_%s()",
+                             conjugate ? "conj" : "neg");
+    Py_XDECREF(answer);
+    return status;
+}
+
+/* PyTorch refuses a sparse or meta tensor with a RuntimeError that holds a C++ stack trace. */
+static int refuse_undescribed(PyObject *object)
+{
+    if (!PyErr_ExceptionMatches(PyExc_RuntimeError))
+        return -1;
+    PyErr_Clear();
+    return raise_error(
+        PyExc_ValueError,
+        "the %s has no plain, dense memory; pass its to_dense() or a copy on the GPU",
+        type_name(object));
+}
+
+/* To a GPU, whether host memory is pinned is for __dlpack__ to say. */
+static bool is_worth_reading(const DLTensor *tensor)
+{
+    return dlpack_is_on_gpu(tensor) || runtime_is_cpu();
+}
+
+/* Only a PyTorch tensor is known to be writable, which a bare description does not say. */
+static int read_array(const Exchange *exchange, PyObject *object, bool lasting, ForeignArray *array)
+{
+    if (!lasting && exchange->is_torch && exchange->api->describe) {
+        DLTensor tensor;
+        array->owner = Py_NewRef(object);
+        if (exchange->api->describe(object, &tensor) < 0)
+            return refuse_undescribed(object);
+        return is_worth_reading(&tensor) ? dlpack_read(&tensor, array) : 0;
+    }
+    DLManagedTensorVersioned *managed = NULL;
+    if (exchange->api->to_managed(object, &managed) < 0)
+        return refuse_undescribed(object);
+    if (!(array->owner = dlpack_owner(managed)))
+        return -1;
+    bool skips = managed->version.major == DL_MAJOR_VERSION && !is_worth_reading(&managed->tensor);
+    return skips ? 0 : dlpack_read_versioned(managed, array);
+}
+
+int exchange_describe(PyObject *object, bool lasting, AskedStream *asked, ForeignArray *array)
+{
+    Exchange exchange;
+    if (find_exchange(Py_TYPE(object), &exchange) < 0)
+        return -1;
+    if (!exchange.api)
+        return 0;
+    if (ensure_started() < 0 || read_array(&exchange, object, lasting, array) < 0)
+        return -1;
+    if (!array->device)
+        return !lasting || runtime_is_cpu();
+    if (exchange.is_torch && (refuse_lazy_tensor(object, false) < 0 ||
+                              (array->dtype->kind == 'c' && refuse_lazy_tensor(object, true) < 0)))
+        return -1;
+    if ((asked->api != exchange.api || asked->device != array->device) &&
+        ask_for_stream(&exchange, array->device, asked) < 0)
+        return -1;
+    array->stream = asked->stream;
+    return 1;
+}

@@ -1,0 +1,18 @@
+/* DLPack's table of C functions, which describes an array with no call into Python. */
+#ifndef CX_PYTHON_INTEROP_DLPACK_EXCHANGE_H
+#define CX_PYTHON_INTEROP_DLPACK_EXCHANGE_H
+
+#include "python/interop/dlpack_import.h"
+
+/* A library's current stream on a device, so that one call asks for it once. Starts with `api`
+ * NULL. */
+typedef struct {
+    const DLPackExchangeAPI *api;
+    Device *device;
+    ForeignStream stream;
+} AskedStream;
+
+/* 1 if the table has settled what `object` is, and 0 if the other protocols have to. */
+int exchange_describe(PyObject *object, bool lasting, AskedStream *asked, ForeignArray *array);
+
+#endif

@@ -1,0 +1,101 @@
+#include "python/runtime_calls.h"
+
+#include "python/output.h"
+
+static void *release_interpreter(void)
+{
+    return PyEval_SaveThread();
+}
+
+static void acquire_interpreter(void *state)
+{
+    PyEval_RestoreThread(state);
+}
+
+static bool is_interrupted(void)
+{
+    return PyErr_CheckSignals() < 0;
+}
+
+static bool is_exiting(void)
+{
+    return !Py_IsInitialized();
+}
+
+static void retain_owner(void *owner)
+{
+    Py_INCREF((PyObject *)owner);
+}
+
+static bool is_last_owner(void *owner)
+{
+    return Py_REFCNT((PyObject *)owner) == 1;
+}
+
+/* Dropping one owner can leave the next; a loop in place of recursion bounds the stack. */
+static void drain_leftovers(void)
+{
+    static _Thread_local bool draining;
+    if (draining)
+        return;
+    draining = true;
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    while (runtime_has_leftovers()) {
+        Leftover leftover = runtime_take_leftover();
+        if (leftover.output)
+            show_output(leftover.output, leftover.output_bytes);
+        free(leftover.output);
+        Py_XDECREF((PyObject *)leftover.owner);
+    }
+    PyErr_Restore(type, value, traceback);
+    draining = false;
+}
+
+int finish_runtime_call(int status)
+{
+    if (status < 0)
+        raise_runtime_error(runtime_take_error());
+    if (runtime_has_leftovers())
+        drain_leftovers();
+    return status;
+}
+
+void *allocate_or_raise(size_t nbytes)
+{
+    void *memory = runtime_malloc(nbytes);
+    if (!memory)
+        raise_error(PyExc_MemoryError, "out of host memory");
+    return memory;
+}
+
+int refuse_during_capture(const char *what)
+{
+    if (!runtime_is_recording(NULL))
+        return 0;
+    return raise_error(
+        PyExc_ValueError,
+        "%s is not possible during graph capture, where nothing runs; move it out of the "
+        "`with cx.Graph()` block",
+        what);
+}
+
+static PyObject *fail_allocation(PyObject *Py_UNUSED(module), PyObject *argument)
+{
+    Py_ssize_t count = PyNumber_AsSsize_t(argument, PyExc_OverflowError);
+    return count == -1 && PyErr_Occurred() ? NULL
+                                           : PyLong_FromSsize_t(runtime_fail_allocation(count));
+}
+
+int runtime_calls_register(PyObject *module)
+{
+    static PyMethodDef functions[] = {
+        {"_fail_allocation", fail_allocation, METH_O,
+         "_fail_allocation(n, /)\n--\n\nFor tests: fail the nth host allocation from now; 0 for "
+         "none. Returns what was left of the last count."},
+        {0},
+    };
+    const RuntimeHooks hooks = {release_interpreter, acquire_interpreter, is_interrupted,
+                                is_exiting,          retain_owner,        is_last_owner};
+    return checked(runtime_init(&hooks)) < 0 ? -1 : PyModule_AddFunctions(module, functions);
+}

@@ -1,0 +1,251 @@
+#include "runtime/memory/holds.h"
+
+#include <stdlib.h>
+
+#include "runtime/memory/lease.h"
+
+/* The inverse of layout_address_at, leaving out broadcast axes. Views nest their axes, so the
+ * widest stride goes first. */
+static bool offset_of_address(const Layout *layout, uintptr_t address, size_t *offset)
+{
+    uintptr_t low, high;
+    layout_bounds(layout, &low, &high);
+    if (address < low || address >= high)
+        return false;
+    size_t rest = address - low, index[LAYOUT_MAX_DIMS] = {0};
+    for (size_t above = SIZE_MAX;;) {
+        int widest = -1;
+        size_t width = 0;
+        for (int axis = 0; axis < layout->ndim; axis++) {
+            size_t stride = (size_t)labs(layout->strides[axis]);
+            if (layout->shape[axis] > 1 && stride < above && stride > width) {
+                widest = axis;
+                width = stride;
+            }
+        }
+        if (widest < 0)
+            break;
+        size_t steps = rest / width, length = (size_t)layout->shape[widest];
+        if (steps >= length)
+            return false;
+        index[widest] = layout->strides[widest] < 0 ? length - 1 - steps : steps;
+        rest -= steps * width;
+        above = width;
+    }
+    size_t element = 0;
+    for (int axis = 0; axis < layout->ndim; axis++)
+        element = element * (size_t)layout->shape[axis] + index[axis];
+    *offset = element * layout->itemsize + rest;
+    return rest < layout->itemsize;
+}
+
+/* Goes through the holds that start within a layout. Looks each word of it up, or if that is more
+ * work, tries every hold. */
+typedef struct {
+    PointerMap *map;
+    const Layout *layout;
+    size_t run_bytes, run_count; /* of adjacent bytes; no runs if every hold is tried */
+    size_t index;                /* of the next slot, or the next run */
+    uintptr_t word, end;         /* what is left of this run */
+    size_t offset;               /* of the hold just found, as for layout_address_at */
+} HoldSearch;
+
+static HoldSearch search_in(PointerMap *map, const Layout *layout)
+{
+    size_t count = layout_count(layout);
+    bool packed = layout_is_contiguous(layout);
+    HoldSearch search = {.map = map, .layout = layout};
+    search.run_bytes = packed ? count * layout->itemsize : layout->itemsize;
+    size_t run_count = packed ? 1 : count;
+    bool repeats = false;
+    for (int axis = 0; axis < layout->ndim; axis++)
+        repeats |= layout->shape[axis] > 1 && layout->strides[axis] == 0;
+    if (!repeats && run_count * (search.run_bytes / POINTER_BYTES + 2) < map->capacity)
+        search.run_count = run_count;
+    return search;
+}
+
+static Hold *next_candidate(HoldSearch *search)
+{
+    while (!search->run_count && search->index < search->map->capacity)
+        if (search->map->slots[search->index++].target)
+            return &search->map->slots[search->index - 1];
+    while (search->word < search->end || search->index < search->run_count) {
+        if (search->word >= search->end) {
+            uintptr_t start =
+                layout_address_at(search->layout, search->index++ * search->run_bytes);
+            search->word = start - start % POINTER_BYTES;
+            search->end = start + search->run_bytes;
+        }
+        Hold *hold = pointer_map_find(search->map, search->word);
+        search->word += POINTER_BYTES;
+        if (hold && hold->address < search->end && hold->address >= search->end - search->run_bytes)
+            return hold;
+    }
+    return NULL;
+}
+
+static Hold *next_hold(HoldSearch *search)
+{
+    Hold *hold = search->run_bytes ? next_candidate(search) : NULL;
+    while (hold && !offset_of_address(search->layout, hold->address, &search->offset))
+        hold = next_candidate(search);
+    return hold;
+}
+
+static void remove_found(HoldSearch *search, Hold *hold)
+{
+    resource_release_later(hold->target);
+    pointer_map_remove(search->map, hold);
+    search->index -= !search->run_count; /* another may have moved into its slot */
+}
+
+static int begin_change(HoldChange *change, Resource *holder, size_t count)
+{
+    if (!pointer_map_reserve(&holder->holds, count))
+        return fail_without_words(FAIL_HOST_MEMORY);
+    change->added = allocate(count * sizeof(Hold));
+    return change->added ? 0 : -1;
+}
+
+static void holds_add(HoldChange *change, uintptr_t address, Resource *target)
+{
+    resource_outlive_call(target);
+    change->added[change->count++] = (Hold){address, resource_retain(target)};
+}
+
+/* How far the `repeat`th broadcast copy of an element lies from the first one, in `target`. */
+static ptrdiff_t broadcast_step(const Layout *target, const Layout *source, size_t repeat)
+{
+    ptrdiff_t step = 0;
+    for (int axis = 0; axis < source->ndim; axis++)
+        if (source->strides[axis] == 0) {
+            step += (ptrdiff_t)(repeat % (size_t)source->shape[axis]) * target->strides[axis];
+            repeat /= (size_t)source->shape[axis];
+        }
+    return step;
+}
+
+int holds_prepare_copy(HoldChange *change, Resource *holder, const Layout *target,
+                       Resource *source_holder, const Layout *source)
+{
+    *change = (HoldChange){0};
+    if (!source_holder->holds.count || layout_count(source) == 0)
+        return 0;
+    size_t repeats = 1, count = 0;
+    for (int axis = 0; axis < source->ndim; axis++)
+        if (source->strides[axis] == 0)
+            repeats *= (size_t)source->shape[axis];
+    HoldSearch search = search_in(&source_holder->holds, source);
+    while (next_hold(&search))
+        count += repeats;
+    if (count == 0 || begin_change(change, holder, count) < 0)
+        return count ? -1 : 0;
+    search = search_in(&source_holder->holds, source);
+    for (const Hold *hold; (hold = next_hold(&search));) {
+        uintptr_t first = layout_address_at(target, search.offset);
+        for (size_t repeat = 0; repeat < repeats; repeat++)
+            holds_add(change, first + (uintptr_t)broadcast_step(target, source, repeat),
+                      hold->target);
+    }
+    return 0;
+}
+
+void holds_apply(HoldChange *change, Resource *holder, const Layout *written)
+{
+    PointerMap *holds = &holder->holds;
+    HoldSearch search = search_in(holds, written);
+    for (Hold *hold; holds->count && (hold = next_hold(&search));)
+        remove_found(&search, hold);
+    /* Another thread may have taken the room. Holding too much, for good, is the safe way to
+     * fail. */
+    bool has_room = pointer_map_reserve(holds, change->count);
+    for (size_t i = 0; has_room && i < change->count; i++)
+        resource_release_later(
+            change->added[i].target == holder ? holder : pointer_map_put(holds, change->added[i]));
+    free(change->added);
+    *change = (HoldChange){0};
+    if (holds->count)
+        list_put_last(&holders, &holder->holder_link);
+    else
+        resource_drop_holds(holder);
+    resources_settle();
+}
+
+void holds_abandon(HoldChange *change)
+{
+    for (size_t i = 0; i < change->count; i++)
+        resource_release(change->added[i].target);
+    free(change->added);
+    *change = (HoldChange){0};
+}
+
+int holds_store(Resource *holder, const StoredPointer *pointers, size_t count)
+{
+    HoldChange change = {0};
+    if (count == 0 || begin_change(&change, holder, count) < 0)
+        return count ? -1 : 0;
+    for (size_t i = 0; i < count; i++) {
+        Resource *target = lease_resource(pointers[i].target);
+        if (!target) {
+            holds_abandon(&change);
+            return -1;
+        }
+        holds_add(&change, holder->address + pointers[i].offset, target);
+    }
+    holds_apply(&change, holder, &(Layout){0});
+    return 0;
+}
+
+static Resource *holder_at(ListNode *node)
+{
+    return LIST_ITEM(node, Resource, holder_link);
+}
+
+static void add_to_target_references(int step)
+{
+    for (ListNode *node = holders.first; node; node = node->next) {
+        const PointerMap *holds = &holder_at(node)->holds;
+        for (size_t i = 0; i < holds->capacity; i++)
+            if (holds->slots[i].target)
+                holds->slots[i].target->references += (size_t)step;
+    }
+}
+
+/* `next` is free while a resource has references. */
+static void push_visit(Resource **stack, Resource *resource, uint64_t visit)
+{
+    resource->visit = visit;
+    resource->next = *stack;
+    *stack = resource;
+}
+
+void holds_collect_cycles(void)
+{
+    uint64_t reachable = resource_new_visit();
+    Resource *pending = NULL;
+    add_to_target_references(-1);
+    for (ListNode *node = holders.first; node; node = node->next)
+        if (holder_at(node)->references)
+            push_visit(&pending, holder_at(node), reachable);
+    add_to_target_references(1);
+    while (pending) {
+        const PointerMap *holds = &pending->holds;
+        pending = pending->next;
+        for (size_t i = 0; i < holds->capacity; i++) {
+            Resource *target = holds->slots[i].target;
+            if (target && target->holds.count && target->visit != reachable)
+                push_visit(&pending, target, reachable);
+        }
+    }
+    /* Dropping holds takes others off the list, so the garbage is set apart first. */
+    for (ListNode *node = holders.first; node; node = node->next)
+        if (holder_at(node)->visit != reachable)
+            push_visit(&pending, resource_retain(holder_at(node)), reachable);
+    for (Resource *next; pending; pending = next) {
+        next = pending->next;
+        resource_drop_holds(pending);
+        resource_release_later(pending);
+    }
+    resources_settle();
+}

@@ -1,0 +1,103 @@
+#include "runtime/memory/owner.h"
+
+#include <stdlib.h>
+
+enum { RECENT_LOAN_BITS = 10, MAX_UNUSED = 4096 };
+
+static LinkedList dropped, unused;
+/* By the hash of the object. A collision costs only a second loan. */
+static Owner *recent_loans[1 << RECENT_LOAN_BITS];
+
+Owner *owner_new(void *object)
+{
+    Owner *owner = unused.last ? LIST_ITEM(unused.last, Owner, link) : try_allocate(sizeof *owner);
+    if (owner) {
+        list_remove(&unused, &owner->link);
+        owner->object = object;
+        if (object)
+            runtime.hooks.retain_owner(object);
+    }
+    return owner;
+}
+
+static void recycle(Owner *owner)
+{
+    if (unused.count < MAX_UNUSED)
+        list_put_last(&unused, &owner->link);
+    else
+        free(owner);
+}
+
+void owner_drop(Owner *owner)
+{
+    if (!owner->object) {
+        recycle(owner);
+        return;
+    }
+    list_put_last(&dropped, &owner->link);
+    atomic_store_explicit(&runtime.has_leftovers, true, memory_order_relaxed);
+}
+
+void *owner_take_dropped(void)
+{
+    if (!dropped.first)
+        return NULL;
+    Owner *owner = LIST_ITEM(dropped.first, Owner, link);
+    void *object = owner->object;
+    list_remove(&dropped, &owner->link);
+    recycle(owner);
+    return object;
+}
+
+bool owner_any_dropped(void)
+{
+    return dropped.first != NULL;
+}
+
+static Owner **recent_slot(const void *object)
+{
+    return &recent_loans[(uintptr_t)object * 0x9E3779B97F4A7C15U >> (64 - RECENT_LOAN_BITS)];
+}
+
+bool loan_renew(Stream *stream, const void *object, uintptr_t address, size_t nbytes, uint64_t tick)
+{
+    Owner *loan = *recent_slot(object);
+    if (!loan || loan->object != object || loan->stream != stream || loan->address != address ||
+        loan->nbytes != nbytes)
+        return false;
+    if (loan->tick < tick)
+        loan->tick = tick;
+    return true;
+}
+
+void loan_begin(Stream *stream, Owner *owner, uintptr_t address, size_t nbytes, uint64_t tick)
+{
+    *owner = (Owner){.object = owner->object, stream, tick, address, nbytes};
+    *recent_slot(owner->object) = owner;
+    list_put_last(&stream->loans, &owner->link);
+    stream_keep(stream, nbytes);
+}
+
+void loans_end(Stream *stream)
+{
+    for (ListNode *node = stream->loans.first, *next; node; node = next) {
+        Owner *loan = LIST_ITEM(node, Owner, link);
+        next = node->next;
+        if (!stream_has_done(stream, loan->tick))
+            continue;
+        list_remove(&stream->loans, node);
+        stream->kept_bytes -= loan->nbytes;
+        if (*recent_slot(loan->object) == loan)
+            *recent_slot(loan->object) = NULL;
+        owner_drop(loan);
+    }
+}
+
+void stream_keep(Stream *stream, size_t nbytes)
+{
+    Device *device = stream->device;
+    if (!list_contains(&device->keeping_streams, &stream->keeping_link))
+        list_put_last(&device->keeping_streams, &stream_retain(stream)->keeping_link);
+    stream->kept_bytes += nbytes;
+    device->unpolled_weight += dead_weight(nbytes);
+}

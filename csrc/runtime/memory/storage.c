@@ -1,0 +1,366 @@
+#include "runtime/memory/storage.h"
+
+#include <string.h>
+
+#include "runtime/devices.h"
+#include "runtime/memory/holds.h"
+#include "runtime/order/wait.h"
+#include "runtime/transfer/result_memory.h"
+#include "runtime/transfer/staging.h"
+
+_Static_assert(sizeof(CUipcMemHandle) == IPC_HANDLE_BYTES, "the public size is the driver's");
+
+enum { MAX_SPARE_BYTES = 256 << 20, MAX_ORPHAN_WEIGHT = 512 << 20 };
+
+/* Spare blocks: the last few freed allocations, reused by exact size with no driver call. Each has
+ * one use, on the stream in whose order it is free. */
+
+static void free_block(Resource *block, Stream *stream)
+{
+    Device *device = block->device;
+    Aside aside;
+    if (device_enter_aside(device, &aside) == CUDA_SUCCESS) {
+        note_driver(device, cu.cuMemFreeAsync(block->address, stream->handle));
+        stream_tick(stream, 1);
+        device_leave_aside(device, &aside);
+    } else if (!device->lost) {
+        resource_orphan(block);
+        return;
+    }
+    resource_discard(block);
+}
+
+static Resource *take_spare(Device *device, int index)
+{
+    Resource *block = device->spare_blocks[index];
+    device->spare_count--;
+    device->spare_bytes -= block->nbytes;
+    memmove(&device->spare_blocks[index], &device->spare_blocks[index + 1],
+            (size_t)(device->spare_count - index) * sizeof(Resource *));
+    return block;
+}
+
+static Stream *stream_of_spare(const Resource *block)
+{
+    return block->use_count ? block->uses[0].stream : block->device->legacy;
+}
+
+static void free_oldest_spare(Device *device)
+{
+    Resource *block = take_spare(device, 0);
+    Stream *stream = stream_of_spare(block);
+    if (stream_is_captured(stream))
+        resource_orphan(block);
+    else
+        free_block(block, stream);
+}
+
+static bool recycle_block(Resource *block, Stream *stream)
+{
+    Device *device = block->device;
+    if (stream->kind != STREAM_LEGACY && (stream->kind != STREAM_OWN || stream_is_captured(stream)))
+        return false;
+    if (!runtime.keeps_spare_blocks || block->use_count > 1 || block->nbytes > MAX_SPARE_BYTES) {
+        free_block(block, stream);
+        return true;
+    }
+    while (device->spare_count == SPARE_BLOCKS ||
+           device->spare_bytes + block->nbytes > MAX_SPARE_BYTES)
+        free_oldest_spare(device);
+    device->spare_blocks[device->spare_count++] = block;
+    device->spare_bytes += block->nbytes;
+    return true;
+}
+
+static Resource *reuse_spare(Device *device, Stream *stream, size_t nbytes)
+{
+    for (int i = device->spare_count - 1; i >= 0; i--) {
+        Resource *block = device->spare_blocks[i];
+        Use *use = block->use_count ? &block->uses[0] : NULL;
+        if (block->nbytes != nbytes ||
+            (use && use->stream != stream && !stream_has_done(use->stream, use->tick)))
+            continue;
+        if (use)
+            use->creates = true;
+        block->references = 1;
+        return take_spare(device, i);
+    }
+    return NULL;
+}
+
+static void free_pooled(Resource *storage)
+{
+    note_driver(storage->device, cu.cuMemFreeAsync(storage->address, NULL));
+}
+
+/* These wait for the whole device. */
+static void free_blocking(Resource *storage, CUresult (*free_memory)(CUdeviceptr))
+{
+    void *paused = blocking_begin();
+    CUresult code = free_memory(storage->address);
+    blocking_end(paused);
+    note_driver(storage->device, code);
+}
+
+static CUresult free_host_memory(CUdeviceptr address)
+{
+    return cu.cuMemFreeHost((void *)address);
+}
+
+static void free_plain(Resource *storage)
+{
+    free_blocking(storage, cu.cuMemFree);
+}
+
+static void free_pinned(Resource *storage)
+{
+    free_blocking(storage, free_host_memory);
+}
+
+static void close_shared(Resource *storage)
+{
+    free_blocking(storage, cu.cuIpcCloseMemHandle);
+}
+
+static const ResourceType POOLED = {.free_handles = free_pooled, .recycle = recycle_block};
+static const ResourceType PLAIN = {.free_handles = free_plain};
+static const ResourceType PINNED = {.free_handles = free_pinned};
+static const ResourceType OPENED = {.free_handles = close_shared};
+static const ResourceType UNOWNED = {0};
+
+/* A pool of our own, since the settings of the device's default pool are every library's. */
+static CUresult create_pool(Device *device)
+{
+    CUmemPoolProps properties = {
+        .allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+        .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device->handle},
+    };
+    size_t free_bytes = 0, total_bytes = 0;
+    CUmemoryPool pool = NULL;
+    CUresult code = cu.cuMemGetInfo(&free_bytes, &total_bytes);
+    if (code == CUDA_SUCCESS)
+        code = cu.cuMemPoolCreate(&pool, &properties);
+    if (code != CUDA_SUCCESS)
+        return code;
+    cuuint64_t kept_at_waits = total_bytes / 8;
+    code = cu.cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept_at_waits);
+    if (code == CUDA_SUCCESS)
+        device->pool = pool;
+    else
+        cu.cuMemPoolDestroy(pool);
+    return code;
+}
+
+static CUresult ask_driver(Resource *storage, Stream *stream, Memory memory)
+{
+    Device *device = storage->device;
+    CUdeviceptr address = 0;
+    CUresult code;
+    if (storage->type == &POOLED) {
+        code = device->pool ? CUDA_SUCCESS : create_pool(device);
+        if (code == CUDA_SUCCESS)
+            code =
+                cu.cuMemAllocFromPoolAsync(&address, storage->nbytes, device->pool, stream->handle);
+    } else {
+        void *paused = blocking_begin(), *pinned = NULL;
+        if (memory == MEMORY_PINNED) {
+            code = cu.cuMemHostAlloc(&pinned, storage->nbytes,
+                                     CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
+            address = (uintptr_t)pinned;
+        } else if (memory == MEMORY_MANAGED)
+            code = cu.cuMemAllocManaged(&address, storage->nbytes, CU_MEM_ATTACH_GLOBAL);
+        else
+            code = cu.cuMemAlloc(&address, storage->nbytes);
+        blocking_end(paused);
+    }
+    storage->address = address;
+    return code;
+}
+
+static int fail_out_of_memory(const Resource *storage, Memory memory)
+{
+    Device *device = storage->device;
+    size_t free_bytes = 0, total_bytes = 0;
+    if (memory == MEMORY_PINNED)
+        return fail_with_code(FAIL_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY,
+                              "out of memory: the host cannot pin %zu bytes; free other pinned "
+                              "buffers, or copy from an ordinary array",
+                              storage->nbytes);
+    if (DRIVER(device, cuMemGetInfo, &free_bytes, &total_bytes) < 0)
+        return -1;
+    return fail_with_code(
+        FAIL_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY,
+        "out of memory on device %d: %zu bytes were asked for, and %zu of %zu are "
+        "free; live buffers hold %zu",
+        device->ordinal, storage->nbytes, free_bytes, total_bytes, device->bytes_in_use);
+}
+
+static int allocate_entered(Resource *storage, Stream *stream, Memory memory)
+{
+    if (stream_is_captured(stream))
+        return fail_call(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "allocation");
+    CUresult code = ask_driver(storage, stream, memory);
+    if (code == CUDA_ERROR_OUT_OF_MEMORY) {
+        if (storage_trim(storage->device) < 0)
+            return -1;
+        code = ask_driver(storage, stream, memory);
+    }
+    if (code == CUDA_ERROR_OUT_OF_MEMORY)
+        return fail_out_of_memory(storage, memory);
+    if (code == CUDA_SUCCESS && storage->type == &POOLED)
+        resource_created_on(storage, stream);
+    return check_driver(storage->device, code, "allocating memory");
+}
+
+static Resource *allocate_fresh(Device *device, Stream *stream, Memory memory, size_t nbytes)
+{
+    if (device->orphan_weight > MAX_ORPHAN_WEIGHT && wait_for_device(device) < 0)
+        return NULL;
+    resources_poll(device, STREAMS_POLLED_IN_PASSING);
+    const ResourceType *type = memory == MEMORY_PINNED ? &PINNED : &PLAIN;
+    if (memory == MEMORY_DEVICE && device->limits.has_pools)
+        type = &POOLED;
+    Resource *storage = resource_new(sizeof *storage, nbytes ? type : &UNOWNED, device);
+    if (!storage)
+        return NULL;
+    storage->nbytes = nbytes;
+    CUcontext previous;
+    int status = device_enter(device, &previous);
+    if (status == 0) {
+        status = nbytes ? allocate_entered(storage, stream, memory) : 0;
+        device_leave(device, previous);
+    }
+    if (status == 0)
+        return storage;
+    resource_discard(storage);
+    return NULL;
+}
+
+Resource *storage_allocate(Device *device, Stream *stream, Memory memory, size_t nbytes)
+{
+    bool healthy = !runtime.forked && !device->pending.code;
+    Resource *storage =
+        memory == MEMORY_DEVICE && healthy ? reuse_spare(device, stream, nbytes) : NULL;
+    if (!storage)
+        storage = allocate_fresh(device, stream, memory, nbytes);
+    if (storage) {
+        storage->counted = true;
+        device->bytes_in_use += nbytes;
+    }
+    return storage;
+}
+
+void storage_uncount(Resource *storage)
+{
+    storage->device->bytes_in_use -= storage->nbytes;
+    storage->counted = false;
+}
+
+Resource *storage_wrap(const ForeignMemory *foreign)
+{
+    Resource *storage = resource_new(sizeof *storage, &UNOWNED, foreign->device);
+    if (!storage)
+        return NULL;
+    storage->address = foreign->address;
+    storage->nbytes = foreign->nbytes;
+    storage->producer = stream_adopt(foreign->device, foreign->stream);
+    if (storage->producer && (!foreign->owner || (storage->owner = owner_new(foreign->owner))))
+        return storage;
+    if (storage->producer)
+        fail_without_words(FAIL_HOST_MEMORY);
+    resource_discard(storage);
+    return NULL;
+}
+
+int storage_locate(Device *current, uintptr_t address, Whereabouts *whereabouts)
+{
+    unsigned type = 0, managed = 0;
+    int ordinal = -1;
+    CUdeviceptr start = 0;
+    size_t nbytes = 0;
+    CUpointer_attribute asked[] = {
+        CU_POINTER_ATTRIBUTE_MEMORY_TYPE,    CU_POINTER_ATTRIBUTE_IS_MANAGED,
+        CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+        CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+    };
+    void *answers[] = {&type, &managed, &ordinal, &start, &nbytes};
+    CUcontext previous;
+    if (device_enter(current, &previous) < 0)
+        return -1;
+    int status = DRIVER(current, cuPointerGetAttributes, 5, asked, answers, address);
+    device_leave(current, previous);
+    *whereabouts = (Whereabouts){.start = start, .nbytes = nbytes};
+    if (status < 0 || type == 0)
+        return status;
+    whereabouts->memory = managed                      ? MEMORY_MANAGED
+                          : type == CU_MEMORYTYPE_HOST ? MEMORY_PINNED
+                                                       : MEMORY_DEVICE;
+    whereabouts->device =
+        ordinal >= 0 && ordinal < runtime.device_count ? device_get(ordinal) : current;
+    return whereabouts->device ? 0 : -1;
+}
+
+int storage_share(Resource *storage, char handle[IPC_HANDLE_BYTES])
+{
+    Device *device = storage->device;
+    CUipcMemHandle shared = {0};
+    memset(handle, 0, IPC_HANDLE_BYTES);
+    if (storage->nbytes == 0)
+        return 0;
+    if (storage->type != &PLAIN)
+        return fail(FAIL_VALUE, "only the process that allocated a buffer can share it");
+    CUcontext previous;
+    if (wait_for_resource(storage) < 0 || device_enter(device, &previous) < 0)
+        return -1;
+    int status = DRIVER(device, cuIpcGetMemHandle, &shared, storage->address);
+    memcpy(handle, &shared, sizeof shared);
+    device_leave(device, previous);
+    return status;
+}
+
+Resource *storage_open_shared(Device *device, const char handle[IPC_HANDLE_BYTES], size_t nbytes)
+{
+    Resource *storage = resource_new(sizeof *storage, nbytes ? &OPENED : &UNOWNED, device);
+    if (!storage || nbytes == 0)
+        return storage;
+    CUipcMemHandle shared;
+    memcpy(&shared, handle, sizeof shared);
+    CUcontext previous;
+    CUdeviceptr address = 0;
+    int status = device_enter(device, &previous);
+    if (status == 0) {
+        CUresult code = cu.cuIpcOpenMemHandle(&address, shared, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+        status = check_driver(device, code,
+                              "opening a shared buffer, which another process must keep alive,");
+        device_leave(device, previous);
+    }
+    if (status < 0) {
+        resource_discard(storage);
+        return NULL;
+    }
+    storage->address = address;
+    storage->nbytes = nbytes;
+    return storage;
+}
+
+int storage_trim(Device *device)
+{
+    holds_collect_cycles();
+    /* The first wait frees what work was using; the second one completes those frees. */
+    if (wait_for_device(device) < 0)
+        return -1;
+    while (device->spare_count)
+        free_oldest_spare(device);
+    CUcontext previous;
+    if (wait_for_device(device) < 0 || device_enter(device, &previous) < 0)
+        return -1;
+    int status = device->pool ? DRIVER(device, cuMemPoolTrimTo, device->pool, 0) : 0;
+    while (device->read_slot_count)
+        resource_release(device->read_slots[--device->read_slot_count]);
+    void *paused = blocking_begin();
+    staging_release(device->context);
+    result_memory_trim();
+    blocking_end(paused);
+    device_leave(device, previous);
+    return status;
+}

@@ -1,0 +1,20 @@
+/* Allocations of device, pinned and managed memory, and memory that others own. */
+#ifndef CX_RUNTIME_MEMORY_STORAGE_H
+#define CX_RUNTIME_MEMORY_STORAGE_H
+
+#include "runtime/memory/resource.h"
+
+/* Device memory is valid in the order of `stream`, which is on `device`. Address 0 for no bytes. */
+Resource *storage_allocate(Device *device, Stream *stream, Memory memory, size_t nbytes);
+/* Takes a new allocation that is ours, not the user's, out of Device.bytes_in_use. */
+void storage_uncount(Resource *storage);
+Resource *storage_wrap(const ForeignMemory *foreign);
+int storage_locate(Device *current, uintptr_t address, Whereabouts *whereabouts);
+
+int storage_share(Resource *storage, char handle[IPC_HANDLE_BYTES]);
+Resource *storage_open_shared(Device *device, const char handle[IPC_HANDLE_BYTES], size_t nbytes);
+
+/* Waits for the device, and gives back all memory that is only being kept for reuse. */
+int storage_trim(Device *device);
+
+#endif

@@ -1,0 +1,224 @@
+#include "runtime/order/wait.h"
+
+#include "base/backoff.h"
+#include "os/clock.h"
+#include "runtime/output.h"
+
+/* Resuming beside a busy thread takes milliseconds, so short waits do not pause. */
+static const int64_t SPIN_NS = 200 * MICROSECOND;
+static const int64_t INTERRUPT_PERIOD_NS = 20 * MILLISECOND;
+
+static CUresult query(CUevent event, Stream *stream)
+{
+    return event ? cu.cuEventQuery(event) : cu.cuStreamQuery(stream->handle);
+}
+
+static CUresult spin(CUevent event, Stream *stream)
+{
+    CUresult code = query(event, stream);
+    /* The CPU device needs this core more than we do. */
+    if (code != CUDA_ERROR_NOT_READY || driver_is_cpu())
+        return code;
+    unlock();
+    for (int64_t end = monotonic_ns() + SPIN_NS;
+         code == CUDA_ERROR_NOT_READY && monotonic_ns() < end;)
+        code = query(event, stream);
+    lock();
+    return code;
+}
+
+/* CUDA_ERROR_NOT_READY, with the error set, if it was interrupted. */
+static CUresult poll_paused(CUevent event)
+{
+    Backoff backoff = driver_is_cpu() ? BACKOFF_CPU_DEVICE : BACKOFF_GPU;
+    for (int64_t start = monotonic_ns();;) {
+        void *paused = blocking_begin();
+        CUresult code;
+        int64_t now = monotonic_ns(), end = now + INTERRUPT_PERIOD_NS;
+        while ((code = cu.cuEventQuery(event)) == CUDA_ERROR_NOT_READY &&
+               (now = monotonic_ns()) < end)
+            backoff_pause(backoff, now - start);
+        blocking_end(paused);
+        if (code != CUDA_ERROR_NOT_READY)
+            return code;
+        if (is_interrupted()) {
+            fail_without_words(FAIL_INTERRUPTED);
+            return code;
+        }
+    }
+}
+
+/* `event` is NULL if it has to be chosen. The context is current. */
+static int wait_entered(CUevent event, Stream *stream, uint64_t tick)
+{
+    Device *device = stream->device;
+    CUresult code = CUDA_ERROR_NOT_READY;
+    bool spun = !event && tick == stream->queued && stream->kind != STREAM_BORROWED &&
+                !driver_is_cpu() && !stream_is_captured(stream);
+    if (spun)
+        code = spin(NULL, stream);
+    if (code == CUDA_ERROR_NOT_READY && !event) {
+        TickEvent covering;
+        if (check_driver(device, stream_cover(stream, tick, &covering), "waiting for a stream") < 0)
+            return -1;
+        event = covering.event;
+        tick = covering.tick;
+    }
+    if (!spun)
+        code = spin(event, stream);
+    if (code == CUDA_ERROR_NOT_READY && (code = poll_paused(event)) == CUDA_ERROR_NOT_READY)
+        return -1;
+    if (code == CUDA_SUCCESS)
+        stream_advance(stream, tick);
+    else
+        note_driver(device, code);
+    if (device->output_pending && (code == CUDA_SUCCESS || is_kernel_fault(code)))
+        output_collect(event, stream);
+    return check_driver(device, code, "waiting for the device");
+}
+
+int wait_for_event(CUevent event, Stream *stream, uint64_t tick)
+{
+    Device *device = stream->device;
+    CUcontext previous;
+    if (device_enter(device, &previous) < 0)
+        return -1;
+    stream_retain(stream);
+    int status = wait_entered(event, stream, tick);
+    device_leave(device, previous);
+    stream_release(stream);
+    if (status < 0)
+        return -1;
+    resources_reap(device);
+    /* Another thread, or a poll, may have been the one to see the fault. */
+    return device->pending.code ? device_fail_pending(device) : 0;
+}
+
+int wait_for_tick(Stream *stream, uint64_t tick)
+{
+    if (tick > stream->completed)
+        return wait_for_event(NULL, stream, tick);
+    if (stream->device->output_pending && stream->kind != STREAM_BORROWED &&
+        stream->completed == stream->queued)
+        return wait_for_stream(stream);
+    return 0;
+}
+
+int wait_for_stream(Stream *stream)
+{
+    return wait_for_event(NULL, stream, stream_tick(stream, 1));
+}
+
+/* A wait can change any list, so each search starts again. Work queued meanwhile is not
+ * waited for. */
+static int wait_for_uses(Resource *resource)
+{
+    for (int waits = resource->use_count; waits > 0; waits--) {
+        const Use *pending = NULL;
+        for (int i = 0; i < resource->use_count && !pending; i++) {
+            const Use *use = &resource->uses[i];
+            if (!stream_has_done(use->stream, use->tick))
+                pending = use;
+        }
+        if (!pending)
+            break;
+        if (wait_for_tick(pending->stream, pending->tick) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int wait_for_resource(Resource *resource)
+{
+    if (device_check(resource->device) < 0 || wait_for_uses(resource) < 0 ||
+        (resource->producer && wait_for_stream(resource->producer) < 0))
+        return -1;
+    if (resource->sharing <= SHARED_ON_DEFAULT_STREAM)
+        return resource->sharing ? wait_for_stream(resource->device->legacy) : 0;
+    bool was_exported = resource->exports;
+    if (wait_for_device(resource->device) < 0)
+        return -1;
+    if (resource->sharing == SHARED_ANYWHERE_WHILE_EXPORTED && !was_exported && !resource->exports)
+        resource->sharing = SHARED_ON_DEFAULT_STREAM;
+    return 0;
+}
+
+static int wait_for_known_streams(Device *device)
+{
+    LinkedList *busy = &device->busy_streams;
+    int status = wait_for_stream(device->legacy);
+    for (size_t left = busy->count; status == 0 && left && busy->first; left--) {
+        Stream *stream = LIST_ITEM(busy->first, Stream, busy_link);
+        list_put_last(busy, &stream->busy_link);
+        status = wait_for_tick(stream, stream->queued);
+    }
+    return status;
+}
+
+/* Polls for the work of other libraries' streams, where the driver has an event for it. */
+static int poll_context(Device *device)
+{
+    if (!cu.cuCtxRecordEvent)
+        return 0;
+    CUevent event = device->spare_event;
+    device->spare_event = NULL;
+    if (!event && DRIVER(device, cuEventCreate, &event, CU_EVENT_DISABLE_TIMING) < 0)
+        return -1;
+    CUresult code = cu.cuCtxRecordEvent(device->context, event);
+    if (code == CUDA_SUCCESS && (code = spin(event, NULL)) == CUDA_ERROR_NOT_READY)
+        code = poll_paused(event);
+    if (device->spare_event && !device->lost)
+        cu.cuEventDestroy(event);
+    else
+        device->spare_event = event;
+    if (code == CUDA_ERROR_NOT_READY)
+        return -1;
+    return code == CUDA_ERROR_NOT_SUPPORTED ? 0
+                                            : check_driver(device, code, "waiting for the device");
+}
+
+static int synchronize_context(Device *device)
+{
+    void *paused = blocking_begin();
+    CUresult code = cu.cuCtxSynchronize();
+    blocking_end(paused);
+    return check_driver(device, code, "waiting for the device");
+}
+
+int wait_for_device(Device *device)
+{
+    CUcontext previous;
+    if (wait_for_known_streams(device) < 0 || device_enter(device, &previous) < 0)
+        return -1;
+    Resource *orphans = device->orphans;
+    device->orphans = NULL;
+    device->orphan_weight = 0;
+    int status = poll_context(device) < 0 ? -1 : synchronize_context(device);
+    device_leave(device, previous);
+    if (status == 0)
+        resources_free_orphans(orphans);
+    else
+        resources_return_orphans(orphans);
+    return status;
+}
+
+int event_is_done(CUevent event, Stream *stream, uint64_t tick)
+{
+    Device *device = stream->device;
+    CUcontext previous;
+    if (device_enter(device, &previous) < 0)
+        return -1;
+    CUresult code = !event && stream_is_captured(stream) ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
+                                                         : query(event, stream);
+    int status = code == CUDA_ERROR_NOT_READY ? 0 : check_driver(device, code, "asking a stream");
+    if (code == CUDA_SUCCESS) {
+        stream_advance(stream, tick);
+        if (device->output_pending)
+            output_collect(event, stream);
+    }
+    device_leave(device, previous);
+    if (code != CUDA_SUCCESS)
+        return status;
+    resources_reap(device);
+    return 1;
+}

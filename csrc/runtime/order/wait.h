@@ -1,0 +1,21 @@
+/* Waiting for queued work. Waits poll, so that they can give up the locks and yield to Ctrl-C.
+ * They collect device printf, and destroy the dead resources that they find idle. */
+#ifndef CX_RUNTIME_ORDER_WAIT_H
+#define CX_RUNTIME_ORDER_WAIT_H
+
+#include "runtime/memory/resource.h"
+
+int wait_for_tick(Stream *stream, uint64_t tick);
+/* All that is on the stream, other libraries' work included. */
+int wait_for_stream(Stream *stream);
+/* `event` was recorded on `stream` at `tick`. */
+int wait_for_event(CUevent event, Stream *stream, uint64_t tick);
+/* All work that uses the resource, which the caller has retained. */
+int wait_for_resource(Resource *resource);
+/* All work in the context. */
+int wait_for_device(Device *device);
+
+/* 1 if complete, 0 if not, -1 on error. `event` is NULL for all that is on the stream. */
+int event_is_done(CUevent event, Stream *stream, uint64_t tick);
+
+#endif

@@ -1,0 +1,386 @@
+/* The runtime, as its caller sees it: the only header of this folder that others include.
+ *
+ * Any thread may call any function at any time. Each takes the runtime's lock, and gives it up
+ * while it waits. The runtime never runs its caller's code, apart from the hooks below. What only
+ * the caller can do, it leaves to be fetched after the call: an error, owners to drop, and device
+ * printf. Functions fail with -1 or NULL.
+ *
+ * A `Stream *` argument is NULL where the user chose none. Handles are borrowed for the call. */
+#ifndef CX_RUNTIME_RUNTIME_H
+#define CX_RUNTIME_RUNTIME_H
+
+#include "base/layout.h"
+
+typedef struct Device Device; /* never freed */
+typedef struct Stream Stream;
+typedef struct Event Event;
+typedef struct Function Function;
+/* A claim on a resource: memory, a module, a texture or a graph. A call in progress, queued work, a
+ * graph and a stored pointer have claims of their own, so closing a lease pulls nothing from under
+ * them. A call that is given a closed lease fails. */
+typedef struct Lease Lease;
+
+/* The caller's side */
+
+typedef struct {
+    /* Around everything that may block for long. The lock is not held. */
+    void *(*pause)(void);
+    void (*resume)(void *paused);
+    /* Asked now and then during a wait, between two pauses. The lock is not held. */
+    bool (*is_interrupted)(void);
+    /* These three are called with the lock held, so they only count and look. */
+    bool (*is_exiting)(void);
+    void (*retain_owner)(void *owner);
+    bool (*is_last_owner)(void *owner);
+} RuntimeHooks;
+
+typedef enum {
+    FAIL_CUDA,
+    FAIL_COMPILE,
+    FAIL_IMAGE,
+    FAIL_NOT_SUPPORTED,
+    FAIL_NOT_FOUND,
+    FAIL_LAUNCH,
+    FAIL_OUT_OF_MEMORY,
+    FAIL_KERNEL_FAULT,
+    FAIL_VALUE,
+    FAIL_HOST_MEMORY,
+    FAIL_INTERRUPTED, /* the hook said so */
+} Failure;
+
+typedef struct {
+    Failure failure;
+    int code;              /* the driver's, or 0 */
+    const char *code_name; /* may be NULL */
+    char *message;         /* for free(); NULL for the last two failures */
+} RuntimeError;
+
+/* Once, before all else. Touches no driver. */
+int runtime_init(const RuntimeHooks *hooks);
+/* Why this thread's last call failed. */
+RuntimeError runtime_take_error(void);
+
+/* Either part may be NULL. */
+typedef struct {
+    void *owner;  /* that the runtime retained, and no longer needs */
+    char *output; /* device printf that was caught, for free() */
+    size_t output_bytes;
+} Leftover;
+
+bool runtime_has_leftovers(void);
+Leftover runtime_take_leftover(void);
+
+/* Zeroed memory, for free(), or NULL with no error. Tests can make it fail. */
+void *runtime_malloc(size_t nbytes);
+/* For tests. Both return the setting that they replace. */
+ptrdiff_t runtime_fail_allocation(ptrdiff_t nth);
+bool runtime_keep_spare_blocks(bool keeps);
+
+/* The driver and its devices */
+
+enum { MAX_DEVICES = 64 };
+
+typedef struct {
+    bool is_absent; /* no such library, or it sees no GPU */
+    int code;
+    const char *code_name;
+    char reason[512];
+} DriverRefusal;
+
+/* 1 if a driver is now in use, this one or an earlier one; 0 if `refusal` says why not. */
+int runtime_start(const char *library, DriverRefusal *refusal);
+bool runtime_is_started(void);
+/* The rest needs a driver. */
+bool runtime_is_cpu(void);
+bool runtime_is_forked(void);
+int runtime_driver_version(void);
+int runtime_device_count(void);
+
+/* These open no context. */
+int runtime_device_name(int ordinal, char *name, int capacity);
+int runtime_compute_capability(int ordinal, int *major, int *minor);
+/* 1 if the driver has that attribute, else 0. */
+int runtime_device_attribute(int ordinal, int attribute, int *value);
+/* Lets go of what it can without waiting, and counts the rest. */
+int runtime_memory_in_use(int ordinal, size_t *nbytes);
+/* Waits for all work on every device in use. */
+int runtime_synchronize(void);
+
+typedef enum { LIMIT_HEAP, LIMIT_STACK, LIMIT_PRINTF } Limit;
+
+typedef struct {
+    const char *name; /* what follows CU_DEVICE_ATTRIBUTE_ */
+    int number;
+} DeviceAttribute;
+
+enum { DEVICE_ATTRIBUTE_NAME_SIZE = 64 };
+/* Those that are not deprecated. The last has no name. */
+extern const DeviceAttribute DEVICE_ATTRIBUTES[];
+
+/* Opens the device's primary context on first use. */
+Device *runtime_device(int ordinal);
+int runtime_device_ordinal(const Device *device);
+int runtime_memory_info(Device *device, size_t *free_bytes, size_t *total_bytes);
+int runtime_get_limit(Device *device, Limit limit, size_t *value);
+/* `name` is the limit as users know it. */
+int runtime_set_limit(Device *device, Limit limit, const char *name, size_t value);
+/* Waits for the device, and gives back all memory that is only kept for reuse. */
+int runtime_trim(Device *device);
+
+/* Streams and events */
+
+typedef struct {
+    void *handle; /* a CUstream */
+    bool lasts;   /* it is never destroyed; any other is valid only during the call */
+} ForeignStream;
+
+/* These three give a reference. */
+Stream *runtime_stream_create(Device *device, int priority);
+Stream *runtime_default_stream(Device *device);
+/* `device` is the one that the handles 0, 1 and 2 refer to; any other stream knows its own. */
+Stream *runtime_stream_adopt(Device *device, ForeignStream foreign);
+/* Whether that handle is of a stream that is known to last. */
+bool runtime_knows_stream(Device *device, void *handle);
+void runtime_stream_release(Stream *stream);
+Device *runtime_stream_device(const Stream *stream);
+/* NULL for the default stream. With `shares`, other libraries will come to know it. */
+void *runtime_stream_handle(Stream *stream, bool shares);
+/* 1 if all its work is complete, 0 if not. */
+int runtime_stream_is_done(Stream *stream);
+int runtime_stream_synchronize(Stream *stream);
+/* Later work on `stream` waits for what is on `leader` now; for NULL, on all our streams. */
+int runtime_stream_follow(Stream *stream, Stream *leader);
+
+Event *runtime_event_record(Stream *stream);
+void runtime_event_free(Event *event);
+int runtime_event_is_done(Event *event);
+int runtime_event_synchronize(Event *event);
+int runtime_event_lead(Event *event, Stream *follower);
+/* Waits for both. */
+int runtime_event_elapsed_ms(Event *start, Event *end, float *milliseconds);
+
+/* Leases */
+
+Device *runtime_lease_device(const Lease *lease);
+/* The address of memory, or the handle of a texture. */
+uintptr_t runtime_lease_address(const Lease *lease);
+size_t runtime_lease_bytes(const Lease *lease);
+bool runtime_lease_is_open(const Lease *lease);
+/* Returns the number of exports, and closes it only if that is 0. */
+size_t runtime_lease_close(Lease *lease);
+void runtime_lease_free(Lease *lease);
+/* Another lease on the same resource. */
+Lease *runtime_lease_duplicate(Lease *lease);
+/* The owner of foreign memory that nothing but this lease needs; else NULL. */
+void *runtime_lease_sole_owner(Lease *lease);
+int runtime_export_begin(Lease *lease);
+void runtime_export_end(Lease *lease);
+/* Gives memory to another library, which will use it on `consumer`; NULL if it orders its own
+ * work. */
+int runtime_hand_over(Lease *lease, Stream *consumer);
+/* Whether another library can queue work on it without our knowing. */
+bool runtime_lease_is_shared(const Lease *lease);
+/* What is on `stream` now may use it. */
+int runtime_lease_note_use(Lease *lease, Stream *stream);
+/* Waits for all work that uses it. */
+int runtime_lease_wait(Lease *lease);
+
+/* Memory */
+
+typedef enum {
+    MEMORY_DEVICE,
+    MEMORY_PINNED,
+    MEMORY_MANAGED,
+    MEMORY_IPC, /* device memory that other processes can open */
+} Memory;
+
+static inline bool memory_is_host_visible(Memory memory)
+{
+    return memory == MEMORY_PINNED || memory == MEMORY_MANAGED;
+}
+
+/* Another library's memory. The runtime retains `owner`, if there is one, while it needs it. */
+typedef struct {
+    void *owner;
+    uintptr_t address;
+    size_t nbytes;
+    Device *device;
+    ForeignStream stream; /* its library's current one */
+    Stream *producer;     /* the runtime's, during a call */
+} ForeignMemory;
+
+/* What the driver knows of an address. `device` is NULL if it knows nothing. */
+typedef struct {
+    Device *device;
+    Memory memory;
+    uintptr_t start;
+    size_t nbytes;
+} Whereabouts;
+
+enum { IPC_HANDLE_BYTES = 64 };
+
+/* Device memory is valid in the order of `stream`, which is on `device`. Address 0 for no bytes. */
+Lease *runtime_allocate(Device *device, Stream *stream, Memory memory, size_t nbytes);
+/* Unless it is `lasting`, it is for work that is queued before its library next runs. */
+Lease *runtime_wrap(const ForeignMemory *foreign, bool lasting);
+int runtime_locate(Device *current, uintptr_t address, Whereabouts *whereabouts);
+int runtime_share(Lease *lease, char handle[IPC_HANDLE_BYTES]);
+Lease *runtime_open_shared(Device *device, const char handle[IPC_HANDLE_BYTES], size_t nbytes);
+
+/* Memory for large downloaded arrays: page-aligned, uninitialised, and kept for the next one. */
+enum { LARGE_RESULT_BYTES = 1 << 20 };
+void *runtime_result_take(size_t nbytes);
+void runtime_result_give(void *memory, size_t nbytes);
+
+/* Copies */
+
+typedef struct {
+    Lease *lease;
+    Memory memory;
+    Layout layout;
+} View;
+
+/* A pointer or texture handle among bytes that the host writes, and what it keeps alive. */
+typedef struct {
+    size_t offset;
+    Lease *target;
+    void *object; /* the caller's */
+} StoredPointer;
+
+enum { MAX_FILL_ITEMSIZE = 16 };
+
+/* The views have one shape and itemsize; they may overlap, and be on different devices. */
+int runtime_copy(const View *target, const View *source, Stream *stream);
+/* `item` is one element in host memory, in which `swap` is as below. */
+int runtime_fill(const View *target, const Layout *item, size_t swap, Stream *stream);
+/* These return when they are done with `host`, which has as many elements, of any shape. `swap` is
+ * 0, or the size of the units whose bytes are reversed on the way (4 for ">c8"). */
+int runtime_write(const View *target, const Layout *host, size_t swap, Stream *stream);
+int runtime_read(const Layout *host, size_t swap, const View *source, Stream *stream);
+/* To new, packed device memory; at once, even while a graph is being recorded. */
+Lease *runtime_upload(Device *device, const Layout *host, size_t swap,
+                      const StoredPointer *pointers, size_t pointer_count, Stream *stream);
+
+/* Textures and surfaces, each over a CUDA array of its own */
+
+typedef enum { ADDRESS_WRAP, ADDRESS_CLAMP, ADDRESS_MIRROR, ADDRESS_BORDER } AddressMode;
+
+typedef struct {
+    size_t width, height, depth; /* 0 for a dimension that it lacks */
+    unsigned channels;
+    char kind; /* of a channel: 'u', 'i' or 'f' */
+    size_t channel_bytes;
+    bool is_surface, linear, normalized;
+    AddressMode address[3];
+} TextureFormat;
+
+Lease *runtime_texture_create(Device *device, const TextureFormat *format);
+/* `packed` is contiguous memory on the texture's device, of its size. With `reads`, it is the
+ * target. */
+int runtime_texture_copy(Lease *texture, const View *packed, Stream *stream, bool reads);
+
+/* Modules */
+
+typedef struct {
+    const char *name;
+    const void *handle; /* equal for the same kernel */
+    int max_threads, registers, static_shared, local_bytes;
+} FunctionFacts;
+
+enum { PARAMETER_FOUND, PARAMETER_PAST_END, PARAMETER_UNKNOWN /* the driver is too old to say */ };
+
+/* It has no parts yet. */
+Lease *runtime_module_create(Device *device);
+/* Loads the next part, unless the module has part `index` already. `image` has been validated, and
+ * ends in a NUL if it is text. */
+int runtime_module_load(Lease *module, size_t index, const void *image, const char *name,
+                        bool prints);
+int runtime_find_variable(Lease *module, size_t part, const char *entry, uintptr_t *address,
+                          size_t *nbytes);
+/* For use with that module alone, and for free(). */
+Function *runtime_find_function(Lease *module, size_t part, const char *entry, const char *name);
+const FunctionFacts *runtime_function_facts(const Function *function);
+/* One of the PARAMETER_ answers. */
+int runtime_parameter_size(Lease *module, const Function *function, size_t index, size_t *size);
+
+enum { MAX_LINK_OPTIONS = 16, LINK_LOG_BYTES = 16384 };
+typedef enum { LINK_CUBIN, LINK_PTX, LINK_FATBIN, LINK_OBJECT, LINK_LIBRARY } LinkInputKind;
+
+typedef struct {
+    LinkInputKind kind;
+    const char *name;
+    const void *image; /* validated; text ends in a NUL, which `nbytes` counts */
+    size_t nbytes;
+} LinkInput;
+
+typedef struct {
+    const LinkInput *inputs;
+    size_t input_count;
+    struct {
+        size_t option, value; /* a CUjit_option */
+    } options[MAX_LINK_OPTIONS];
+    unsigned option_count;
+
+    void *image; /* the result, for free() */
+    size_t nbytes;
+    char log[LINK_LOG_BYTES], errors[LINK_LOG_BYTES];
+} Link;
+
+int runtime_link(Device *device, Link *link);
+
+/* Launches */
+
+typedef struct {
+    uint64_t grid[3], block[3], cluster[3]; /* cluster[0] is 0 for none */
+    uint64_t shared;
+    bool cooperative;
+} LaunchShape;
+
+/* A host array for a pointer parameter: uploaded for one launch, and copied back after it. */
+typedef struct HostArgument {
+    struct HostArgument *next;
+    struct HostArgument *alias; /* the same view in another argument, whose upload it shares */
+    Layout layout;
+    size_t swap;
+    bool copies_back;
+    void *slot;                /* receives the address, unless the array is empty */
+    struct Resource *uploaded; /* the runtime's, and NULL at first */
+} HostArgument;
+
+typedef struct {
+    Lease *module;
+    Function *function;
+    const LaunchShape *shape;
+    Stream *stream;
+    void **parameters;
+    size_t parameter_bytes;
+    bool catches_output; /* device printf is for the caller to take, and not for C's stdout */
+    /* What the arguments point to. */
+    const StoredPointer *pointers;
+    size_t pointer_count;
+    ForeignMemory *foreign;
+    size_t foreign_count;
+    HostArgument *hosts;
+} Launch;
+
+/* Checks it against the limits of the device and the kernel, and queues it. */
+int runtime_launch(const Launch *launch);
+/* Fills in the grid, and the block too unless `has_block`, to cover `threads`. */
+void runtime_cover(LaunchShape *shape, const Function *function, const uint64_t threads[3],
+                   bool has_block);
+/* Blocks per multiprocessor. */
+int runtime_occupancy(Lease *module, Function *function, const LaunchShape *shape, int *blocks);
+
+/* Graphs */
+
+/* From here on this thread's launches, fills and copies are recorded, and nothing is queued. The
+ * caller must not allocate, read or wait meanwhile. */
+Lease *runtime_graph_begin(Device *device);
+/* Whether this thread records into that graph; for NULL, into any. */
+bool runtime_is_recording(const Lease *graph);
+/* Stops this thread's recording. Unless `keep`, or on failure, the graph can only be closed.
+ * 1 if its kernels may print, else 0. */
+int runtime_graph_end(bool keep);
+int runtime_graph_launch(Lease *graph, Stream *stream, bool catches_output);
+
+#endif

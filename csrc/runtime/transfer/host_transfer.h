@@ -1,0 +1,14 @@
+/* Copies between regions of device memory and host arrays. They return when they are done with the
+ * host side, which has as many elements, of any shape. `swap` is as for host_gather. */
+#ifndef CX_RUNTIME_TRANSFER_HOST_TRANSFER_H
+#define CX_RUNTIME_TRANSFER_HOST_TRANSFER_H
+
+#include "runtime/transfer/copy.h"
+
+int copy_from_host(const Region *target, const Layout *host, size_t swap, Stream *stream);
+int copy_to_host(const Layout *host, size_t swap, const Region *source, Stream *stream);
+
+/* Uploads to new memory, at once even while a graph is being recorded. */
+Resource *upload_packed(Device *device, const Layout *host, size_t swap, Stream *stream);
+
+#endif
