@@ -4,6 +4,7 @@ The extension makes none of these mistakes, so they are made here, straight at t
 """
 
 import ctypes
+import struct
 import threading
 import time
 from ctypes import byref, c_uint64, c_void_p
@@ -154,16 +155,16 @@ def test_within_a_wait_the_newest_work_runs_first():
     assert cell[0] == 1
 
 
-def processor_time(work, times):
-    """For one of `times` calls in a row. It is the least of a few tries."""
-    tries = []
-    for _ in range(3):
+def processor_time(work, times, tries=3):
+    """For one of `times` calls in a row: the least of the tries."""
+    taken = []
+    for _ in range(tries):
         start = time.process_time()
         for _ in range(times):
             work()
         call("cuCtxSynchronize")
-        tries.append(time.process_time() - start)
-    return min(tries) / times
+        taken.append(time.process_time() - start)
+    return min(taken) / times
 
 
 def test_idle_streams_slow_nothing_down(context, module):
@@ -187,21 +188,25 @@ def test_idle_streams_slow_nothing_down(context, module):
     assert crowded < 4 * alone
 
 
-def test_graphs_dropped_on_temporary_streams_take_linear_time():
-    cell = pinned()
-    fill = (c_uint64 * 5)(cell.ctypes.data, 0, 4 << 32 | 9, 1, 1)  # one 4-byte element, to 9
+def test_graphs_dropped_on_temporary_streams_take_linear_time(module):
+    count = pinned()
+    address = c_uint64(count.ctypes.data)
+    arguments = (c_void_p * 1)(ctypes.addressof(address))
+    function = make("cuModuleGetFunction", module, b"increment")
+    # The function, a grid and a block of one, no shared memory, the arguments and no extras.
+    node = struct.pack("P7IP24x", function, *[1] * 6, 0, ctypes.addressof(arguments))
 
     def work():
         graph, stream = make("cuGraphCreate", 0), new_stream()
-        make("cuGraphAddMemsetNode", graph, None, 0, fill, make("cuCtxGetCurrent"))
+        make("cuGraphAddKernelNode", graph, None, 0, node)
         executable = make("cuGraphInstantiateWithFlags", graph, 0)
         call("cuGraphLaunch", executable, stream)
         call("cuStreamDestroy", stream)
         call("cuGraphExecDestroy", executable)
         call("cuGraphDestroy", graph)
 
-    assert processor_time(work, 2000) < 4 * processor_time(work, 100)
-    assert cell[0] == 9
+    assert processor_time(work, 20_000, tries=1) < 3 * processor_time(work, 100)
+    assert count[0] == 20_300
 
 
 def test_a_fault_is_reported_once_by_a_wait_that_covers_it(module):
@@ -242,8 +247,9 @@ def test_a_context_event_can_be_polled_and_holds_no_stream_back(context, module)
     event = record_context(context)
     with refused("NOT_READY"):
         call("cuEventQuery", event)
-    call("cuMemsetD32Async", flag.ctypes.data, 1, 1, other)
+    call("cuMemsetD32Async", pinned().ctypes.data, 1, 1, other)
     call("cuStreamSynchronize", other)
+    flag[0] = 1
     call("cuEventSynchronize", event)
     call("cuEventQuery", event)
 
