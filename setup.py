@@ -66,10 +66,10 @@ EXTENSIONS = [
         "python/arguments/*.c",
         "python/interop/*.c",
     ),
-    extension("_image", "image/*.c", "python/image/*.c"),
+    extension("_image", "ptx/*.c", "image/*.c", "python/image/*.c"),
     extension("_compiler", "driver/nvrtc*.c", "driver/nvjitlink*.c", "python/compiler/*.c"),
     # Not a Python module: a driver, which _core opens with dlopen.
-    extension("_cpu_driver", "cpu/**/*.c", flags=("-O3", "-ffp-contract=off", "-fno-math-errno")),
+    extension("_cpu_driver", "ptx/*.c", "cpu/**/*.c", flags=("-O3", "-ffp-contract=off", "-fno-math-errno")),
 ]
 
 

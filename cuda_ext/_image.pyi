@@ -2,7 +2,7 @@
 
 from typing_extensions import Buffer
 
-from cuda_ext._schema import Description, Entry, ImageKind, Signature
+from cuda_ext._schema import Description, Entry, ImageKind, Signature, Statement
 
 def kind(data: Buffer, /) -> ImageKind:
     """What the bytes start like. Never raises; C++ source is "unknown", and so is UTF-16."""
@@ -13,6 +13,9 @@ def describe(data: Buffer, arch: int = 0, machine_code: bool = True, /) -> Descr
     PTX is ASCII outside comments and strings, with no BOM, and may end in NULs. Of a fatbin, the
     entry that `choose` picks is read, and it is an error if there is none.
     """
+
+def outline(ptx: Buffer, /) -> list[Statement]:
+    """Where PTX declares and uses its functions and its global and constant variables."""
 
 def entries(data: Buffer, /) -> list[Entry]:
     """Validate and list a fatbin, an object or a static library."""

@@ -129,6 +129,29 @@ class Description(TypedDict):
     types: list[Type]  # those that kernels and variables reach
 
 
+class Piece(TypedDict):
+    """A part of PTX, and the offsets of its bytes."""
+
+    name: str
+    start: int
+    end: int
+
+
+class Statement(Piece):
+    """A statement that concerns a function, or a global or constant variable.
+
+    An instruction is listed if it names one, accesses constant memory or is a call; its `name` is
+    the opcode. A "definition" of a function ends with the brace that opens the body, and a
+    "prototype" is a `.callprototype`.
+    """
+
+    kind: Literal["variable", "declaration", "definition", "prototype", "instruction", "section"]
+    keyword: Piece  # ".const" of a variable, "ld.const.u32" of an instruction; else empty
+    operands: list[Piece]  # the names among them, or in an initial value; each spans `generic()`
+    params: list[int]  # the sizes, of a function or prototype
+    results: list[int]
+
+
 class Entry(TypedDict):
     """One image inside a fatbin, an object, a library or an executable."""
 

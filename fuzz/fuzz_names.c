@@ -12,7 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct image image;
     struct image_name parts;
     image_init(&image);
-    const char *entry = image_copy_text(&image.arena, (const char *)data, size);
+    const char *entry = arena_copy(&image.arena, (const char *)data, size);
     assert(entry);
     if (image_split_name(&image, entry, &parts) == 0) {
         assert(strlen(parts.whole) <= LONGEST_EXPECTED_NAME);

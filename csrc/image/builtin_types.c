@@ -80,7 +80,7 @@ static image_type_id add_record(struct image *image, const struct record *record
         return 0;
     image_type(image, id)->align = record->align;
     for (unsigned i = 0; i < record->count; i++) {
-        struct image_member *member = IMAGE_APPEND(&image->arena, image_type(image, id)->members);
+        struct image_member *member = LIST_APPEND(&image->arena, image_type(image, id)->members);
         if (!member)
             return 0;
         *member = (struct image_member){record->members[i], element, i * size, 0, false};
@@ -132,12 +132,11 @@ static const char *typedef_target(const char *name)
         name += strlen("cuda::std::");
     else if (starts_with(name, "std::"))
         name += strlen("std::");
-    size_t length = strlen(name);
     for (size_t i = 0; i < COUNT_OF(SCALARS); i++)
-        if (text_is_among(name, length, SCALARS[i].typedefs))
+        if (span_is_among(span_of(name), SCALARS[i].typedefs))
             return SCALARS[i].name;
     for (size_t i = 0; i < COUNT_OF(ALIASES); i++)
-        if (text_is_among(name, length, ALIASES[i].typedefs))
+        if (span_is_among(span_of(name), ALIASES[i].typedefs))
             return ALIASES[i].target;
     return NULL;
 }
@@ -170,12 +169,11 @@ image_type_id image_named_type(struct image *image, const char *name, bool with_
 {
     if (!name)
         return 0;
-    size_t length = strlen(name);
-    image_type_id id = (image_type_id)image_table_get(&image->builtin_types, name, length);
+    image_type_id id = (image_type_id)table_get(&image->builtin_types, 0, span_of(name));
     if (id)
         return id;
     id = add_named_type(image, name, with_typedefs);
-    if (!id || image_table_set(&image->arena, &image->builtin_types, name, length, id) < 0)
+    if (!id || table_set(&image->arena, &image->builtin_types, 0, span_of(name), id) < 0)
         return 0;
     return id;
 }

@@ -1,12 +1,10 @@
-/* Small tests on bytes and text that every reader needs. */
+/* Small tests on bytes that every reader needs. */
 #ifndef CUDA_EXT_IMAGE_BYTES_H
 #define CUDA_EXT_IMAGE_BYTES_H
 
 #include <string.h>
 
 #include "image/image.h"
-
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 static inline bool bytes_hold(struct image_bytes bytes, uint64_t offset, uint64_t size)
 {
@@ -38,64 +36,9 @@ static inline void store_little_endian(uint8_t *data, size_t size, uint64_t valu
         data[i] = (uint8_t)value;
 }
 
-static inline bool starts_with(const char *text, const char *prefix)
+static inline Span bytes_as_text(struct image_bytes bytes)
 {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
-static inline bool text_is(const char *text, size_t length, const char *word)
-{
-    return strlen(word) == length && memcmp(text, word, length) == 0;
-}
-
-/* Whether the text is one of the words of a list that spaces separate. */
-static inline bool text_is_among(const char *text, size_t length, const char *words)
-{
-    while (*words) {
-        size_t word_length = strcspn(words, " ");
-        if (word_length == length && memcmp(text, words, length) == 0)
-            return true;
-        words += word_length + (words[word_length] == ' ');
-    }
-    return false;
-}
-
-/* Unlike <ctype.h>, these do not depend on the locale. */
-static inline bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
-static inline bool is_word_character(char c)
-{
-    return (unsigned char)((c | ' ') - 'a') < 26 || is_digit(c) || c == '_' || c == '$';
-}
-
-static inline bool is_space(char c)
-{
-    return c == ' ' || (c >= '\t' && c <= '\r');
-}
-
-/* Reads an integer literal of C or PTX, which fills the text. */
-static inline bool text_to_integer(const char *text, size_t length, uint64_t *value)
-{
-    while (length && ((text[length - 1] | ' ') == 'u' || (text[length - 1] | ' ') == 'l'))
-        length--;
-    unsigned base = 10;
-    size_t at = 0;
-    if (length > 1 && text[0] == '0') {
-        base = (text[1] | ' ') == 'x' ? 16 : (text[1] | ' ') == 'b' ? 2 : 8;
-        at = base == 8 ? 1 : 2;
-    }
-    *value = 0;
-    for (size_t i = at; i < length; i++) {
-        unsigned letter = (unsigned char)((text[i] | ' ') - 'a');
-        unsigned digit = is_digit(text[i]) ? (unsigned)(text[i] - '0') : letter + 10;
-        if (digit >= base || __builtin_mul_overflow(*value, base, value) ||
-            __builtin_add_overflow(*value, digit, value))
-            return false;
-    }
-    return at < length;
+    return (Span){(const char *)bytes.data, bytes.size};
 }
 
 #endif

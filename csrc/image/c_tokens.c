@@ -55,24 +55,23 @@ static const char *end_of_token(const char *at, const char *end)
 
 static bool ends_prototype(const struct c_token *token)
 {
-    return *token->text == ')' || text_is(token->text, token->length, "noexcept");
+    return *token->text == ')' || span_is((Span){token->text, token->length}, "noexcept");
 }
 
-int image_split_c_tokens(struct image_arena *arena, const char *text, size_t length,
-                         c_tokens *tokens)
+int image_split_c_tokens(Arena *arena, const char *text, size_t length, c_tokens *tokens)
 {
     static const char OPENING[] = "([{", CLOSING[] = ")]}";
     size_t open[IMAGE_MAX_NESTING], depth = 0;
     const char *at = text, *end = text + length;
     if (memchr(text, 0, length))
-        return image_fail(arena, "it holds a NUL character");
+        return arena_fail(arena, "it holds a NUL character");
     while ((at = skip_blanks(at, end)) != end) {
         if (!at)
-            return image_fail(arena, "a comment never ends");
+            return arena_fail(arena, "a comment never ends");
         size_t index = tokens->count;
         if (*at == '{' && !depth && index && ends_prototype(&tokens->items[index - 1]))
             break;
-        struct c_token *token = IMAGE_APPEND(arena, *tokens);
+        struct c_token *token = LIST_APPEND(arena, *tokens);
         if (!token)
             return -1;
         *token = (struct c_token){at, (size_t)(end_of_token(at, end) - at), index,
@@ -80,20 +79,20 @@ int image_split_c_tokens(struct image_arena *arena, const char *text, size_t len
         const char *closing = strchr(CLOSING, *at);
         if (strchr(OPENING, *at)) {
             if (depth == IMAGE_MAX_NESTING)
-                return image_fail(arena, "brackets are nested more than %d deep",
+                return arena_fail(arena, "brackets are nested more than %d deep",
                                   IMAGE_MAX_NESTING);
             open[depth++] = index;
         } else if (closing) {
             if (!depth || *tokens->items[open[depth - 1]].text != OPENING[closing - CLOSING])
-                return image_fail(arena, "a '%c' closes nothing", *at);
+                return arena_fail(arena, "a '%c' closes nothing", *at);
             token->partner = open[--depth];
             tokens->items[token->partner].partner = index;
         }
         at += token->length;
     }
     if (depth)
-        return image_fail(arena, "a '%c' is never closed", *tokens->items[open[depth - 1]].text);
-    struct c_token *last = IMAGE_APPEND(arena, *tokens);
+        return arena_fail(arena, "a '%c' is never closed", *tokens->items[open[depth - 1]].text);
+    struct c_token *last = LIST_APPEND(arena, *tokens);
     if (!last)
         return -1;
     *last = (struct c_token){"", 0, tokens->count - 1, false};

@@ -2,7 +2,7 @@
 #ifndef CUDA_EXT_IMAGE_C_TOKENS_H
 #define CUDA_EXT_IMAGE_C_TOKENS_H
 
-#include "image/arena.h"
+#include "base/list.h"
 
 struct c_token {
     const char *text;
@@ -11,10 +11,9 @@ struct c_token {
     bool is_word;   /* a name, keyword or number */
 };
 
-typedef IMAGE_LIST(struct c_token) c_tokens;
+typedef LIST(struct c_token) c_tokens;
 
 /* A body after a parameter list is dropped, whole or not. An empty token ends the list. */
-int image_split_c_tokens(struct image_arena *arena, const char *text, size_t length,
-                         c_tokens *tokens);
+int image_split_c_tokens(Arena *arena, const char *text, size_t length, c_tokens *tokens);
 
 #endif

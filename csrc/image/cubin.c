@@ -33,12 +33,12 @@ struct reader {
     const char **section_names;
     struct image_bytes symbols, symbol_names, large_indices;
     size_t symbol_table;
-    struct image_table kernel_numbers; /* to one more than the index */
+    Table kernel_numbers; /* to one more than the index */
 };
 
 static int damaged(const struct reader *reader, const char *why)
 {
-    return image_fail(&reader->image->arena, "the cubin is damaged: %s", why);
+    return arena_fail(&reader->image->arena, "the cubin is damaged: %s", why);
 }
 
 static size_t symbol_count(const struct reader *reader)
@@ -57,7 +57,7 @@ static int index_sections(struct reader *reader)
 {
     const struct elf_file *elf = &reader->elf;
     reader->section_names =
-        (const char **)image_allocate(elf->arena, elf->section_count, sizeof(const char *));
+        (const char **)arena_allocate(elf->arena, elf->section_count, sizeof(const char *));
     if (!reader->section_names)
         return -1;
     for (size_t i = 0; i < elf->section_count; i++) {
@@ -80,19 +80,19 @@ static int index_sections(struct reader *reader)
 static int add_kernel(struct reader *reader, const char *name, const Elf64_Sym *symbol)
 {
     struct image *image = reader->image;
-    struct image_kernel *kernel = IMAGE_APPEND(&image->arena, image->kernels);
+    struct image_kernel *kernel = LIST_APPEND(&image->arena, image->kernels);
     if (!kernel)
         return -1;
     kernel->entry = name;
     kernel->is_static = ELF64_ST_BIND(symbol->st_info) == STB_LOCAL;
-    return image_table_set(&image->arena, &reader->kernel_numbers, name, strlen(name),
-                           image->kernels.count);
+    return table_set(&image->arena, &reader->kernel_numbers, 0, span_of(name),
+                     image->kernels.count);
 }
 
 static int add_function(struct image *image, const char *name, const Elf64_Sym *symbol)
 {
     unsigned binding = ELF64_ST_BIND(symbol->st_info);
-    struct image_function *function = IMAGE_APPEND(&image->arena, image->functions);
+    struct image_function *function = LIST_APPEND(&image->arena, image->functions);
     if (!function)
         return -1;
     function->entry = name;
@@ -121,7 +121,7 @@ static int add_variable(struct reader *reader, const char *name, size_t index)
     if (symbol.st_size > section.sh_size || symbol.st_size > IMAGE_MAX_OBJECT_BYTES)
         return damaged(reader, "a variable is larger than its section");
 
-    struct image_variable *variable = IMAGE_APPEND(reader->elf.arena, reader->image->variables);
+    struct image_variable *variable = LIST_APPEND(reader->elf.arena, reader->image->variables);
     if (!variable)
         return -1;
     *variable = (struct image_variable){
@@ -141,7 +141,7 @@ static int read_symbol(struct reader *reader, size_t index)
         return -1;
     if (!*name || (type != STT_FUNC && type != STT_OBJECT && type != STT_CUDA_OBJECT))
         return 0;
-    name = image_copy_text(reader->elf.arena, name, strlen(name));
+    name = arena_copy(reader->elf.arena, name, strlen(name));
     if (!name)
         return -1;
     bool is_kernel = type == STT_FUNC && (symbol.st_other & STO_CUDA_ENTRY);
@@ -184,11 +184,9 @@ static int read_param(struct reader *reader, const struct record *record, image_
     uint64_t bits = little_endian(record->value.data + 8, 4);
     if (ordinal >= IMAGE_MAX_PARAMS)
         return damaged(reader, "a kernel has too many parameters");
-    if (image_reserve(reader->elf.arena, (void *)&params->items, &params->capacity, ordinal + 1,
-                      sizeof *params->items) < 0)
+    if (ordinal >= params->count &&
+        !LIST_EXTEND(reader->elf.arena, *params, ordinal + 1 - params->count))
         return -1;
-    if (params->count <= ordinal)
-        params->count = ordinal + 1;
     bool is_large = record->tag == INFO_LARGE_PARAM;
     uint64_t pointee_space = (bits >> (is_large ? 24 : 8)) & 0xf;
     params->items[ordinal] = (struct image_param){
@@ -203,7 +201,7 @@ static int read_param(struct reader *reader, const struct record *record, image_
 
 static int read_kernel_info(struct reader *reader, const char *name, struct image_bytes records)
 {
-    size_t number = image_table_get(&reader->kernel_numbers, name, strlen(name));
+    size_t number = table_get(&reader->kernel_numbers, 0, span_of(name));
     if (!number)
         return 0;
     image_params *params = &reader->image->kernels.items[number - 1].params;
@@ -215,7 +213,7 @@ static int read_kernel_info(struct reader *reader, const char *name, struct imag
             read_param(reader, &record, params) < 0)
             return -1;
     }
-    if (image_charge(reader->elf.arena, params->count) < 0)
+    if (arena_charge(reader->elf.arena, params->count) < 0)
         return -1;
     for (size_t i = 0; i < params->count; i++)
         if (!params->items[i].name)
@@ -265,7 +263,7 @@ static int read_relocations(const struct reader *reader, size_t info_index,
 {
     uint8_t *copy = NULL;
     if (info->size) {
-        copy = (uint8_t *)image_copy_text(reader->elf.arena, (const char *)info->data, info->size);
+        copy = (uint8_t *)arena_copy(reader->elf.arena, (const char *)info->data, info->size);
         if (!copy)
             return -1;
         info->data = copy;
@@ -290,8 +288,8 @@ static int read_sections(struct reader *reader, struct dwarf_sections *dwarf)
         Elf64_Shdr section = image_elf_section(&reader->elf, i);
         struct image_bytes contents = image_elf_contents(&reader->elf, &section);
         const char *name = reader->section_names[i];
-        enum dwarf_section part = image_dwarf_section(name, strlen(name));
-        if (image_charge(reader->elf.arena, contents.size) < 0) /* sections may overlap */
+        enum dwarf_section part = image_dwarf_section(span_of(name));
+        if (arena_charge(reader->elf.arena, contents.size) < 0) /* sections may overlap */
             return -1;
         if (part != DWARF_SECTION_COUNT)
             dwarf->bytes[part] = contents;

@@ -1,9 +1,9 @@
 /* Unpacks a fatbin's entries with the system's libzstd and liblz4, which are opened on need. */
-#include <dlfcn.h>
 #include <limits.h>
-#include <pthread.h>
 
 #include "image/bytes.h"
+#include "os/library.h"
+#include "os/lock.h"
 
 enum { MAX_DECOMPRESSED_BYTES = 1 << 30, LZ4_BEST_RATIO = 255 };
 #define ZSTD_SIZE_UNKNOWN ULLONG_MAX
@@ -14,29 +14,29 @@ static int (*lz4_decompress)(const char *, char *, int, int);
 
 static void open_zstd(void)
 {
-    void *library = dlopen("libzstd.so.1", RTLD_NOW | RTLD_LOCAL);
+    Library *library = library_open("libzstd.so.1");
     if (!library)
         return;
-    *(void **)&zstd_decompress = dlsym(library, "ZSTD_decompress");
-    *(void **)&zstd_content_size = dlsym(library, "ZSTD_getFrameContentSize");
+    *(void **)&zstd_decompress = library_symbol(library, "ZSTD_decompress");
+    *(void **)&zstd_content_size = library_symbol(library, "ZSTD_getFrameContentSize");
 }
 
 static void open_lz4(void)
 {
-    void *library = dlopen("liblz4.so.1", RTLD_NOW | RTLD_LOCAL);
+    Library *library = library_open("liblz4.so.1");
     if (library)
-        *(void **)&lz4_decompress = dlsym(library, "LZ4_decompress_safe");
+        *(void **)&lz4_decompress = library_symbol(library, "LZ4_decompress_safe");
 }
 
 bool image_can_extract(const struct image_entry *entry)
 {
-    static pthread_once_t zstd_once = PTHREAD_ONCE_INIT, lz4_once = PTHREAD_ONCE_INIT;
+    static Once zstd_once = ONCE_INIT, lz4_once = ONCE_INIT;
     if (entry->compression == IMAGE_ZSTD) {
-        pthread_once(&zstd_once, open_zstd);
+        run_once(&zstd_once, open_zstd);
         return zstd_decompress && zstd_content_size;
     }
     if (entry->compression == IMAGE_LZ4) {
-        pthread_once(&lz4_once, open_lz4);
+        run_once(&lz4_once, open_lz4);
         return lz4_decompress != NULL;
     }
     return true;
@@ -65,16 +65,16 @@ static int decompress(struct image *image, const struct image_entry *entry,
                       struct image_bytes *result)
 {
     if (!image_can_extract(entry))
-        return image_fail(&image->arena, "the fatbin is compressed, and %s is not installed",
+        return arena_fail(&image->arena, "the fatbin is compressed, and %s is not installed",
                           entry->compression == IMAGE_LZ4 ? "liblz4" : "libzstd");
     if (entry->kind != IMAGE_PTX && entry->kind != IMAGE_CUBIN)
-        return image_fail(&image->arena, "only PTX and cubins can be taken out of a compressed "
+        return arena_fail(&image->arena, "only PTX and cubins can be taken out of a compressed "
                                          "fatbin: give the whole fatbin to the linker");
     if (entry->stream_size > MAX_DECOMPRESSED_BYTES)
-        return image_fail(&image->arena, "an entry of the fatbin expands to more than 1 GiB");
+        return arena_fail(&image->arena, "an entry of the fatbin expands to more than 1 GiB");
     if (size_is_plausible(entry)) {
-        image_budget_for(&image->arena, entry->stream_size);
-        uint8_t *data = image_allocate(&image->arena, entry->stream_size + 1, 1);
+        arena_budget_for(&image->arena, entry->stream_size);
+        uint8_t *data = arena_allocate(&image->arena, entry->stream_size + 1, 1);
         if (!data)
             return -1;
         *result = (struct image_bytes){data + entry->offset, entry->size};
@@ -83,7 +83,7 @@ static int decompress(struct image *image, const struct image_entry *entry,
             return 0;
         }
     }
-    return image_fail(&image->arena, "the fatbin is damaged: an entry does not decompress");
+    return arena_fail(&image->arena, "the fatbin is damaged: an entry does not decompress");
 }
 
 int image_extract(struct image *image, const struct image_entry *entry, struct image_bytes *result)

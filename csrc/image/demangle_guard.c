@@ -77,7 +77,7 @@ static bool accept_one_of(struct walk *walk, const char *characters)
 
 static bool accept_code(struct walk *walk, const char *codes)
 {
-    if (!*walk->at || !text_is_among(walk->at, 2, codes))
+    if (!*walk->at || !span_is_among((Span){walk->at, 2}, codes))
         return false;
     walk->at += 2;
     return true;

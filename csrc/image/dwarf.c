@@ -18,16 +18,16 @@ enum {
 struct reader {
     struct image *image;
     dwarf_tree tree;
-    struct image_table functions, variables; /* from entry names to indices in the tree */
-    IMAGE_LIST(uint32_t) pending;            /* entries whose type has an id but no content */
+    Table functions, variables; /* from entry names to indices in the tree */
+    LIST(uint32_t) pending;     /* entries whose type has an id but no content */
 };
 
-enum dwarf_section image_dwarf_section(const char *name, size_t length)
+enum dwarf_section image_dwarf_section(Span name)
 {
-    return text_is(name, length, ".debug_info")     ? DWARF_INFO
-           : text_is(name, length, ".debug_abbrev") ? DWARF_ABBREV
-           : text_is(name, length, ".debug_str")    ? DWARF_STR
-                                                    : DWARF_SECTION_COUNT;
+    return span_is(name, ".debug_info")     ? DWARF_INFO
+           : span_is(name, ".debug_abbrev") ? DWARF_ABBREV
+           : span_is(name, ".debug_str")    ? DWARF_STR
+                                            : DWARF_SECTION_COUNT;
 }
 
 static struct dwarf_entry *entry_at(const struct reader *reader, uint32_t index)
@@ -52,7 +52,7 @@ static struct dwarf_entry with_origin(const struct reader *reader, uint32_t inde
 
 static int index_definitions(struct reader *reader)
 {
-    struct image_arena *arena = &reader->image->arena;
+    Arena *arena = &reader->image->arena;
     for (uint32_t i = 1; i < reader->tree.count; i++) {
         uint32_t tag = entry_at(reader, i)->tag;
         if (tag != DW_TAG_subprogram && tag != DW_TAG_variable)
@@ -64,13 +64,12 @@ static int index_definitions(struct reader *reader)
             name = entry.name;
         if (!name || entry.is_declaration)
             continue;
-        struct image_table *table =
-            tag == DW_TAG_variable ? &reader->variables : &reader->functions;
+        Table *table = tag == DW_TAG_variable ? &reader->variables : &reader->functions;
         size_t length = strlen(name);
-        if (image_charge(arena, length) < 0)
+        if (arena_charge(arena, length) < 0)
             return -1;
-        if (!image_table_get(table, name, length) &&
-            image_table_set(arena, table, name, length, i) < 0)
+        if (!table_get(table, 0, (Span){name, length}) &&
+            table_set(arena, table, 0, (Span){name, length}, i) < 0)
             return -1;
     }
     return 0;
@@ -90,7 +89,7 @@ static image_type_id type_of(struct reader *reader, uint32_t index)
             continue;
         }
         if (!entry->converted) {
-            uint32_t *slot = IMAGE_APPEND(&reader->image->arena, reader->pending);
+            uint32_t *slot = LIST_APPEND(&reader->image->arena, reader->pending);
             if (!slot)
                 return 0;
             *slot = index;
@@ -98,7 +97,7 @@ static image_type_id type_of(struct reader *reader, uint32_t index)
         }
         return entry->converted;
     }
-    image_fail(&reader->image->arena, "a type has more than %d qualifiers", IMAGE_MAX_NESTING);
+    arena_fail(&reader->image->arena, "a type has more than %d qualifiers", IMAGE_MAX_NESTING);
     return 0;
 }
 
@@ -110,9 +109,9 @@ static const char *own_name(struct reader *reader, const char *name)
     if (starts_with(name, "**128-BIT "))
         return strstr(name, "UNSIGNED") ? "unsigned __int128" : "__int128";
     if (starts_with(name, "__SO__")) /* a class as a base, without its tail padding */
-        name = image_format(&reader->image->arena, "_Z%s", name + strlen("__SO__"));
+        name = arena_format(&reader->image->arena, "_Z%s", name + strlen("__SO__"));
     else
-        name = image_copy_text(&reader->image->arena, name, strlen(name));
+        name = arena_copy(&reader->image->arena, name, strlen(name));
     name = name ? image_type_name(reader->image, name) : NULL;
     return name && strstr(name, "{unnamed type#") && name[strlen(name) - 1] == '}' ? "" : name;
 }
@@ -128,7 +127,7 @@ static const char *qualified_name(struct reader *reader, const struct dwarf_entr
         if (entry->tag != DW_TAG_namespace)
             break;
         if (entry->name && !image_is_hidden_namespace(entry->name))
-            name = image_format(&reader->image->arena, "%s::%s", entry->name, name);
+            name = arena_format(&reader->image->arena, "%s::%s", entry->name, name);
     }
     return name;
 }
@@ -160,15 +159,14 @@ static int add_member(struct reader *reader, const struct dwarf_entry *entry,
     const char *name = entry->name ? entry->name : "";
     if (starts_with(name, "__nv_no_debug_dummy"))
         return 0;
-    struct image_member *member = IMAGE_APPEND(&reader->image->arena, type->members);
+    struct image_member *member = LIST_APPEND(&reader->image->arena, type->members);
     if (!member)
         return -1;
     /* nvcc writes a base as a member: __b_NAME, or __v_NAME if it is virtual. */
     member->is_base = entry->tag == DW_TAG_inheritance ||
                       ((starts_with(name, "__b_") || starts_with(name, "__v_")) &&
                        (is_digit(name[4]) || name[4] == 'N' || name[4] == 'S' || name[4] == 'Z'));
-    member->name =
-        member->is_base ? "" : image_copy_text(&reader->image->arena, name, strlen(name));
+    member->name = member->is_base ? "" : arena_copy(&reader->image->arena, name, strlen(name));
     member->type = type_of(reader, entry->type);
     member->offset = entry->value;
     member->bits = entry->bits;
@@ -237,7 +235,7 @@ static int convert_enum(struct reader *reader, const struct dwarf_entry *entry,
             continue;
         const char *name = own_name(reader, child->name);
         struct image_enumerator *enumerator =
-            name ? IMAGE_APPEND(&reader->image->arena, type->enumerators) : NULL;
+            name ? LIST_APPEND(&reader->image->arena, type->enumerators) : NULL;
         if (!enumerator)
             return -1;
         const char *colon = strrchr(name, ':');
@@ -292,7 +290,7 @@ static int convert(struct reader *reader, const struct dwarf_entry *entry, struc
     if (!type->name)
         return -1;
     if (entry->size > IMAGE_MAX_OBJECT_BYTES)
-        return image_fail(&reader->image->arena, "a type is larger than 2^48 bytes");
+        return arena_fail(&reader->image->arena, "a type is larger than 2^48 bytes");
     switch (entry->tag) {
     case DW_TAG_base_type:
     case DW_TAG_unspecified_type:
@@ -338,22 +336,21 @@ static int convert_pending(struct reader *reader)
 
 static int attach_kernel(struct reader *reader, struct image_kernel *kernel)
 {
-    struct image_arena *arena = &reader->image->arena;
-    uint32_t index =
-        (uint32_t)image_table_get(&reader->functions, kernel->entry, strlen(kernel->entry));
+    Arena *arena = &reader->image->arena;
+    uint32_t index = (uint32_t)table_get(&reader->functions, 0, span_of(kernel->entry));
     if (!index)
         return 0;
     size_t count = 0;
     for (uint32_t i = entry_at(reader, index)->first_child; i;
          i = entry_at(reader, i)->next_sibling) {
-        if (image_charge(arena, 1) < 0)
+        if (arena_charge(arena, 1) < 0)
             return -1;
         if (entry_at(reader, i)->tag != DW_TAG_formal_parameter || count++ >= kernel->params.count)
             continue;
         struct dwarf_entry entry = with_origin(reader, i);
         struct image_param *param = &kernel->params.items[count - 1];
         param->type = type_of(reader, entry.type);
-        param->name = entry.name ? image_copy_text(arena, entry.name, strlen(entry.name)) : "";
+        param->name = entry.name ? arena_copy(arena, entry.name, strlen(entry.name)) : "";
         if (!param->type || !param->name)
             return -1;
     }
@@ -364,8 +361,7 @@ static int attach_kernel(struct reader *reader, struct image_kernel *kernel)
 
 static int attach_variable(struct reader *reader, struct image_variable *variable)
 {
-    uint32_t index =
-        (uint32_t)image_table_get(&reader->variables, variable->entry, strlen(variable->entry));
+    uint32_t index = (uint32_t)table_get(&reader->variables, 0, span_of(variable->entry));
     if (!index)
         return 0;
     variable->type = type_of(reader, with_origin(reader, index).type);

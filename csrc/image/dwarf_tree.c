@@ -66,16 +66,16 @@ struct abbreviation {
     uint64_t key[2]; /* the offset of its table, and its code */
     uint32_t tag;
     bool has_children;
-    IMAGE_LIST(struct attribute) attributes;
+    LIST(struct attribute) attributes;
 };
 
 struct reader {
-    struct image_arena *arena;
+    Arena *arena;
     const struct dwarf_sections *sections;
     dwarf_tree *tree;
-    IMAGE_LIST(struct abbreviation) abbreviations;
-    struct image_table abbreviation_numbers; /* to one more than the index */
-    struct cursor cursor;                    /* ends where the unit does */
+    LIST(struct abbreviation) abbreviations;
+    Table abbreviation_numbers; /* to one more than the index */
+    struct cursor cursor;       /* ends where the unit does */
     uint64_t unit_offset, table_offset, version, address_size;
 };
 
@@ -136,10 +136,10 @@ static int read_abbreviation(struct reader *reader, struct cursor *cursor,
         if (attribute.form == DW_FORM_implicit_const)
             attribute.constant = take_leb128(cursor, true);
         if (cursor->overran || abbreviation->attributes.count == MAX_ATTRIBUTES)
-            return image_fail(reader->arena, "an abbreviation does not end");
+            return arena_fail(reader->arena, "an abbreviation does not end");
         if (!attribute.name && !attribute.form)
             return 0;
-        struct attribute *slot = IMAGE_APPEND(reader->arena, abbreviation->attributes);
+        struct attribute *slot = LIST_APPEND(reader->arena, abbreviation->attributes);
         if (!slot)
             return -1;
         *slot = attribute;
@@ -147,6 +147,11 @@ static int read_abbreviation(struct reader *reader, struct cursor *cursor,
 }
 
 /* All tables are read at once, since many units may share one. */
+static Span key_text(const uint64_t key[2])
+{
+    return (Span){(const char *)key, 2 * sizeof *key};
+}
+
 static int read_abbreviations(struct reader *reader)
 {
     struct cursor cursor = {.bytes = reader->sections->bytes[DWARF_ABBREV]};
@@ -156,7 +161,7 @@ static int read_abbreviations(struct reader *reader)
             table = cursor.at;
             continue;
         }
-        struct abbreviation *abbreviation = IMAGE_APPEND(reader->arena, reader->abbreviations);
+        struct abbreviation *abbreviation = LIST_APPEND(reader->arena, reader->abbreviations);
         if (!abbreviation || read_abbreviation(reader, &cursor, abbreviation) < 0)
             return -1;
         abbreviation->key[0] = table;
@@ -164,8 +169,8 @@ static int read_abbreviations(struct reader *reader)
     }
     for (size_t i = 0; i < reader->abbreviations.count; i++) {
         const struct abbreviation *abbreviation = &reader->abbreviations.items[i];
-        if (image_table_set(reader->arena, &reader->abbreviation_numbers,
-                            (const char *)abbreviation->key, sizeof abbreviation->key, i + 1) < 0)
+        if (table_set(reader->arena, &reader->abbreviation_numbers, 0, key_text(abbreviation->key),
+                      i + 1) < 0)
             return -1;
     }
     return 0;
@@ -205,8 +210,8 @@ static int read_shared_text(struct reader *reader, struct value *value)
                              false};
     value->text = take_text(&strings);
     if (!value->text)
-        return image_fail(reader->arena, "a name lies outside .debug_str");
-    return image_charge(reader->arena, strlen(value->text));
+        return arena_fail(reader->arena, "a name lies outside .debug_str");
+    return arena_charge(reader->arena, strlen(value->text));
 }
 
 static int read_value(struct reader *reader, const struct attribute *attribute, struct value *value)
@@ -234,7 +239,7 @@ static int read_value(struct reader *reader, const struct attribute *attribute, 
     else if (form == DW_FORM_implicit_const)
         value->number = attribute->constant;
     else
-        return image_fail(reader->arena, "form 0x%x is not supported", (unsigned)form);
+        return arena_fail(reader->arena, "form 0x%x is not supported", (unsigned)form);
     if (form >= DW_FORM_ref1 && form <= DW_FORM_ref_udata)
         value->number += reader->unit_offset;
     return 0;
@@ -317,7 +322,7 @@ static int read_entry(struct reader *reader, const struct abbreviation *abbrevia
         if (read_value(reader, &abbreviation->attributes.items[i], &value) < 0)
             return -1;
         if (reader->cursor.overran)
-            return image_fail(reader->arena, "an entry runs past the end of its unit");
+            return arena_fail(reader->arena, "an entry runs past the end of its unit");
         set_attribute(entry, &abbreviation->attributes.items[i], &value);
     }
     return 0;
@@ -335,13 +340,12 @@ static int read_entries(struct reader *reader)
             parent = tree->items[parent].parent;
             continue;
         }
-        size_t number =
-            image_table_get(&reader->abbreviation_numbers, (const char *)key, sizeof key);
+        size_t number = table_get(&reader->abbreviation_numbers, 0, key_text(key));
         if (!number || number > reader->abbreviations.count)
-            return image_fail(reader->arena, "an entry has no abbreviation");
+            return arena_fail(reader->arena, "an entry has no abbreviation");
         const struct abbreviation *abbreviation = &reader->abbreviations.items[number - 1];
         uint32_t index = (uint32_t)tree->count;
-        struct dwarf_entry *entry = IMAGE_APPEND(reader->arena, *tree);
+        struct dwarf_entry *entry = LIST_APPEND(reader->arena, *tree);
         if (!entry || read_entry(reader, abbreviation, entry) < 0)
             return -1;
         entry->offset = offset;
@@ -361,7 +365,7 @@ static int read_unit_header(struct reader *reader)
     struct cursor *cursor = &reader->cursor;
     reader->version = take_number(cursor, 2);
     if (reader->version < 2 || reader->version > 5)
-        return image_fail(reader->arena, "version %u is not supported", (unsigned)reader->version);
+        return arena_fail(reader->arena, "version %u is not supported", (unsigned)reader->version);
     if (reader->version == 5) {
         take(cursor, 1); /* the kind of unit */
         reader->address_size = take_number(cursor, 1);
@@ -370,7 +374,7 @@ static int read_unit_header(struct reader *reader)
     if (reader->version < 5)
         reader->address_size = take_number(cursor, 1);
     if (cursor->overran || (reader->address_size != 4 && reader->address_size != 8))
-        return image_fail(reader->arena, "a unit's header is damaged");
+        return arena_fail(reader->arena, "a unit's header is damaged");
     return 0;
 }
 
@@ -389,25 +393,24 @@ static int resolve(struct reader *reader, uint32_t *reference)
             high = middle;
     }
     if (low == tree->count || tree->items[low].offset != *reference)
-        return image_fail(reader->arena, "an entry refers to one that does not exist");
+        return arena_fail(reader->arena, "an entry refers to one that does not exist");
     *reference = (uint32_t)low;
     return 0;
 }
 
-int image_read_dwarf_tree(struct image_arena *arena, const struct dwarf_sections *sections,
-                          dwarf_tree *tree)
+int image_read_dwarf_tree(Arena *arena, const struct dwarf_sections *sections, dwarf_tree *tree)
 {
     struct reader reader = {.arena = arena, .sections = sections, .tree = tree};
     struct cursor units = {.bytes = sections->bytes[DWARF_INFO]};
     if (units.bytes.size >= UINT32_MAX)
-        return image_fail(arena, "it is larger than 4 GiB");
-    if (read_abbreviations(&reader) < 0 || !IMAGE_APPEND(arena, *tree))
+        return arena_fail(arena, "it is larger than 4 GiB");
+    if (read_abbreviations(&reader) < 0 || !LIST_APPEND(arena, *tree))
         return -1;
     while (units.at < units.bytes.size) {
         reader.unit_offset = units.at;
         size_t size = take(&units, take_number(&units, 4)).size;
         if (units.overran)
-            return image_fail(arena, "a unit runs past the end of .debug_info");
+            return arena_fail(arena, "a unit runs past the end of .debug_info");
         reader.cursor =
             (struct cursor){bytes_slice(units.bytes, 0, units.at), units.at - size, false};
         if (size && (read_unit_header(&reader) < 0 || read_entries(&reader) < 0))

@@ -49,9 +49,8 @@ struct dwarf_entry {
     bool value_is_computed; /* as is the offset of a virtual base */
 };
 
-typedef IMAGE_LIST(struct dwarf_entry) dwarf_tree;
+typedef LIST(struct dwarf_entry) dwarf_tree;
 
-int image_read_dwarf_tree(struct image_arena *arena, const struct dwarf_sections *sections,
-                          dwarf_tree *tree);
+int image_read_dwarf_tree(Arena *arena, const struct dwarf_sections *sections, dwarf_tree *tree);
 
 #endif

@@ -25,7 +25,7 @@ static int check_range(const struct elf_file *elf, const char *what, uint64_t of
 {
     if (bytes_hold(elf->bytes, offset, size))
         return 0;
-    return image_fail(elf->arena,
+    return arena_fail(elf->arena,
                       "the %s is truncated or damaged: it has %zu bytes, but %s takes %" PRIu64
                       " from offset %" PRIu64,
                       elf->noun, elf->bytes.size, what, size, offset);
@@ -33,7 +33,7 @@ static int check_range(const struct elf_file *elf, const char *what, uint64_t of
 
 static int damaged(const struct elf_file *elf, const char *why)
 {
-    return image_fail(elf->arena, "the %s is damaged: %s", elf->noun, why);
+    return arena_fail(elf->arena, "the %s is damaged: %s", elf->noun, why);
 }
 
 Elf64_Shdr image_elf_section(const struct elf_file *elf, size_t index)
@@ -68,7 +68,7 @@ const char *image_elf_string(const struct elf_file *elf, struct image_bytes tabl
         damaged(elf, "a name lies outside its string table");
         return NULL;
     }
-    if (image_charge(elf->arena, (size_t)(end - table.data) - offset) < 0)
+    if (arena_charge(elf->arena, (size_t)(end - table.data) - offset) < 0)
         return NULL;
     return (const char *)table.data + offset;
 }
@@ -87,7 +87,7 @@ static int check_sections(struct elf_file *elf)
     if (count > UINT32_MAX || names >= count)
         return damaged(elf, "its section names are missing");
     if (check_range(elf, "its section table", header->e_shoff, count * sizeof(Elf64_Shdr)) < 0 ||
-        image_charge(elf->arena, count * sizeof(Elf64_Shdr)) < 0)
+        arena_charge(elf->arena, count * sizeof(Elf64_Shdr)) < 0)
         return -1;
     elf->section_count = count;
     for (size_t i = 0; i < count; i++) {
@@ -123,7 +123,7 @@ static int check_segments(const struct elf_file *elf)
     return 0;
 }
 
-int image_elf_open(struct elf_file *elf, struct image_arena *arena, struct image_bytes bytes)
+int image_elf_open(struct elf_file *elf, Arena *arena, struct image_bytes bytes)
 {
     *elf = (struct elf_file){
         .arena = arena,
@@ -135,6 +135,6 @@ int image_elf_open(struct elf_file *elf, struct image_arena *arena, struct image
     memcpy(&elf->header, bytes.data, sizeof elf->header);
     if (!bytes_start_with(bytes, ELFMAG) || elf->header.e_ident[EI_CLASS] != ELFCLASS64 ||
         elf->header.e_ident[EI_DATA] != ELFDATA2LSB)
-        return image_fail(arena, "the %s is not 64-bit little-endian ELF", elf->noun);
+        return arena_fail(arena, "the %s is not 64-bit little-endian ELF", elf->noun);
     return check_sections(elf) < 0 ? -1 : check_segments(elf);
 }

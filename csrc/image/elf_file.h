@@ -2,12 +2,11 @@
 #ifndef CUDA_EXT_IMAGE_ELF_FILE_H
 #define CUDA_EXT_IMAGE_ELF_FILE_H
 
-#include <elf.h>
-
 #include "image/bytes.h"
+#include "os/binary_formats.h"
 
 struct elf_file {
-    struct image_arena *arena;
+    Arena *arena;
     struct image_bytes bytes;
     const char *noun; /* what messages call it */
     Elf64_Ehdr header;
@@ -17,7 +16,7 @@ struct elf_file {
 
 /* IMAGE_CUBIN, IMAGE_OBJECT or IMAGE_UNKNOWN. */
 enum image_kind image_elf_kind(struct image_bytes bytes);
-int image_elf_open(struct elf_file *elf, struct image_arena *arena, struct image_bytes bytes);
+int image_elf_open(struct elf_file *elf, Arena *arena, struct image_bytes bytes);
 
 /* `index` is below `section_count`. */
 Elf64_Shdr image_elf_section(const struct elf_file *elf, size_t index);

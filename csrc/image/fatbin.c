@@ -36,7 +36,7 @@ bool image_is_fatbin(struct image_bytes bytes)
 
 static int damaged(struct image *image, const char *why)
 {
-    image_fail(&image->arena, "the fatbin is damaged: %s", why);
+    arena_fail(&image->arena, "the fatbin is damaged: %s", why);
     return -1;
 }
 
@@ -61,7 +61,7 @@ static int add_entry(struct image *image, const struct entry_header *header,
                                                : IMAGE_UNKNOWN;
     if (header->flags & (FLAG_ARCH_SPECIFIC | FLAG_FAMILY_SPECIFIC))
         entry.arch.suffix = header->flags & FLAG_ARCH_SPECIFIC ? 'a' : 'f';
-    struct image_entry *slot = IMAGE_APPEND(&image->arena, image->entries);
+    struct image_entry *slot = LIST_APPEND(&image->arena, image->entries);
     if (!slot)
         return -1;
     *slot = entry;
@@ -163,13 +163,13 @@ int image_read_fatbins(struct image *image, struct image_bytes bytes)
     while (image_is_fatbin(rest)) {
         struct fatbin_header header;
         if (rest.size < sizeof header)
-            return image_fail(&image->arena, "the fatbin is truncated: it has only %zu bytes",
+            return arena_fail(&image->arena, "the fatbin is truncated: it has only %zu bytes",
                               rest.size);
         memcpy(&header, rest.data, sizeof header);
         if (header.version != 1 || header.header_size < sizeof header)
             return damaged(image, "its header is not that of version 1");
         if (!bytes_hold(rest, header.header_size, header.payload_size))
-            return image_fail(&image->arena,
+            return arena_fail(&image->arena,
                               "the fatbin is truncated: it has %zu bytes, but its header promises "
                               "%u and then %" PRIu64 " more",
                               rest.size, header.header_size, header.payload_size);

@@ -1,8 +1,8 @@
 /* Finds the fatbins that nvcc embeds in host objects, and the objects in static libraries. */
-#include <ar.h>
 
 #include "image/elf_file.h"
 #include "image/readers.h"
+#include "os/binary_formats.h"
 
 int image_read_object(struct image *image, struct image_bytes bytes)
 {
@@ -14,11 +14,11 @@ int image_read_object(struct image *image, struct image_bytes bytes)
         const char *name = image_elf_string(&elf, elf.section_names, section.sh_name);
         if (!name)
             return -1;
-        if (!text_is_among(name, strlen(name), ".nv_fatbin __nv_relfatbin"))
+        if (!span_is_among(span_of(name), ".nv_fatbin __nv_relfatbin"))
             continue;
         struct image_bytes contents = image_elf_contents(&elf, &section);
         size_t next = image->entries.count;
-        if (image_charge(&image->arena, contents.size) < 0 ||
+        if (arena_charge(&image->arena, contents.size) < 0 ||
             image_read_fatbins(image, contents) < 0)
             return -1;
         for (; next < image->entries.count; next++)
@@ -32,18 +32,18 @@ int image_read_archive(struct image *image, struct image_bytes bytes)
     for (size_t at = SARMAG; at < bytes.size;) {
         struct ar_hdr header;
         if (!bytes_hold(bytes, at, sizeof header))
-            return image_fail(&image->arena, "the static library is truncated at byte %zu", at);
+            return arena_fail(&image->arena, "the static library is truncated at byte %zu", at);
         memcpy(&header, bytes.data + at, sizeof header);
         size_t digits = 0;
         while (digits < sizeof header.ar_size && is_digit(header.ar_size[digits]))
             digits++;
         uint64_t size;
         if (memcmp(header.ar_fmag, ARFMAG, sizeof header.ar_fmag) != 0 ||
-            !text_to_integer(header.ar_size, digits, &size))
-            return image_fail(&image->arena, "the static library is damaged at byte %zu", at);
+            !span_to_integer((Span){header.ar_size, digits}, &size))
+            return arena_fail(&image->arena, "the static library is damaged at byte %zu", at);
         at += sizeof header;
         if (!bytes_hold(bytes, at, size))
-            return image_fail(&image->arena, "the static library is truncated at byte %zu", at);
+            return arena_fail(&image->arena, "the static library is truncated at byte %zu", at);
         struct image_bytes member = bytes_slice(bytes, at, size);
         if (image_elf_kind(member) == IMAGE_OBJECT && image_read_object(image, member) < 0)
             return -1;

@@ -8,7 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "image/arena.h"
+#include "base/list.h"
+#include "base/table.h"
 
 #define IMAGE_MAX_BYTES ((size_t)1 << 31)
 #define IMAGE_MAX_OBJECT_BYTES ((uint64_t)1 << 48)
@@ -71,8 +72,8 @@ struct image_type {
     const char *name;
     uint64_t size, align, count;
     image_type_id target;
-    IMAGE_LIST(struct image_member) members;
-    IMAGE_LIST(struct image_enumerator) enumerators;
+    LIST(struct image_member) members;
+    LIST(struct image_enumerator) enumerators;
     /* The rest serves the readers alone. */
     unsigned depth;
     image_type_id as_pointer, as_const;
@@ -85,7 +86,7 @@ struct image_param {
     uint64_t size, align, offset;
     bool is_address;
 };
-typedef IMAGE_LIST(struct image_param) image_params;
+typedef LIST(struct image_param) image_params;
 
 enum image_origin { IMAGE_NO_TYPES, IMAGE_FROM_MANGLED_NAME, IMAGE_FROM_DWARF };
 
@@ -136,24 +137,48 @@ struct image_entry {
     bool is_for_linker;        /* it lies in a host file's section for relocatable code */
 };
 
+/* A name in an instruction, an initial value or a section. Spans point into the caller's PTX. */
+struct image_operand {
+    Span name, extent;
+};
+
+enum image_statement_kind {
+    IMAGE_STATEMENT_VARIABLE,
+    IMAGE_STATEMENT_DECLARATION,
+    IMAGE_STATEMENT_DEFINITION,
+    IMAGE_STATEMENT_PROTOTYPE,
+    IMAGE_STATEMENT_INSTRUCTION,
+    IMAGE_STATEMENT_SECTION,
+};
+
+typedef LIST(uint64_t) image_sizes;
+
+struct image_statement {
+    enum image_statement_kind kind;
+    Span name, text, keyword;
+    LIST(struct image_operand) operands;
+    image_sizes params, results;
+};
+
 /* Start with image_init, make one call that reads, and end with image_release. After a failure,
  * `arena.error` says why. */
 struct image {
-    struct image_arena arena;
+    Arena arena;
     enum image_kind kind;
     struct image_arch arch;
     unsigned ptx_version;
     bool is_readable, is_relocatable, prints, has_dwarf;
     const char *dwarf_error;
-    IMAGE_LIST(struct image_kernel) kernels;
-    IMAGE_LIST(struct image_variable) variables;
-    IMAGE_LIST(struct image_function) functions;
-    IMAGE_LIST(const char *) undefined;
-    IMAGE_LIST(struct image_type) types;
-    IMAGE_LIST(struct image_entry) entries;
+    LIST(struct image_kernel) kernels;
+    LIST(struct image_variable) variables;
+    LIST(struct image_function) functions;
+    LIST(const char *) undefined;
+    LIST(struct image_type) types;
+    LIST(struct image_entry) entries;
     const struct image_entry *chosen;
     image_params signature;
-    struct image_table builtin_types;
+    LIST(struct image_statement) outline;
+    Table builtin_types;
 };
 
 /* The device that a fatbin's entry is chosen for. An `arch` of 0 stands for any. */
@@ -182,6 +207,9 @@ bool image_can_extract(const struct image_entry *entry);
 
 /* The result lives as long as both `image` and the caller's bytes. PTX is followed by a NUL. */
 int image_extract(struct image *image, const struct image_entry *entry, struct image_bytes *result);
+
+/* Fills `outline` from PTX. */
+int image_outline(struct image *image, struct image_bytes bytes);
 
 /* Fills `signature` and `types` from a C parameter list or prototype. */
 int image_parse_signature(struct image *image, const char *text, size_t length);

@@ -1,18 +1,18 @@
 #include "image/names.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "image/bytes.h"
+#include "os/library.h"
+#include "os/lock.h"
 
 static char *(*cxa_demangle)(const char *, char *, size_t *, int *);
 
 static void open_demangler(void)
 {
-    void *library = dlopen("libstdc++.so.6", RTLD_NOW | RTLD_LOCAL);
+    Library *library = library_open("libstdc++.so.6");
     if (library)
-        *(void **)&cxa_demangle = dlsym(library, "__cxa_demangle");
+        *(void **)&cxa_demangle = library_symbol(library, "__cxa_demangle");
 }
 
 /* Reads the length before a name, and checks that the name is all there. Zero if not. */
@@ -38,16 +38,16 @@ static const char *without_static_prefix(const char *entry)
 
 const char *image_demangle(struct image *image, const char *entry)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static Once once = ONCE_INIT;
     const char *mangled = without_static_prefix(entry);
     if (!starts_with(mangled, "_Z") || !image_is_safe_to_demangle(mangled))
         return mangled;
-    pthread_once(&once, open_demangler);
+    run_once(&once, open_demangler);
     int status;
     char *text = cxa_demangle ? cxa_demangle(mangled, NULL, NULL, &status) : NULL;
     if (!text)
         return mangled;
-    const char *copy = image_copy_text(&image->arena, text, strlen(text));
+    const char *copy = arena_copy(&image->arena, text, strlen(text));
     free(text);
     return copy;
 }
@@ -60,7 +60,7 @@ bool image_is_hidden_namespace(const char *text)
 
 static char *without_hidden_parts(struct image *image, const char *text)
 {
-    char *result = image_allocate(&image->arena, strlen(text) + 1, 1), *end = result;
+    char *result = arena_allocate(&image->arena, strlen(text) + 1, 1), *end = result;
     if (!result)
         return NULL;
     while (*text) {
@@ -88,7 +88,7 @@ static const char *plain_name(struct image *image, const char *mangled)
 {
     const char *rest = mangled + strlen("_Z");
     bool is_nested = *rest == 'N';
-    char *name = image_allocate(&image->arena, 2 * strlen(mangled), 1), *end = name;
+    char *name = arena_allocate(&image->arena, 2 * strlen(mangled), 1), *end = name;
     if (!name)
         return NULL;
     rest += is_nested;
@@ -154,7 +154,7 @@ int image_split_name(struct image *image, const char *entry, struct image_name *
     if (!parts->params)
         return 0;
     start = start_of_name(start, parts->params);
-    parts->name = image_copy_text(&image->arena, start, (size_t)(parts->params - start));
+    parts->name = arena_copy(&image->arena, start, (size_t)(parts->params - start));
     return parts->name ? 0 : -1;
 }
 
@@ -191,7 +191,7 @@ bool image_is_compiler_made(const struct image_variable *variable)
     bool is_temporary = starts_with(entry, "__T") && is_digit(entry[3]);
     bool is_device_runtimes =
         starts_with(entry, "cudartError") || starts_with(entry, "__CNPRT_") ||
-        text_is_among(entry, strlen(entry), "set_kernel32 set_kernel64 cpy_kernel32 cpy_kernel64");
+        span_is_among(span_of(entry), "set_kernel32 set_kernel64 cpy_kernel32 cpy_kernel64");
     return is_rust_literal || is_device_runtimes || is_temporary ||
            starts_with(name, "nv::target::") || strchr(entry, '$') || strstr(name, "::__func__") ||
            strstr(name, "::__PRETTY_FUNCTION__") || strstr(name, "::string literal");

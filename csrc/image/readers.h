@@ -1,4 +1,4 @@
-/* The readers of each format, as image.c calls them. */
+/* The readers of each format, as describe.c calls them. */
 #ifndef CUDA_EXT_IMAGE_READERS_H
 #define CUDA_EXT_IMAGE_READERS_H
 
@@ -11,14 +11,16 @@ struct dwarf_sections {
 };
 
 /* DWARF_SECTION_COUNT for a section that holds nothing about types. */
-enum dwarf_section image_dwarf_section(const char *name, size_t length);
+enum dwarf_section image_dwarf_section(Span name);
 
 bool image_is_ptx(struct image_bytes bytes);
 bool image_is_fatbin(struct image_bytes bytes);
 
-/* These two give entries and sizes, and leave source names and types to image.c. */
+/* These two give entries and sizes, and leave source names and types to describe.c. */
 int image_read_ptx(struct image *image, struct image_bytes bytes, struct dwarf_sections *dwarf);
 int image_read_cubin(struct image *image, struct image_bytes bytes, struct dwarf_sections *dwarf);
+
+int image_outline_ptx(struct image *image, struct image_bytes bytes);
 
 /* Notes that the image uses a function or variable which it does not define. */
 int image_note_import(struct image *image, const char *entry);

@@ -29,7 +29,8 @@ static const struct c_token *token_at(const struct parser *parser, size_t index)
 
 static bool token_among(const struct parser *parser, size_t index, const char *words)
 {
-    return text_is_among(token_at(parser, index)->text, token_at(parser, index)->length, words);
+    return span_is_among((Span){token_at(parser, index)->text, token_at(parser, index)->length},
+                         words);
 }
 
 static bool at(const struct parser *parser, const char *words)
@@ -61,10 +62,10 @@ static image_type_id expected(const struct parser *parser, const char *what)
 {
     const struct c_token *token = token_at(parser, parser->at);
     if (token->length)
-        image_fail(&parser->image->arena, "expected %s, found '%.*s'", what,
+        arena_fail(&parser->image->arena, "expected %s, found '%.*s'", what,
                    token->length < 60 ? (int)token->length : 60, token->text);
     else
-        image_fail(&parser->image->arena, "expected %s, found the end", what);
+        arena_fail(&parser->image->arena, "expected %s, found the end", what);
     return 0;
 }
 
@@ -104,7 +105,7 @@ static const char *text_since(const struct parser *parser, size_t first)
     size_t size = 1;
     for (size_t i = first; i < parser->at; i++)
         size += token_at(parser, i)->length + 1;
-    char *text = image_allocate(&parser->image->arena, size, 1), *end = text;
+    char *text = arena_allocate(&parser->image->arena, size, 1), *end = text;
     for (size_t i = first; text && i < parser->at; i++) {
         const struct c_token *token = token_at(parser, i);
         if (i > first && (end[-1] == ',' || (token->is_word && token[-1].is_word)))
@@ -224,7 +225,7 @@ static image_type_id parse_specifiers(struct parser *parser)
     } else {
         const char *text = text_since(parser, first);
         if (text)
-            image_fail(&parser->image->arena, "'%.100s' is not a type", text);
+            arena_fail(&parser->image->arena, "'%.100s' is not a type", text);
         return 0;
     }
     return is_const ? image_derive_type(parser->image, IMAGE_TYPE_CONST, type, 0) : type;
@@ -234,7 +235,7 @@ static bool descend(struct parser *parser)
 {
     if (++parser->depth <= IMAGE_MAX_NESTING)
         return true;
-    image_fail(&parser->image->arena, "a type is nested more than %d deep", IMAGE_MAX_NESTING);
+    arena_fail(&parser->image->arena, "a type is nested more than %d deep", IMAGE_MAX_NESTING);
     return false;
 }
 
@@ -251,7 +252,7 @@ static image_type_id parse_suffixes(struct parser *parser, image_type_id type)
     const struct c_token *length = token_at(parser, parser->at + 1);
     uint64_t count;
     if (!token_among(parser, parser->at + 2, "]") ||
-        !text_to_integer(length->text, length->length, &count))
+        !span_to_integer((Span){length->text, length->length}, &count))
         count = 0;
     skip(parser);
     if (!descend(parser))
@@ -340,9 +341,9 @@ static int parse_param(struct parser *parser, struct image_param *param)
     if (!type)
         return -1;
     if (has_unknown_length(image, type))
-        return image_fail(&image->arena, "write the length of the inner array as a number");
+        return arena_fail(&image->arena, "write the length of the inner array as a number");
     if (image_type(image, image_plain_type(image, type))->kind == IMAGE_TYPE_VOID)
-        return image_fail(&image->arena, "a parameter cannot be void; 'void *' takes any buffer");
+        return arena_fail(&image->arena, "a parameter cannot be void; 'void *' takes any buffer");
     skip_qualifiers(parser);
     if (accept(parser, "="))
         skip_default_value(parser);
@@ -351,7 +352,7 @@ static int parse_param(struct parser *parser, struct image_param *param)
         return -1;
     }
     *param = (struct image_param){
-        .name = name ? image_copy_text(&image->arena, name->text, name->length) : "",
+        .name = name ? arena_copy(&image->arena, name->text, name->length) : "",
         .ptx_type = "",
         .type = type,
         .size = image_type(image, type)->size,
@@ -394,12 +395,12 @@ int image_read_params(struct image *image, const char *text, size_t length, bool
         return 0;
     while (parser.at < parser.end) {
         if (params->count == IMAGE_MAX_PARAMS)
-            return image_fail(&image->arena, "there are more than %d parameters", IMAGE_MAX_PARAMS);
-        struct image_param *param = IMAGE_APPEND(&image->arena, *params);
+            return arena_fail(&image->arena, "there are more than %d parameters", IMAGE_MAX_PARAMS);
+        struct image_param *param = LIST_APPEND(&image->arena, *params);
         if (!param)
             return -1;
         if (parse_param(&parser, param) < 0)
-            return image_fail(&image->arena, "parameter %zu: %s", params->count,
+            return arena_fail(&image->arena, "parameter %zu: %s", params->count,
                               image->arena.error);
         accept(&parser, ",");
     }
@@ -409,10 +410,10 @@ int image_read_params(struct image *image, const char *text, size_t length, bool
 int image_parse_signature(struct image *image, const char *text, size_t length)
 {
     if (length > IMAGE_MAX_SIGNATURE_BYTES)
-        return image_fail(&image->arena, "the signature is longer than 1 MiB");
-    image_budget_for(&image->arena, length);
+        return arena_fail(&image->arena, "the signature is longer than 1 MiB");
+    arena_budget_for(&image->arena, length);
     if (image_read_params(image, text, length, false, &image->signature) < 0)
-        return image_fail(&image->arena,
+        return arena_fail(&image->arena,
                           "cannot read the signature: %s (write a C parameter list, such as "
                           "\"const float *x, int n\")",
                           image->arena.error);

@@ -9,9 +9,9 @@ enum { POINTER_BYTES = 8 };
 image_type_id image_add_type(struct image *image, enum image_type_kind kind, const char *name,
                              uint64_t size)
 {
-    if (!name || (!image->types.count && !IMAGE_APPEND(&image->arena, image->types)))
+    if (!name || (!image->types.count && !LIST_APPEND(&image->arena, image->types)))
         return 0;
-    struct image_type *type = IMAGE_APPEND(&image->arena, image->types);
+    struct image_type *type = LIST_APPEND(&image->arena, image->types);
     if (!type)
         return 0;
     *type = (struct image_type){.kind = kind, .name = name, .size = size};
@@ -22,7 +22,7 @@ image_type_id image_add_type(struct image *image, enum image_type_kind kind, con
 
 static int nested_too_deeply(struct image *image)
 {
-    return image_fail(&image->arena, "a type is nested more than %d deep", IMAGE_MAX_NESTING);
+    return arena_fail(&image->arena, "a type is nested more than %d deep", IMAGE_MAX_NESTING);
 }
 
 static int inherit_from_target(struct image *image, struct image_type *type)
@@ -37,7 +37,7 @@ static int inherit_from_target(struct image *image, struct image_type *type)
         type->align = POINTER_BYTES;
     } else if (type->kind == IMAGE_TYPE_ARRAY) {
         if (type->count > IMAGE_MAX_OBJECT_BYTES / (target->size ? target->size : 1))
-            return image_fail(&image->arena, "an array is larger than 2^48 bytes");
+            return arena_fail(&image->arena, "an array is larger than 2^48 bytes");
         type->size *= type->count;
     }
     return type->depth > IMAGE_MAX_NESTING ? nested_too_deeply(image) : 0;
@@ -115,7 +115,7 @@ static bool members_fit(const struct image *image, const struct image_type *type
 
 int image_settle_types(struct image *image)
 {
-    int *depths = image_allocate(&image->arena, image->types.count, sizeof *depths);
+    int *depths = arena_allocate(&image->arena, image->types.count, sizeof *depths);
     if (!depths)
         return -1;
     for (image_type_id id = 1; id < image->types.count; id++)
@@ -181,7 +181,7 @@ static const char *spell(struct image *image, const struct image_type *type)
         }
     }
     *end = '\0';
-    return image_format(&image->arena, "%s%s%s%s", is_const ? "const " : "",
+    return arena_format(&image->arena, "%s%s%s%s", is_const ? "const " : "",
                         *type->name ? type->name : "<anonymous>",
                         *start && *start != '[' ? " " : "", start);
 }
@@ -214,8 +214,8 @@ int image_finish_types(struct image *image)
         return 0;
     struct renumbering renumbering = {
         .before = image->types.items,
-        .after = image_allocate(&image->arena, image->types.count, sizeof(struct image_type)),
-        .new_ids = image_allocate(&image->arena, image->types.count, sizeof(image_type_id)),
+        .after = arena_allocate(&image->arena, image->types.count, sizeof(struct image_type)),
+        .new_ids = arena_allocate(&image->arena, image->types.count, sizeof(image_type_id)),
         .count = 1,
     };
     if (!renumbering.after || !renumbering.new_ids)

@@ -67,21 +67,21 @@ static PtxConstant read_unary(PtxLexer *lexer, unsigned depth)
         if (!read_literal(lexer->token.text, &value))
             ptx_fail(lexer, "a number is malformed or too large");
         ptx_advance(lexer);
-    } else if (ptx_accept_mark(lexer, '-')) {
+    } else if (ptx_accept_char(lexer, '-')) {
         value = read_unary(lexer, depth);
         if (value.kind == PTX_INTEGER)
             value.bits = -value.bits;
         else
             value.bits ^= UINT64_C(1) << (value.kind == PTX_FLOAT32 ? 31 : 63);
-    } else if (ptx_accept_mark(lexer, '+')) {
+    } else if (ptx_accept_char(lexer, '+')) {
         value = read_unary(lexer, depth);
-    } else if (ptx_accept_mark(lexer, '~')) {
+    } else if (ptx_accept_char(lexer, '~')) {
         value.bits = ~integer_of(lexer, read_unary(lexer, depth));
-    } else if (ptx_accept_mark(lexer, '!')) {
+    } else if (ptx_accept_char(lexer, '!')) {
         value.bits = !integer_of(lexer, read_unary(lexer, depth));
-    } else if (ptx_accept_mark(lexer, '(')) {
+    } else if (ptx_accept_char(lexer, '(')) {
         value = read_binary(lexer, 1, depth);
-        ptx_expect_mark(lexer, "')'");
+        ptx_expect_char(lexer, "')'");
     } else if (ptx_accept(lexer, "WARP_SZ")) {
         value.bits = PTX_WARP_SIZE;
     } else {
@@ -90,17 +90,17 @@ static PtxConstant read_unary(PtxLexer *lexer, unsigned depth)
     return value;
 }
 
-/* 0 if the mark is no binary operator. */
-static int precedence(char mark)
+/* 0 if the punctuator is no binary operator. */
+static int precedence(char punctuator)
 {
     static const uint8_t levels[128] = {['|'] = 1, ['^'] = 2, ['&'] = 3, ['<'] = 4, ['>'] = 4,
                                         ['+'] = 5, ['-'] = 5, ['*'] = 6, ['/'] = 6, ['%'] = 6};
-    return levels[(unsigned char)mark];
+    return levels[(unsigned char)punctuator];
 }
 
-static uint64_t apply(PtxLexer *lexer, char mark, uint64_t a, uint64_t b)
+static uint64_t apply(PtxLexer *lexer, char punctuator, uint64_t a, uint64_t b)
 {
-    switch (mark) {
+    switch (punctuator) {
     case '|':
         return a | b;
     case '^':
@@ -124,7 +124,7 @@ static uint64_t apply(PtxLexer *lexer, char mark, uint64_t a, uint64_t b)
         ptx_fail(lexer, "a constant is divided by zero");
         return 0;
     }
-    if (mark == '%')
+    if (punctuator == '%')
         return a % b;
     return b == UINT64_MAX ? -a : (uint64_t)((int64_t)a / (int64_t)b);
 }
@@ -132,12 +132,12 @@ static uint64_t apply(PtxLexer *lexer, char mark, uint64_t a, uint64_t b)
 static PtxConstant read_binary(PtxLexer *lexer, int lowest, unsigned depth)
 {
     PtxConstant left = read_unary(lexer, depth);
-    for (int level; (level = precedence(lexer->token.mark)) >= lowest;) {
-        char mark = *ptx_advance(lexer).start;
-        if (mark == '<' || mark == '>')
-            ptx_expect_mark(lexer, mark == '<' ? "'<'" : "'>'");
+    for (int level; (level = precedence(lexer->token.punctuator)) >= lowest;) {
+        char punctuator = *ptx_advance(lexer).start;
+        if (punctuator == '<' || punctuator == '>')
+            ptx_expect_char(lexer, punctuator == '<' ? "'<'" : "'>'");
         uint64_t right = integer_of(lexer, read_binary(lexer, level + 1, depth));
-        left.bits = apply(lexer, mark, integer_of(lexer, left), right);
+        left.bits = apply(lexer, punctuator, integer_of(lexer, left), right);
     }
     return left;
 }

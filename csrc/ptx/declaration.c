@@ -50,12 +50,12 @@ static void read_attributes(PtxLexer *lexer, PtxDeclaration *declaration)
 {
     size_t depth = 0;
     do {
-        if (ptx_has_stopped(lexer) || (!depth && lexer->token.mark != '(')) {
+        if (ptx_has_stopped(lexer) || (!depth && lexer->token.punctuator != '(')) {
             ptx_expected(lexer, "attributes in parentheses");
             return;
         }
-        depth += lexer->token.mark == '(';
-        depth -= lexer->token.mark == ')';
+        depth += lexer->token.punctuator == '(';
+        depth -= lexer->token.punctuator == ')';
         if (ptx_at(lexer, ".managed"))
             declaration->is_managed = true;
         else if (lexer->token.kind == PTX_TOKEN_DIRECTIVE && !declaration->unknown_attribute.length)
@@ -108,9 +108,9 @@ static uint64_t read_extent(PtxLexer *lexer, bool is_first)
     uint64_t extent = 0;
     if (lexer->token.kind == PTX_TOKEN_NUMBER && !span_to_integer(lexer->token.text, &extent))
         ptx_expected(lexer, "an integer");
-    else if (!is_first || lexer->token.mark != ']')
+    else if (!is_first || lexer->token.punctuator != ']')
         extent = ptx_read_integer(lexer);
-    ptx_expect_mark(lexer, "']'");
+    ptx_expect_char(lexer, "']'");
     return extent;
 }
 
@@ -119,11 +119,11 @@ void ptx_read_declarator(PtxLexer *lexer, PtxDeclaration *declaration, uint64_t 
     declaration->name = ptx_expect_name(lexer);
     declaration->size = declaration->element_bytes;
     declaration->is_unsized = false;
-    if ((declaration->is_range = ptx_accept_mark(lexer, '<'))) {
+    if ((declaration->is_range = ptx_accept_char(lexer, '<'))) {
         declaration->count = (uint32_t)ptx_expect_integer(lexer, UINT32_MAX);
-        ptx_expect_mark(lexer, "'>'");
+        ptx_expect_char(lexer, "'>'");
     }
-    for (declaration->rank = 0; ptx_accept_mark(lexer, '['); declaration->rank++) {
+    for (declaration->rank = 0; ptx_accept_char(lexer, '['); declaration->rank++) {
         uint64_t extent = read_extent(lexer, !declaration->rank);
         if (extents && declaration->rank < PTX_MAX_DIMENSIONS)
             extents[declaration->rank] = extent;
@@ -137,7 +137,7 @@ void ptx_read_declarator(PtxLexer *lexer, PtxDeclaration *declaration, uint64_t 
 static void read_parameters(PtxLexer *lexer, Arena *arena, PtxParameters *parameters)
 {
     parameters->count = 0;
-    if (!ptx_accept_mark(lexer, '(') || ptx_accept_mark(lexer, ')'))
+    if (!ptx_accept_char(lexer, '(') || ptx_accept_char(lexer, ')'))
         return;
     do {
         if (parameters->count == PTX_MAX_PARAMETERS)
@@ -149,17 +149,17 @@ static void read_parameters(PtxLexer *lexer, Arena *arena, PtxParameters *parame
         }
         ptx_read_specifiers(lexer, parameter);
         ptx_read_declarator(lexer, parameter, NULL);
-    } while (ptx_accept_mark(lexer, ','));
-    if (!ptx_accept_mark(lexer, ')'))
+    } while (ptx_accept_char(lexer, ','));
+    if (!ptx_accept_char(lexer, ')'))
         ptx_expected(lexer, "',' or ')'");
 }
 
 static void read_tuning(PtxLexer *lexer, Arena *arena, PtxFunction *function)
 {
     if (ptx_accept(lexer, ".pragma")) {
-        while (lexer->token.kind == PTX_TOKEN_STRING || lexer->token.mark == ',')
+        while (lexer->token.kind == PTX_TOKEN_STRING || lexer->token.punctuator == ',')
             ptx_advance(lexer);
-        ptx_accept_mark(lexer, ';');
+        ptx_accept_char(lexer, ';');
         return;
     }
     PtxTuning *tuning = LIST_APPEND(arena, function->tuning);
@@ -168,9 +168,10 @@ static void read_tuning(PtxLexer *lexer, Arena *arena, PtxFunction *function)
         return;
     }
     tuning->directive = lexer->token;
-    for (ptx_advance(lexer); lexer->token.kind == PTX_TOKEN_NUMBER; ptx_accept_mark(lexer, ',')) {
+    for (ptx_advance(lexer); lexer->token.kind == PTX_TOKEN_NUMBER; ptx_accept_char(lexer, ',')) {
         uint64_t value;
-        if (span_to_integer(ptx_advance(lexer), &value) && tuning->count++ < COUNT_OF(tuning->values))
+        if (span_to_integer(ptx_advance(lexer), &value) &&
+            tuning->count++ < COUNT_OF(tuning->values))
             tuning->values[tuning->count - 1] = value;
     }
 }

@@ -3,7 +3,69 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-/* Stops at a comment that never ends. */
+/* Whether what follows a quote is what may follow a string. */
+static bool can_follow_string(const char *start, const char *end)
+{
+    const char *at = start;
+    while (at < end && (is_space(*at) || *at == ','))
+        at++;
+    return at == end || *at == ';' || (at > start && *at && strchr(".\"/#", *at));
+}
+
+/* To ptxas a string ends at the next quote, even after a backslash or on a later line. Yet
+ * compilers write a quote in a path as \", so that is an escape where the rest could not be PTX. */
+static const char *closing_quote(const char *start, const char *end)
+{
+    const char *first = memchr(start, '"', (size_t)(end - start));
+    if (!first || first[-1] != '\\' || can_follow_string(first + 1, end))
+        return first;
+    const char *last = first;
+    for (const char *at = start; at < end && *at != '\n'; at++) {
+        if (*at == '"')
+            return at;
+        if (*at == '\\' && end - at > 1 && at[1] != '\n' && *++at == '"')
+            last = at;
+    }
+    return last;
+}
+
+static const char *skip_within_line(const char *at, const char *end, bool digits_too)
+{
+    while (at < end && *at != '\n' && (is_space(*at) || (digits_too && is_digit(*at))))
+        at++;
+    return at;
+}
+
+/* The end of `# 5 "a.cu" 1` or `#line 5 "a.cu"`, which are all that ptxas takes. Otherwise NULL. */
+static const char *skip_line_marker(const char *at, const char *end)
+{
+    at = skip_within_line(at + 1, end, false);
+    if (span_starts_with((Span){at, (size_t)(end - at)}, "line"))
+        at = skip_within_line(at + strlen("line"), end, false);
+    if (at == end || !is_digit(*at))
+        return NULL;
+    at = skip_within_line(at, end, true);
+    if (at == end || *at != '"' || !(at = closing_quote(at + 1, end)))
+        return NULL;
+    at = skip_within_line(at + 1, end, true);
+    return at == end || *at == '\n' ? at : NULL;
+}
+
+/* NULL if there is none, or if it never ends. */
+static const char *skip_comment(const char *at, const char *end)
+{
+    Span rest = {at, (size_t)(end - at)};
+    if (span_starts_with(rest, "//")) {
+        const char *newline = memchr(at, '\n', rest.length);
+        return newline ? newline : end;
+    }
+    if (span_starts_with(rest, "/*"))
+        for (at += 2; end - at >= 2; at++)
+            if (at[0] == '*' && at[1] == '/')
+                return at + 2;
+    return NULL;
+}
+
 static const char *skip_blanks(const char *at, const char *end)
 {
     for (;;) {
@@ -11,20 +73,10 @@ static const char *skip_blanks(const char *at, const char *end)
             at++;
         if (at == end || (*at != '/' && *at != '#'))
             return at;
-        Span rest = {at, (size_t)(end - at)};
-        if (*at == '#' || span_starts_with(rest, "//")) {
-            const char *newline = memchr(at, '\n', rest.length);
-            at = newline ? newline : end;
-            continue;
-        }
-        if (!span_starts_with(rest, "/*"))
+        const char *after = *at == '#' ? skip_line_marker(at, end) : skip_comment(at, end);
+        if (!after)
             return at;
-        const char *close = at + 2;
-        while (end - close >= 2 && (close[0] != '*' || close[1] != '/'))
-            close++;
-        if (end - close < 2)
-            return at;
-        at = close + 2;
+        at = after;
     }
 }
 
@@ -47,21 +99,10 @@ static const char *skip_number(const char *start, const char *end)
     return at;
 }
 
-/* Compilers escape a quote in a path. To ptxas a backslash is no escape, so a string may also end in
- * one, and may span lines. */
-static const char *closing_quote(const char *at, const char *end)
-{
-    const char *escaped = NULL;
-    for (; at < end && *at != '"' && !(escaped && *at == '\n'); at++)
-        if (*at == '\\' && end - at > 1 && *++at == '"')
-            escaped = at;
-    return at < end && *at == '"' ? at : escaped;
-}
-
 void ptx_scan(const char *at, const char *end, PtxToken *token)
 {
     const char *start = at = skip_blanks(at, end);
-    token->mark = 0;
+    token->punctuator = 0;
     if (at == end) {
         token->kind = PTX_TOKEN_END;
     } else if (is_digit(*at)) {
@@ -77,9 +118,10 @@ void ptx_scan(const char *at, const char *end, PtxToken *token)
         const char *close = closing_quote(at + 1, end);
         token->kind = close ? PTX_TOKEN_STRING : PTX_TOKEN_INVALID;
         at = close ? close + 1 : at;
-    } else if (*at > ' ' && *at <= '~' && !(*at == '/' && end - at > 1 && at[1] == '*')) {
-        token->kind = PTX_TOKEN_MARK;
-        token->mark = *at++;
+    } else if (*at > ' ' && *at <= '~' && *at != '#' &&
+               !(*at == '/' && end - at > 1 && at[1] == '*')) {
+        token->kind = PTX_TOKEN_PUNCTUATOR;
+        token->punctuator = *at++;
     } else {
         token->kind = PTX_TOKEN_INVALID;
     }

@@ -1,4 +1,4 @@
-/* Splits PTX into tokens. Comments and the preprocessor's # lines count as blanks.
+/* Splits PTX into tokens. Comments and the preprocessor's line markers count as blanks.
  *
  * The first problem sticks: until `ptx_resume`, the text seems to have ended. */
 #ifndef CX_PTX_LEXER_H
@@ -59,18 +59,18 @@ static inline bool ptx_accept(PtxLexer *lexer, const char *word)
     return found;
 }
 
-static inline bool ptx_accept_mark(PtxLexer *lexer, char mark)
+static inline bool ptx_accept_char(PtxLexer *lexer, char punctuator)
 {
-    bool found = lexer->token.mark == mark;
+    bool found = lexer->token.punctuator == punctuator;
     if (found)
         ptx_advance(lexer);
     return found;
 }
 
-/* `quoted` is a mark as a message shows it, such as "';'". */
-static inline void ptx_expect_mark(PtxLexer *lexer, const char *quoted)
+/* `quoted` is a punctuator as a message shows it, such as "';'". */
+static inline void ptx_expect_char(PtxLexer *lexer, const char *quoted)
 {
-    if (!ptx_accept_mark(lexer, quoted[1]))
+    if (!ptx_accept_char(lexer, quoted[1]))
         ptx_expected(lexer, quoted);
 }
 

@@ -5,14 +5,15 @@
 
 static bool is_at_end(const PtxLexer *lexer, const PtxOperandList *list)
 {
-    char mark = lexer->token.mark;
-    if (ptx_has_stopped(lexer) || (mark == ';' && (list->is_in_body || !list->depth)))
+    char punctuator = lexer->token.punctuator;
+    if (ptx_has_stopped(lexer) || (punctuator == ';' && (list->is_in_body || !list->depth)))
         return true;
     if (list->depth)
         return false;
     if (list->kind == PTX_LIST_UNKNOWN && !list->is_in_body)
         return ptx_is_at_top_level_statement(lexer);
-    return (mark == '}' && list->is_in_body) || (mark == ',' && list->kind == PTX_LIST_INITIALISER);
+    return (punctuator == '}' && list->is_in_body) ||
+           (punctuator == ',' && list->kind == PTX_LIST_INITIALISER);
 }
 
 static void read_name(PtxLexer *lexer, const PtxOperandList *list, PtxOperand *operand)
@@ -20,23 +21,24 @@ static void read_name(PtxLexer *lexer, const PtxOperandList *list, PtxOperand *o
     operand->kind = PTX_NAME;
     operand->token = lexer->token;
     operand->extent = ptx_advance(lexer);
-    if (span_is(operand->extent, "generic") && ptx_accept_mark(lexer, '(')) {
+    if (span_is(operand->extent, "generic") && ptx_accept_char(lexer, '(')) {
         if (lexer->token.kind == PTX_TOKEN_NAME)
             operand->token = lexer->token;
         ptx_expect_name(lexer);
-        ptx_expect_mark(lexer, "')'");
+        ptx_expect_char(lexer, "')'");
         operand->extent.length = (size_t)(lexer->consumed - operand->extent.start);
     }
     if (lexer->token.kind == PTX_TOKEN_DIRECTIVE && list->kind != PTX_LIST_UNKNOWN) {
         operand->selectors = ptx_advance(lexer);
-        while (lexer->token.kind == PTX_TOKEN_DIRECTIVE && lexer->token.text.start == lexer->consumed)
+        while (lexer->token.kind == PTX_TOKEN_DIRECTIVE &&
+               lexer->token.text.start == lexer->consumed)
             operand->selectors.length += ptx_advance(lexer).length;
     }
-    if ((operand->has_index = ptx_accept_mark(lexer, '['))) {
+    if ((operand->has_index = ptx_accept_char(lexer, '['))) {
         operand->index = ptx_read_integer(lexer);
-        ptx_expect_mark(lexer, "']'");
+        ptx_expect_char(lexer, "']'");
     }
-    if ((operand->has_offset = lexer->token.mark == '+' || lexer->token.mark == '-'))
+    if ((operand->has_offset = lexer->token.punctuator == '+' || lexer->token.punctuator == '-'))
         operand->value = ptx_read_integer(lexer);
 }
 
@@ -53,12 +55,12 @@ static void read_masked(PtxLexer *lexer, const PtxOperandList *list, PtxOperand 
         read_name(lexer, list, operand);
     else
         operand->value = ptx_read_integer(lexer);
-    ptx_expect_mark(lexer, "')'");
+    ptx_expect_char(lexer, "')'");
 }
 
 static bool is_at_signed_name(const PtxLexer *lexer)
 {
-    if (lexer->token.mark != '!' && lexer->token.mark != '-')
+    if (lexer->token.punctuator != '!' && lexer->token.punctuator != '-')
         return false;
     PtxToken next;
     ptx_scan(span_end(lexer->token.text), lexer->end, &next);
@@ -76,7 +78,7 @@ static void read_value(PtxLexer *lexer, const PtxOperandList *list, PtxOperand *
     PtxConstant constant = ptx_read_constant(lexer);
     operand->kind = constant.kind;
     operand->value = constant.bits;
-    if (list->kind == PTX_LIST_INITIALISER && ptx_accept_mark(lexer, '('))
+    if (list->kind == PTX_LIST_INITIALISER && ptx_accept_char(lexer, '('))
         read_masked(lexer, list, operand);
 }
 
@@ -89,14 +91,14 @@ static void blame(PtxLexer *lexer, PtxOperand *operand, const char *expected)
 
 static void read_item(PtxLexer *lexer, PtxOperandList *list, PtxOperand *operand)
 {
-    char mark = lexer->token.mark;
+    char punctuator = lexer->token.punctuator;
     bool is_call = list->kind == PTX_LIST_CALL;
-    if (mark == '{' || mark == '[' || (mark == '(' && is_call)) {
+    if (punctuator == '{' || punctuator == '[' || (punctuator == '(' && is_call)) {
         operand->kind = PTX_OPEN;
-        list->depth += mark == '{';
-    } else if (mark == '}' || mark == ']' || (mark == ')' && is_call)) {
+        list->depth += punctuator == '{';
+    } else if (punctuator == '}' || punctuator == ']' || (punctuator == ')' && is_call)) {
         operand->kind = PTX_CLOSE;
-        list->depth -= mark == '}' && list->depth;
+        list->depth -= punctuator == '}' && list->depth;
     } else {
         const char *start = lexer->token.text.start;
         read_value(lexer, list, operand);
@@ -115,7 +117,7 @@ void ptx_read_operand(PtxLexer *lexer, PtxOperandList *list, PtxOperand *operand
     *operand = (PtxOperand){.depth = list->depth};
     bool has_ended = is_at_end(lexer, list);
     if (!has_ended && list->needs_separator &&
-        (lexer->token.mark == ',' || lexer->token.mark == '|')) {
+        (lexer->token.punctuator == ',' || lexer->token.punctuator == '|')) {
         operand->separator = *ptx_advance(lexer).start;
         has_ended = is_at_end(lexer, list);
     }

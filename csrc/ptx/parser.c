@@ -40,9 +40,9 @@ static void open_operands(PtxParser *parser, PtxListKind kind)
 
 static void end_declarator(PtxParser *parser)
 {
-    parser->declaration_continues = ptx_accept_mark(&parser->lexer, ',');
+    parser->declaration_continues = ptx_accept_char(&parser->lexer, ',');
     if (!parser->declaration_continues)
-        ptx_expect_mark(&parser->lexer, "';'");
+        ptx_expect_char(&parser->lexer, "';'");
 }
 
 static void end_operands(PtxParser *parser, PtxListKind kind, PtxOperand *end)
@@ -57,10 +57,10 @@ static void end_operands(PtxParser *parser, PtxListKind kind, PtxOperand *end)
     else if (kind == PTX_LIST_INITIALISER)
         end_declarator(parser);
     else if (lexer->token.kind != PTX_TOKEN_DIRECTIVE)
-        ptx_expect_mark(lexer, "';'");
+        ptx_expect_char(lexer, "';'");
     if (lexer->has_failed)
         end->problem = &lexer->problem;
-    if (lexer->has_failed && lexer->problem.found.mark == '}')
+    if (lexer->has_failed && lexer->problem.found.punctuator == '}')
         ptx_resume(lexer);
 }
 
@@ -114,7 +114,7 @@ static PtxStatementKind read_target(PtxLexer *lexer, PtxStatement *statement)
             number = 10 * number + (unsigned)(*at - '0');
         statement->target.architecture = number;
         statement->target.suffix = at < span_end(name) && (*at == 'a' || *at == 'f') ? *at : 0;
-    } while (ptx_accept_mark(lexer, ','));
+    } while (ptx_accept_char(lexer, ','));
     return PTX_TARGET;
 }
 
@@ -128,7 +128,7 @@ static PtxStatementKind read_file(PtxLexer *lexer, PtxStatement *statement)
         PtxToken token = lexer->token;
         if (token.kind == PTX_TOKEN_STRING)
             statement->name = (Span){token.text.start + 1, token.text.length - 2};
-        else if (token.kind != PTX_TOKEN_NUMBER && token.mark != ',')
+        else if (token.kind != PTX_TOKEN_NUMBER && token.punctuator != ',')
             return PTX_FILE;
     }
 }
@@ -144,14 +144,14 @@ static PtxStatementKind read_location(PtxLexer *lexer, PtxStatement *statement)
 {
     read_position(lexer, &statement->location.position);
     statement->location.is_inlined = false;
-    while (ptx_accept_mark(lexer, ',')) {
+    while (ptx_accept_char(lexer, ',')) {
         if (ptx_accept(lexer, "inlined_at")) {
             statement->location.is_inlined = true;
             read_position(lexer, &statement->location.caller);
         } else if (ptx_accept(lexer, "function_name")) {
-            if (!lexer->token.mark) /* a label, or a section */
+            if (!lexer->token.punctuator) /* a label, or a section */
                 ptx_advance(lexer);
-            if (lexer->token.mark == '+' || lexer->token.mark == '-')
+            if (lexer->token.punctuator == '+' || lexer->token.punctuator == '-')
                 ptx_read_integer(lexer);
         } else {
             ptx_expected(lexer, "function_name or inlined_at");
@@ -163,9 +163,9 @@ static PtxStatementKind read_location(PtxLexer *lexer, PtxStatement *statement)
 static PtxStatementKind read_alias(PtxLexer *lexer, PtxStatement *statement)
 {
     statement->name = ptx_expect_name(lexer);
-    ptx_expect_mark(lexer, "','");
+    ptx_expect_char(lexer, "','");
     statement->original = ptx_expect_name(lexer);
-    ptx_expect_mark(lexer, "';'");
+    ptx_expect_char(lexer, "';'");
     return PTX_ALIAS;
 }
 
@@ -173,9 +173,9 @@ static PtxStatementKind read_section(PtxParser *parser)
 {
     PtxLexer *lexer = &parser->lexer;
     parser->statement.name = lexer->token.text;
-    while (!ptx_has_stopped(lexer) && lexer->token.mark != '{')
+    while (!ptx_has_stopped(lexer) && lexer->token.punctuator != '{')
         ptx_advance(lexer);
-    if (!(parser->section.is_open = ptx_accept_mark(lexer, '{')))
+    if (!(parser->section.is_open = ptx_accept_char(lexer, '{')))
         ptx_expected(lexer, "'{' after .section");
     return PTX_SECTION;
 }
@@ -186,7 +186,7 @@ static PtxStatementKind read_variable(PtxParser *parser)
     parser->declaration_continues = false;
     ptx_read_declarator(&parser->lexer, &variable->declaration, variable->extents);
     parser->statement.name = variable->declaration.name;
-    if ((variable->has_initialiser = ptx_accept_mark(&parser->lexer, '=')))
+    if ((variable->has_initialiser = ptx_accept_char(&parser->lexer, '=')))
         open_operands(parser, PTX_LIST_INITIALISER);
     else
         end_declarator(parser);
@@ -199,8 +199,8 @@ static PtxStatementKind read_function(PtxParser *parser)
     PtxFunction *function = &parser->statement.function;
     function->is_kernel = span_is(ptx_advance(lexer), ".entry");
     parser->statement.name = ptx_read_heading(lexer, parser->arena, function);
-    parser->depth = function->has_body = ptx_accept_mark(lexer, '{');
-    if (!function->has_body && !ptx_accept_mark(lexer, ';') &&
+    parser->depth = function->has_body = ptx_accept_char(lexer, '{');
+    if (!function->has_body && !ptx_accept_char(lexer, ';') &&
         !(parser->statement.linkage == PTX_EXTERN && lexer->token.kind == PTX_TOKEN_DIRECTIVE))
         ptx_expected(lexer, "a function's body or ';'");
     return PTX_FUNCTION;
@@ -261,7 +261,7 @@ static PtxStatementKind read_outside_body(PtxParser *parser)
         return read_section(parser);
     if (ptx_accept(lexer, ".alias"))
         return read_alias(lexer, statement);
-    if (lexer->token.mark == '@') { /* @@DWARF, which takes up a line */
+    if (lexer->token.punctuator == '@') { /* @@DWARF, which takes up a line */
         const char *at = lexer->token.text.start;
         const char *newline = memchr(at, '\n', (size_t)(lexer->end - at));
         ptx_seek(lexer, newline ? newline : lexer->end);
@@ -275,7 +275,7 @@ static PtxStatementKind read_labelled(PtxParser *parser)
     PtxLexer *lexer = &parser->lexer;
     if (ptx_accept(lexer, ".callprototype")) {
         ptx_read_heading(lexer, parser->arena, &parser->statement.function);
-        ptx_expect_mark(lexer, "';'");
+        ptx_expect_char(lexer, "';'");
         return PTX_PROTOTYPE;
     }
     bool branches = ptx_accept(lexer, ".branchtargets");
@@ -289,11 +289,11 @@ static PtxStatementKind read_instruction_or_label(PtxParser *parser)
 {
     PtxLexer *lexer = &parser->lexer;
     PtxInstruction *instruction = &parser->statement.instruction;
-    bool is_guarded = ptx_accept_mark(lexer, '@');
-    instruction->guard_negated = is_guarded && ptx_accept_mark(lexer, '!');
+    bool is_guarded = ptx_accept_char(lexer, '@');
+    instruction->guard_negated = is_guarded && ptx_accept_char(lexer, '!');
     instruction->guard = is_guarded ? ptx_expect_name(lexer) : span_of("");
     Span name = parser->statement.name = ptx_expect_name(lexer);
-    if (!is_guarded && ptx_accept_mark(lexer, ':'))
+    if (!is_guarded && ptx_accept_char(lexer, ':'))
         return read_labelled(parser);
     instruction->modifier_count = 0;
     while (lexer->token.kind == PTX_TOKEN_DIRECTIVE) {
@@ -309,15 +309,15 @@ static PtxStatementKind read_instruction_or_label(PtxParser *parser)
 static PtxStatementKind read_inside_body(PtxParser *parser)
 {
     PtxLexer *lexer = &parser->lexer;
-    if (lexer->token.kind == PTX_TOKEN_NAME || lexer->token.mark == '@')
+    if (lexer->token.kind == PTX_TOKEN_NAME || lexer->token.punctuator == '@')
         return read_instruction_or_label(parser);
     if (lexer->token.kind == PTX_TOKEN_DIRECTIVE)
         return read_directive(parser);
-    if (ptx_accept_mark(lexer, '{')) {
+    if (ptx_accept_char(lexer, '{')) {
         parser->depth++;
         return PTX_BLOCK;
     }
-    if (ptx_accept_mark(lexer, '}'))
+    if (ptx_accept_char(lexer, '}'))
         return --parser->depth ? PTX_END_OF_BLOCK : PTX_END_OF_BODY;
     ptx_expected(lexer, ptx_has_stopped(lexer) ? "the '}' of a function" : "an instruction or '}'");
     return PTX_BROKEN;
@@ -337,7 +337,8 @@ static PtxStatementKind read_statement(PtxParser *parser)
 {
     PtxLexer *lexer = &parser->lexer;
     PtxStatement *statement = &parser->statement;
-    while (parser->statement_count > 1 && !parser->declaration_continues && lexer->token.mark == ';')
+    while (parser->statement_count > 1 && !parser->declaration_continues &&
+           lexer->token.punctuator == ';')
         ptx_advance(lexer);
     statement->first = lexer->token;
     statement->is_in_body = parser->depth != 0;

@@ -1,9 +1,9 @@
-/* The one reader of PTX. It turns the text into the plain data of syntax.h, a statement at a time, so
- * its memory does not grow with the text.
+/* The one reader of PTX. It turns the text into the plain data of syntax.h, a statement at a time,
+ * so its memory does not grow with the text.
  *
  * It knows the shape of a statement but no opcode, and it passes over what it does not understand
- * wherever the end can be found. That is for the caller to refuse or to ignore: a GPU runs much that
- * the CPU device cannot, and later toolkits will add more. */
+ * wherever the end can be found. That is for the caller to refuse or to ignore: a GPU runs much
+ * that the CPU device cannot, and later toolkits will add more. */
 #ifndef CX_PTX_PARSER_H
 #define CX_PTX_PARSER_H
 
@@ -36,7 +36,8 @@ const PtxStatement *ptx_next_statement(PtxParser *parser);
 /* Returns false with PTX_END_OF_OPERANDS, which may have a problem too. A problem lasts until the
  * next call. */
 bool ptx_next_operand(PtxParser *parser, PtxOperand *operand);
-/* Returns false at the end of a section's data. If that is malformed, the next statement says so. */
+/* Returns false at the end of a section's data. If that is malformed, the next statement says so.
+ */
 bool ptx_next_datum(PtxParser *parser, PtxDatum *datum);
 
 /* The end of what has been read. */

@@ -35,7 +35,7 @@ static void begin_value(PtxLexer *lexer, PtxSection *section, size_t size)
     section->size = size;
     section->sum = 0;
     section->has_more_terms = true;
-    section->subtracts = ptx_accept_mark(lexer, '-');
+    section->subtracts = ptx_accept_char(lexer, '-');
 }
 
 /* Reads up to the next name among the terms, or else to the end of the value. The name of a section
@@ -52,8 +52,8 @@ static void continue_value(PtxLexer *lexer, PtxSection *section, PtxDatum *datum
             number = ptx_expect_integer(lexer, UINT64_MAX);
         datum->subtracts = section->subtracts;
         section->sum += section->subtracts ? -number : number;
-        section->subtracts = ptx_accept_mark(lexer, '-');
-        section->has_more_terms = section->subtracts || ptx_accept_mark(lexer, '+');
+        section->subtracts = ptx_accept_char(lexer, '-');
+        section->has_more_terms = section->subtracts || ptx_accept_char(lexer, '+');
         if (term.kind == PTX_TOKEN_NAME) {
             datum->kind = PTX_DATA_REFERENCE;
             datum->name = term.text;
@@ -62,7 +62,7 @@ static void continue_value(PtxLexer *lexer, PtxSection *section, PtxDatum *datum
     }
     for (size_t i = 0; i < section->size; i++)
         section->bytes[i] = (uint8_t)(section->sum >> 8 * i);
-    if (ptx_accept_mark(lexer, ','))
+    if (ptx_accept_char(lexer, ','))
         begin_value(lexer, section, section->size);
     else
         section->size = 0;
@@ -73,12 +73,12 @@ bool ptx_read_datum(PtxLexer *lexer, PtxSection *section, PtxDatum *datum)
     *datum = (PtxDatum){.kind = PTX_DATA_BYTES, .bytes = section->bytes};
     if (section->size) {
         continue_value(lexer, section, datum);
-    } else if (ptx_has_stopped(lexer) || lexer->token.mark == '}') {
+    } else if (ptx_has_stopped(lexer) || lexer->token.punctuator == '}') {
         return false;
     } else if (lexer->token.kind == PTX_TOKEN_NAME) {
         datum->kind = PTX_DATA_LABEL;
         datum->name = ptx_advance(lexer);
-        if (!ptx_accept_mark(lexer, ':'))
+        if (!ptx_accept_char(lexer, ':'))
             ptx_expected(lexer, "':' after a label");
     } else if (!(datum->size = read_plain_lines(lexer, section))) {
         int width = span_position(lexer->token.text, ".b8 .b16 .b32 .b64");
@@ -100,9 +100,9 @@ void ptx_skip_section(PtxLexer *lexer, PtxSection *section)
     size_t length = close ? (size_t)(close - at) : 0;
     if (close && !memchr(at, '/', length) && !memchr(at, '"', length) && !memchr(at, '#', length))
         ptx_seek(lexer, close);
-    while (!ptx_has_stopped(lexer) && lexer->token.mark != '}')
+    while (!ptx_has_stopped(lexer) && lexer->token.punctuator != '}')
         ptx_advance(lexer);
-    if (!ptx_accept_mark(lexer, '}'))
+    if (!ptx_accept_char(lexer, '}'))
         ptx_expected(lexer, "the '}' of a section");
     section->is_open = false;
     section->size = 0;

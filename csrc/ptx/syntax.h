@@ -14,18 +14,20 @@ enum {
 
 typedef enum {
     PTX_TOKEN_END,
-    PTX_TOKEN_INVALID, /* a stray byte, or a string or comment that never ends */
+    PTX_TOKEN_INVALID, /* a stray byte or #, or a string or comment that never ends */
     PTX_TOKEN_DIRECTIVE,
     PTX_TOKEN_NAME,
     PTX_TOKEN_NUMBER,
     PTX_TOKEN_STRING,
-    PTX_TOKEN_MARK,
+    PTX_TOKEN_PUNCTUATOR,
 } PtxTokenKind;
+
+#define PTX_BAD_HASH_LINE "only a line marker may start with #: run the C preprocessor first"
 
 typedef struct {
     PtxTokenKind kind;
-    char mark; /* 0 unless it is one */
-    Span text; /* as written, with a directive's dot and a string's quotes */
+    char punctuator; /* 0 unless it is one */
+    Span text;       /* as written, with a directive's dot and a string's quotes */
 } PtxToken;
 
 /* Why some text was not understood. */
@@ -52,13 +54,13 @@ typedef struct {
     char separator; /* before it: a comma, the bar of p|q, or 0 */
     char sign;      /* before a name: '!', '-' or 0 */
     bool has_index, has_offset, has_mask;
-    uint8_t shift;  /* 8 for the mask in 0xFF00(value), which picks one byte */
-    uint32_t depth; /* how many braces are open before it */
-    PtxToken token; /* the name; otherwise its first token */
-    Span extent;    /* the name, with any generic() around it */
-    Span selectors; /* after a name, as in %tid.x, with their dots */
-    uint64_t index; /* name[index] */
-    uint64_t value; /* a constant's bits, or the offset in name+offset */
+    uint8_t shift;             /* 8 for the mask in 0xFF00(value), which picks one byte */
+    uint32_t depth;            /* how many braces are open before it */
+    PtxToken token;            /* the name; otherwise its first token */
+    Span extent;               /* the name, with any generic() around it */
+    Span selectors;            /* after a name, as in %tid.x, with their dots */
+    uint64_t index;            /* name[index] */
+    uint64_t value;            /* a constant's bits, or the offset in name+offset */
     const PtxProblem *problem; /* if not NULL, only a name can be relied on */
 } PtxOperand;
 
@@ -107,7 +109,8 @@ typedef struct {
 
 /* ---- Statements ---- */
 
-/* Beside each kind are the members of a statement that it sets. A star says that operands follow. */
+/* Beside each kind are the members of a statement that it sets. A star says that operands follow.
+ */
 typedef enum {
     PTX_END,
     PTX_BROKEN,  /* problem; nothing after it can be read */

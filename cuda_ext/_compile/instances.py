@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Callable, Sequence
 
+from cuda_ext import _image
 from cuda_ext._compile import cached, loading, merging, rebinding
 from cuda_ext._compile.names import is_from_library, parameter_list
 from cuda_ext._compile.program import Program
@@ -81,12 +82,14 @@ def _rebound(
     used: Sequence[tuple[Variable, Variable]],
     address_of: Callable[[str], int],
 ) -> Unit:
-    ptx = (unit.ptx or unit.data).decode("latin-1")
-    if ".callprototype" in ptx:
+    ptx = unit.ptx or unit.data
+    outline = _image.outline(ptx)
+    if any(each["kind"] == "prototype" for each in outline):
         raise _refusal(expression, "a function pointer in a symbol is good only where it was made")
     addresses = {ours["entry"]: address_of(theirs["entry"]) for ours, theirs in used}
-    ptx = rebinding.rebind(ptx, addresses, any(ours["space"] == "constant" for ours, _ in used))
-    return unit._replace(kind="ptx", data=ptx.encode("latin-1"), ptx=b"")
+    constants_too = any(ours["space"] == "constant" for ours, _ in used)
+    ptx = rebinding.rebind(ptx, outline, addresses, constants_too)
+    return unit._replace(kind="ptx", data=ptx, ptx=b"")
 
 
 def _identity(kernel: Kernel) -> tuple[str, str]:

@@ -13,6 +13,7 @@ from cuda_ext._compile import (
     diagnostics,
     generated,
     nvcc,
+    rebinding,
     text,
     type_pass,
     unit,
@@ -35,9 +36,6 @@ _ASKED_FOR = {
     "expt-relaxed-constexpr": "--expt-relaxed-constexpr",
     "extended-lambda": "--extended-lambda",
 }
-_INSTANCE = re.compile(
-    rf"^.*\b{INSTANCE_PREFIX}(\d+) = (?:generic\()?([\w$]+)\)?;$".encode(), re.MULTILINE
-)
 _CLOSING_REMARK = re.compile(
     r"^(Remark: The warnings can.*|\d+ errors? detected in the compilation.*)\n?", re.M
 )
@@ -92,15 +90,27 @@ def _assemble(space: nvcc.Workspace, target: Target, recipe: Recipe, ptx: bytes)
     return space.start({"in.ptx": ptx}, ["-cubin", *options, "in.ptx", "-o", "out"])
 
 
+def _take_instances(ptx: bytes, recipe: Recipe) -> tuple[bytes, dict[str, str]]:
+    """The PTX without the variables that hold the instances' addresses, and each one's entry."""
+    outline = generated.outline(ptx, recipe)
+    targets = {
+        each["name"]: each["operands"][0]["name"]
+        for each in outline
+        if each["kind"] == "variable" and each["operands"]
+        if each["operands"][0]["end"] + len(";") == each["end"]  # with no offset
+    }
+    holders = {f"{INSTANCE_PREFIX}{n}": name for n, name in enumerate(recipe["instantiate"])}
+    if not holders.keys() <= targets.keys():
+        raise diagnostics.refusal(recipe["name"], "<instantiate>: error: it is not an address")
+    ptx = rebinding.rebind(ptx, outline, dict.fromkeys(holders, 0), False)  # DWARF names them too
+    return ptx, {name: targets[holder] for holder, name in holders.items()}
+
+
 def _finish(
     space: nvcc.Workspace, target: Target, recipe: Recipe, real: nvcc.Run, types: type_pass.TypePass
 ) -> Unit:
     ptx, log = _output(real, recipe)
-    entries = {int(number): entry.decode() for number, entry in _INSTANCE.findall(ptx)}
-    if len(entries) != len(recipe["instantiate"]):
-        raise diagnostics.refusal(recipe["name"], "<instantiate>: error: it is not an address")
-    if entries:  # with -G, the DWARF names these variables too
-        ptx = re.sub(rf"\b{INSTANCE_PREFIX}\d+".encode(), b"0", _INSTANCE.sub(b"", ptx))
+    ptx, aliases = _take_instances(ptx, recipe) if recipe["instantiate"] else (ptx, {})
     ptx = generated.without_folder(ptx, real.folder, "")
     assembling = _assemble(space, target, recipe, ptx)
     description = generated.describe(ptx, recipe)
@@ -110,7 +120,7 @@ def _finish(
         name=recipe["name"],
         kind="cubin" if cubin else "ptx",
         description=description,
-        aliases={name: entries[number] for number, name in enumerate(recipe["instantiate"])},
+        aliases=aliases,
         log="\n".join(filter(None, (log, assembler_log))),
         warning=warning,
         compiler="nvcc",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 from cuda_ext import _image
@@ -12,12 +11,6 @@ LINKER_COMPLAINT = "Prototype doesn't match"
 
 # The sizes of the parameters and of the results.
 _Shape = tuple[list[int], list[int]]
-
-_ADDRESS = r"\bmov\.[ub]64\s+(%\w+),\s*([A-Za-z_$][\w$]*);"
-_INDIRECT_CALL = (
-    r"\.callprototype\s*(?:\(([^)]*)\))?\s*_\s*\(([^)]*)\)[^;]*;\s*call[.\w]*\s*"
-    r"(?:\([^)]*\),\s*)?(%\w+)"
-)
 
 
 def _shape(function: Function) -> _Shape | None:
@@ -62,20 +55,24 @@ def mismatches(inputs: Sequence[tuple[str, Description]]) -> list[str]:
     ]
 
 
-def _sizes(declarations: str) -> list[int]:
-    found = re.findall(r"\.[bfsu](\d+)\s+_(?:\[(\d+)\])?", declarations)
-    return [int(bits) // 8 * int(count or 1) for bits, count in found]
-
-
 def mismatches_after_lto(ptx: bytes) -> list[str]:
     """LTO lets a call that does not fit pass, but makes it through the function's address."""
-    shapes = {each["entry"]: _shape(each) for each in _image.describe(ptx)["functions"]}
+    shapes: dict[str, _Shape] = {}  # of functions and of prototypes
+    addresses: dict[str, str] = {}  # the function that each register holds
     complaints = []
-    for body in ptx.decode("ascii", "replace").split("\n}"):
-        addresses = dict(re.findall(_ADDRESS, body))
-        for results, params, register in re.findall(_INDIRECT_CALL, body):
-            entry, called = addresses.get(register, ""), (_sizes(params), _sizes(results))
-            defined = shapes.get(entry)
-            if defined and defined != called:
-                complaints.append(_complaint(entry, "one input", called, "another", defined))
+    for statement in _image.outline(ptx):
+        kind, names = statement["kind"], [each["name"] for each in statement["operands"]]
+        if kind == "definition":
+            addresses.clear()
+        if kind in ("definition", "declaration", "prototype"):
+            shapes[statement["name"]] = statement["params"], statement["results"]
+        elif kind != "instruction" or len(names) < 2 or names[-1] not in shapes:
+            continue
+        elif statement["name"] == "mov":
+            addresses[names[0]] = names[-1]
+        elif statement["name"] == "call":
+            called = shapes[names[-1]]
+            entry = addresses.get(names[bool(called[1])])  # it follows any result
+            if entry and shapes[entry] != called:
+                complaints.append(_complaint(entry, "one input", called, "another", shapes[entry]))
     return list(dict.fromkeys(complaints))

@@ -6,55 +6,56 @@ same name that holds its address. Constant memory is then read as the global mem
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
-_WORD = re.compile(r"(?<![\w$%.])[A-Za-z_$][\w$]*")
-# Directives at the top level start in the first column, and a body in a line of its own.
-_TOP_LEVEL = re.compile(
-    r"^(?:\.(?:visible|weak|extern|common) +)*"
-    r"(?:(?P<variable>\.(?:global|const)\b[^=;\n]*)|(?P<function>\.(?:entry|func)\b[^{;]*\{\n)|\.section\b|\.func\b|\.entry\b)",
-    re.MULTILINE,
-)
-_DECLARED_NAME = re.compile(r"([\w$]+)(?:\[\d*\])*\s*$")
-_CONSTANT_SPACE = re.compile(r'"[^"\n]*"|\.const\b')
+from cuda_ext._schema import Statement
+
+_Edit = tuple[int, int, str]  # the offsets of some bytes, and what replaces them
 
 
-def _with_registers(header: str, body: str, addresses: Mapping[str, int]) -> str:
-    used = addresses.keys() & _WORD.findall(body)
-    lines = (
-        f"\t.reg .b64 {name};\n\tmov.u64 {name}, {addresses[name]};\n" for name in sorted(used)
-    )
-    return header + "".join(lines) + body
+def _with_registers(outline: Sequence[Statement], addresses: Mapping[str, int]) -> Iterator[_Edit]:
+    used: set[str] = set()
+    for statement in reversed(outline):
+        if statement["kind"] == "instruction":
+            used.update(each["name"] for each in statement["operands"] if each["name"] in addresses)
+        elif statement["kind"] == "definition":
+            lines = (
+                f"\n\t.reg .b64 {name};\n\tmov.u64 {name}, {addresses[name]};"
+                for name in sorted(used)
+            )
+            yield statement["end"], statement["end"], "".join(lines)
+            used.clear()
 
 
-def _with_numbers(text: str, addresses: Mapping[str, int]) -> str:
-    text = re.sub(r"generic\(([\w$]+)\)", lambda m: m[1] if m[1] in addresses else m[0], text)
-    return _WORD.sub(lambda word: str(addresses.get(word[0], word[0])), text)
+def _with_numbers(statement: Statement, addresses: Mapping[str, int]) -> Iterator[_Edit]:
+    for each in statement["operands"]:
+        if each["name"] in addresses:
+            yield each["start"], each["end"], str(addresses[each["name"]])
 
 
-def rebind(ptx: str, addresses: Mapping[str, int], constants_too: bool) -> str:
-    starts = list(_TOP_LEVEL.finditer(ptx))
-    pieces = [ptx[: starts[0].start()]]
-    for start, end in zip(starts, [*(each.start() for each in starts[1:]), len(ptx)], strict=True):
-        rest = ptx[start.end() : end]
-        declared = start["variable"] and _DECLARED_NAME.search(start["variable"])
-        if start["function"]:
-            pieces.append(_with_registers(start[0], rest, addresses))
-        elif declared and declared[1] in addresses:
-            pieces.append(rest.partition(";")[2])
-        else:
-            data, end_of_data, after = rest.partition(";" if declared else "}")
-            pieces += [
-                start[0],
-                _with_numbers(data, addresses) if declared or ".section" in start[0] else data,
-                end_of_data,
-                after,
-            ]
-    rebound = "".join(pieces)
-    if not constants_too:
-        return rebound
-    rebound = re.sub(r"(?<=\s)ld\.const\.", "ld.global.nc.", rebound)
-    return _CONSTANT_SPACE.sub(
-        lambda match: ".global" if match[0] == ".const" else match[0], rebound
-    )
+def _as_global(statement: Statement) -> Iterator[_Edit]:
+    keyword = statement["keyword"]
+    words = keyword["name"].split(".")
+    if "const" in words[1:]:
+        space = "global.nc" if words[:2] == ["ld", "const"] else "global"
+        words[words.index("const", 1)] = space
+        yield keyword["start"], keyword["end"], ".".join(words)
+
+
+def rebind(
+    ptx: bytes, outline: Sequence[Statement], addresses: Mapping[str, int], constants_too: bool
+) -> bytes:
+    edits = list(_with_registers(outline, addresses))
+    for statement in outline:
+        if statement["kind"] == "variable" and statement["name"] in addresses:
+            edits.append((statement["start"], statement["end"], ""))
+            continue
+        if statement["kind"] != "instruction":
+            edits += _with_numbers(statement, addresses)
+        if constants_too:
+            edits += _as_global(statement)
+    pieces, position = [], 0
+    for start, end, text in sorted(set(edits)):  # the variables of one declaration share a keyword
+        pieces += [ptx[position:start], text.encode()]
+        position = end
+    return b"".join([*pieces, ptx[position:]])

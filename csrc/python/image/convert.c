@@ -17,7 +17,8 @@ static void put(struct record *record, const char *key, PyObject *value)
 }
 
 #define PUT(record, key, value) ((record).dict ? put(&(record), key, value) : (void)0)
-#define LIST(list, convert) convert_list((list).items, (list).count, sizeof *(list).items, convert)
+#define CONVERT_LIST(list, convert)                                                                \
+    convert_list((list).items, (list).count, sizeof *(list).items, convert)
 
 /* Takes `item` over. After a failure the list is NULL. */
 static void append(PyObject **list, PyObject *item)
@@ -119,10 +120,10 @@ static PyObject *convert_type(const struct image *image, const struct image_type
     PUT(record, "align", convert_number(type->align));
     PUT(record, "target", convert_type_id(type->target));
     PUT(record, "count", convert_number(type->count));
-    PUT(record, "members", LIST(type->members, convert_member));
+    PUT(record, "members", CONVERT_LIST(type->members, convert_member));
     PUT(record, "enumerators",
-        LIST(type->enumerators,
-             is_signed ? convert_signed_enumerator : convert_unsigned_enumerator));
+        CONVERT_LIST(type->enumerators,
+                     is_signed ? convert_signed_enumerator : convert_unsigned_enumerator));
     return record.dict;
 }
 
@@ -160,7 +161,7 @@ static PyObject *convert_kernel(const void *item)
     PUT(record, "entry", convert_text(kernel->entry));
     PUT(record, "name", convert_text(kernel->name));
     PUT(record, "demangled", convert_text(kernel->demangled));
-    PUT(record, "params", LIST(kernel->params, convert_param));
+    PUT(record, "params", CONVERT_LIST(kernel->params, convert_param));
     PUT(record, "origin", convert_text(ORIGINS[kernel->origin]));
     PUT(record, "static", PyBool_FromLong(kernel->is_static));
     return record.dict;
@@ -202,9 +203,11 @@ static PyObject *convert_function(const void *item)
     PUT(record, "defined", PyBool_FromLong(function->is_defined));
     PUT(record, "linkage", convert_text(LINKAGES[function->linkage]));
     PUT(record, "params",
-        function->has_prototype ? LIST(function->params, convert_param) : Py_NewRef(Py_None));
+        function->has_prototype ? CONVERT_LIST(function->params, convert_param)
+                                : Py_NewRef(Py_None));
     PUT(record, "results",
-        function->has_prototype ? LIST(function->results, convert_param) : Py_NewRef(Py_None));
+        function->has_prototype ? CONVERT_LIST(function->results, convert_param)
+                                : Py_NewRef(Py_None));
     return record.dict;
 }
 
@@ -230,10 +233,10 @@ PyObject *convert_description(const struct image *image)
     PUT(record, "prints", PyBool_FromLong(image->prints || !image->is_readable));
     PUT(record, "has_dwarf", PyBool_FromLong(image->has_dwarf));
     PUT(record, "dwarf_error", convert_text(image->dwarf_error));
-    PUT(record, "kernels", LIST(image->kernels, convert_kernel));
-    PUT(record, "variables", LIST(image->variables, convert_variable));
-    PUT(record, "functions", LIST(image->functions, convert_function));
-    PUT(record, "undefined", LIST(image->undefined, convert_name));
+    PUT(record, "kernels", CONVERT_LIST(image->kernels, convert_kernel));
+    PUT(record, "variables", CONVERT_LIST(image->variables, convert_variable));
+    PUT(record, "functions", CONVERT_LIST(image->functions, convert_function));
+    PUT(record, "undefined", CONVERT_LIST(image->undefined, convert_name));
     PUT(record, "types", convert_types(image));
     return record.dict;
 }
@@ -266,10 +269,65 @@ PyObject *convert_entries(const struct image *image, const void *start)
     return list;
 }
 
+static PyObject *convert_size(const void *item)
+{
+    return convert_number(*(const uint64_t *)item);
+}
+
+static PyObject *convert_span(Span span)
+{
+    return PyUnicode_DecodeLatin1(span.start, (Py_ssize_t)span.length, NULL);
+}
+
+static PyObject *convert_piece(Span name, Span extent, const char *start)
+{
+    struct record record = {PyDict_New()};
+    PUT(record, "name", convert_span(name));
+    PUT(record, "start", PyLong_FromSsize_t(extent.start - start));
+    PUT(record, "end", PyLong_FromSsize_t(span_end(extent) - start));
+    return record.dict;
+}
+
+static PyObject *convert_operands(const struct image_statement *statement, const char *start)
+{
+    const struct image_operand *operands = statement->operands.items;
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && i < statement->operands.count; i++)
+        append(&list, convert_piece(operands[i].name, operands[i].extent, start));
+    return list;
+}
+
+static PyObject *convert_statement(const struct image_statement *statement, const char *start)
+{
+    static const char *const KINDS[] = {
+        [IMAGE_STATEMENT_VARIABLE] = "variable",
+        [IMAGE_STATEMENT_DECLARATION] = "declaration",
+        [IMAGE_STATEMENT_DEFINITION] = "definition",
+        [IMAGE_STATEMENT_PROTOTYPE] = "prototype",
+        [IMAGE_STATEMENT_INSTRUCTION] = "instruction",
+        [IMAGE_STATEMENT_SECTION] = "section",
+    };
+    struct record record = {convert_piece(statement->name, statement->text, start)};
+    PUT(record, "kind", convert_text(KINDS[statement->kind]));
+    PUT(record, "keyword", convert_piece(statement->keyword, statement->keyword, start));
+    PUT(record, "operands", convert_operands(statement, start));
+    PUT(record, "params", CONVERT_LIST(statement->params, convert_size));
+    PUT(record, "results", CONVERT_LIST(statement->results, convert_size));
+    return record.dict;
+}
+
+PyObject *convert_outline(const struct image *image, const char *start)
+{
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && i < image->outline.count; i++)
+        append(&list, convert_statement(&image->outline.items[i], start));
+    return list;
+}
+
 PyObject *convert_signature(const struct image *image)
 {
     struct record record = {PyDict_New()};
-    PUT(record, "params", LIST(image->signature, convert_param));
+    PUT(record, "params", CONVERT_LIST(image->signature, convert_param));
     PUT(record, "types", convert_types(image));
     return record.dict;
 }

@@ -1,23 +1,40 @@
 /* cuda_ext._image: the readers of csrc/image, for Python. cuda_ext/_image.pyi describes them.
  *
- * The GIL is kept, so that no Python thread changes a buffer between a check and its use. */
+ * Calls share nothing, so they need no lock. */
 #include "python/image/convert.h"
 
 /* One call's input and what was read from it. */
 struct reading {
     Py_buffer view;
+    PyObject *copy;
+    struct image_bytes bytes;
     struct image image;
 };
 
-static struct image_bytes begin(struct reading *reading)
+/* What can change is copied, or another thread might change it between a check and its use. What is
+ * too large to be read is not. After a failure the view has been released. */
+static bool begin(struct reading *reading)
 {
+    Py_buffer *view = &reading->view;
+    bool is_immutable = view->obj && (PyBytes_Check(view->obj) || PyUnicode_Check(view->obj));
+    reading->copy = NULL;
+    reading->bytes = (struct image_bytes){view->buf, (size_t)view->len};
+    if (!is_immutable && reading->bytes.size <= IMAGE_MAX_BYTES) {
+        reading->copy = PyBytes_FromStringAndSize(view->buf, view->len);
+        if (!reading->copy) {
+            PyBuffer_Release(view);
+            return false;
+        }
+        reading->bytes.data = (const uint8_t *)PyBytes_AS_STRING(reading->copy);
+    }
     image_init(&reading->image);
-    return (struct image_bytes){reading->view.buf, (size_t)reading->view.len};
+    return true;
 }
 
 static PyObject *end(struct reading *reading, PyObject *result)
 {
     image_release(&reading->image);
+    Py_XDECREF(reading->copy);
     PyBuffer_Release(&reading->view);
     return result;
 }
@@ -36,9 +53,9 @@ static PyObject *raise_error(const struct image *image)
 static PyObject *kind(PyObject *Py_UNUSED(module), PyObject *args)
 {
     struct reading reading;
-    if (!PyArg_ParseTuple(args, "y*:kind", &reading.view))
+    if (!PyArg_ParseTuple(args, "y*:kind", &reading.view) || !begin(&reading))
         return NULL;
-    return end(&reading, convert_kind(image_recognise(begin(&reading))));
+    return end(&reading, convert_kind(image_recognise(reading.bytes)));
 }
 
 static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *args)
@@ -46,22 +63,34 @@ static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *args)
     struct reading reading;
     unsigned arch = 0;
     int machine_code = 1;
-    if (!PyArg_ParseTuple(args, "y*|Ip:describe", &reading.view, &arch, &machine_code))
+    if (!PyArg_ParseTuple(args, "y*|Ip:describe", &reading.view, &arch, &machine_code) ||
+        !begin(&reading))
         return NULL;
     struct image *image = &reading.image;
-    int status = image_describe(image, begin(&reading), (struct image_target){arch, machine_code});
+    int status = image_describe(image, reading.bytes, (struct image_target){arch, machine_code});
     return end(&reading, status < 0 ? raise_error(image) : convert_description(image));
+}
+
+static PyObject *outline(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    struct reading reading;
+    if (!PyArg_ParseTuple(args, "y*:outline", &reading.view) || !begin(&reading))
+        return NULL;
+    struct image *image = &reading.image;
+    int status = image_outline(image, reading.bytes);
+    return end(&reading, status < 0 ? raise_error(image)
+                                    : convert_outline(image, (const char *)reading.bytes.data));
 }
 
 static PyObject *entries(PyObject *Py_UNUSED(module), PyObject *args)
 {
     struct reading reading;
-    if (!PyArg_ParseTuple(args, "y*:entries", &reading.view))
+    if (!PyArg_ParseTuple(args, "y*:entries", &reading.view) || !begin(&reading))
         return NULL;
     struct image *image = &reading.image;
-    int status = image_list_entries(image, begin(&reading));
+    int status = image_list_entries(image, reading.bytes);
     return end(&reading,
-               status < 0 ? raise_error(image) : convert_entries(image, reading.view.buf));
+               status < 0 ? raise_error(image) : convert_entries(image, reading.bytes.data));
 }
 
 static PyObject *extract_entry(struct image *image, Py_ssize_t index)
@@ -81,10 +110,10 @@ static PyObject *extract(PyObject *Py_UNUSED(module), PyObject *args)
 {
     struct reading reading;
     Py_ssize_t index;
-    if (!PyArg_ParseTuple(args, "y*n:extract", &reading.view, &index))
+    if (!PyArg_ParseTuple(args, "y*n:extract", &reading.view, &index) || !begin(&reading))
         return NULL;
     struct image *image = &reading.image;
-    int status = image_list_entries(image, begin(&reading));
+    int status = image_list_entries(image, reading.bytes);
     return end(&reading, status < 0 ? raise_error(image) : extract_entry(image, index));
 }
 
@@ -94,10 +123,11 @@ static PyObject *choose(PyObject *Py_UNUSED(module), PyObject *args)
     unsigned arch;
     int machine_code;
     Py_ssize_t unit = 0;
-    if (!PyArg_ParseTuple(args, "y*Ip|n:choose", &reading.view, &arch, &machine_code, &unit))
+    if (!PyArg_ParseTuple(args, "y*Ip|n:choose", &reading.view, &arch, &machine_code, &unit) ||
+        !begin(&reading))
         return NULL;
     struct image *image = &reading.image;
-    if (image_list_entries(image, begin(&reading)) < 0)
+    if (image_list_entries(image, reading.bytes) < 0)
         return end(&reading, raise_error(image));
     struct image_target target = {arch, machine_code};
     return end(&reading, convert_entry_index(image, image_choose(image, target, (size_t)unit)));
@@ -106,10 +136,10 @@ static PyObject *choose(PyObject *Py_UNUSED(module), PyObject *args)
 static PyObject *parse_signature(PyObject *Py_UNUSED(module), PyObject *args)
 {
     struct reading reading;
-    if (!PyArg_ParseTuple(args, "s*:parse_signature", &reading.view))
+    if (!PyArg_ParseTuple(args, "s*:parse_signature", &reading.view) || !begin(&reading))
         return NULL;
     struct image *image = &reading.image;
-    struct image_bytes text = begin(&reading);
+    struct image_bytes text = reading.bytes;
     int status = image_parse_signature(image, text.size ? (const char *)text.data : "", text.size);
     return end(&reading, status < 0 ? raise_error(image) : convert_signature(image));
 }
@@ -141,6 +171,7 @@ static PyObject *source_name(PyObject *Py_UNUSED(module), PyObject *args)
 static PyMethodDef methods[] = {
     {"kind", kind, METH_VARARGS, NULL},
     {"describe", describe, METH_VARARGS, NULL},
+    {"outline", outline, METH_VARARGS, NULL},
     {"entries", entries, METH_VARARGS, NULL},
     {"extract", extract, METH_VARARGS, NULL},
     {"choose", choose, METH_VARARGS, NULL},
@@ -150,11 +181,19 @@ static PyMethodDef methods[] = {
     {NULL, NULL, 0, NULL},
 };
 
+static PyModuleDef_Slot slots[] = {
+#ifdef Py_mod_gil
+    {Py_mod_gil, Py_MOD_GIL_NOT_USED},
+#endif
+    {0, NULL},
+};
+
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
     .m_name = "cuda_ext._image",
     .m_doc = "Readers of PTX, cubins, fatbins, DWARF and C parameter lists.",
     .m_methods = methods,
+    .m_slots = slots,
 };
 
 PyMODINIT_FUNC PyInit__image(void)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import cuda_ext as cx
-from cuda_ext import _core
+from cuda_ext import _core, _image
 from cuda_ext._compile.request import items
 from cuda_ext._interop.numba import parameters
 from cuda_ext._interop.numba.parameters import Parameter
@@ -132,7 +132,8 @@ def _link_inputs(linked: list[Any]) -> list[Any]:
 
 def _renamed(ptx: str, name: str) -> tuple[str, str]:
     """Gives the entry the function's name, mangled so that no linked C function has it too."""
-    (old,) = re.findall(r"^\.visible \.entry ([\w$]+)", ptx, re.MULTILINE)
+    kernels = _image.describe(ptx.encode())["kernels"]
+    (old,) = (each["entry"] for each in kernels if not each["static"])
     name = re.sub(r"\W", "_", name, flags=re.ASCII)
     entry = f"_Z{len(name)}{name}"
     return ptx.replace(old, entry), entry

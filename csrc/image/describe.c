@@ -1,21 +1,21 @@
 /* Picks the reader for an image, then adds names and types from the best source it has. */
-#include <ar.h>
 #include <stdio.h>
 
 #include "image/elf_file.h"
 #include "image/names.h"
 #include "image/readers.h"
 #include "image/types.h"
+#include "os/binary_formats.h"
 
 void image_init(struct image *image)
 {
     *image = (struct image){.dwarf_error = ""};
-    image_arena_init(&image->arena);
+    arena_budget_for(&image->arena, 0);
 }
 
 void image_release(struct image *image)
 {
-    image_arena_release(&image->arena);
+    arena_release(&image->arena);
 }
 
 enum image_kind image_recognise(struct image_bytes bytes)
@@ -29,29 +29,6 @@ enum image_kind image_recognise(struct image_bytes bytes)
         bytes_start_with(bytes, "\xde\xc0\x17\x0b"))
         return IMAGE_LTOIR;
     return image_is_ptx(bytes) ? IMAGE_PTX : image_elf_kind(bytes);
-}
-
-/* The system calls that the driver links into any module. */
-static bool driver_defines(const char *entry)
-{
-    return text_is_among(entry, strlen(entry),
-                         "vprintf vfprintf __assertfail malloc free __profile cudaGraphLaunch "
-                         "cudaGraphSetConditional") ||
-           starts_with(entry, "cudaGraphKernelNode") || starts_with(entry, "__cuda_syscall") ||
-           starts_with(entry, ".nv.") ||
-           (starts_with(entry, "cnp") && entry[3] >= 'A' && entry[3] <= 'Z');
-}
-
-int image_note_import(struct image *image, const char *entry)
-{
-    image->prints |= text_is_among(entry, strlen(entry), "vprintf vfprintf __assertfail");
-    if (driver_defines(entry))
-        return 0;
-    const char **slot = (const char **)IMAGE_APPEND(&image->arena, image->undefined);
-    if (!slot)
-        return -1;
-    *slot = entry;
-    return 0;
 }
 
 /* nvcc's DWARF leaves the namespaces off a struct's name, but a mangled name has them. */
@@ -135,7 +112,7 @@ static int add_names(struct image *image)
 
 static int read_code(struct image *image, struct image_bytes bytes)
 {
-    struct image_arena *arena = &image->arena;
+    Arena *arena = &image->arena;
     struct dwarf_sections dwarf = {0};
     if ((image->kind == IMAGE_PTX ? image_read_ptx : image_read_cubin)(image, bytes, &dwarf) < 0)
         return -1;
@@ -143,7 +120,7 @@ static int read_code(struct image *image, struct image_bytes bytes)
     image->has_dwarf = dwarf.bytes[DWARF_INFO].size != 0;
     /* The code runs without its debug information, so bad DWARF only costs the types. */
     if (image->has_dwarf && image_read_dwarf(image, &dwarf) < 0) {
-        image->dwarf_error = image_format(arena, "cannot read the DWARF: %s", arena->error);
+        image->dwarf_error = arena_format(arena, "cannot read the DWARF: %s", arena->error);
         if (arena->out_of_memory || !image->dwarf_error)
             return -1;
     }
@@ -163,9 +140,9 @@ static int nothing_runs(struct image *image, struct image_target target)
                                    i ? ", " : "", prefix, entry->arch.number, &entry->arch.suffix);
     }
     if (!target.arch)
-        return image_fail(&image->arena, "the fatbin has no %s: it holds %s",
+        return arena_fail(&image->arena, "the fatbin has no %s: it holds %s",
                           target.runs_machine_code ? "cubin or PTX" : "PTX", held);
-    return image_fail(&image->arena,
+    return arena_fail(&image->arena,
                       "the fatbin has no %s for sm_%u: it holds %s; rebuild it with -arch=sm_%u",
                       target.runs_machine_code ? "code" : "PTX", target.arch, held, target.arch);
 }
@@ -189,9 +166,9 @@ static int describe_fatbin(struct image *image, struct image_bytes bytes,
 static int admit(struct image *image, struct image_bytes bytes)
 {
     if (bytes.size > IMAGE_MAX_BYTES)
-        return image_fail(&image->arena, "the image has %zu bytes, and the limit is 2 GiB",
+        return arena_fail(&image->arena, "the image has %zu bytes, and the limit is 2 GiB",
                           bytes.size);
-    image_budget_for(&image->arena, bytes.size);
+    arena_budget_for(&image->arena, bytes.size);
     image->kind = image_recognise(bytes);
     return 0;
 }
@@ -207,15 +184,20 @@ int image_describe(struct image *image, struct image_bytes bytes, struct image_t
     case IMAGE_FATBIN:
         return describe_fatbin(image, bytes, target);
     case IMAGE_UNKNOWN:
-        return image_fail(&image->arena, "expected PTX, a cubin or a fatbin, but %s",
+        return arena_fail(&image->arena, "expected PTX, a cubin or a fatbin, but %s",
                           bytes.size ? "it starts like none of them" : "it is empty");
     default:
-        return image_fail(&image->arena,
+        return arena_fail(&image->arena,
                           "expected PTX, a cubin or a fatbin, but this is %s: link it first",
                           image->kind == IMAGE_OBJECT    ? "a host object file"
                           : image->kind == IMAGE_ARCHIVE ? "a static library"
                                                          : "LTO-IR");
     }
+}
+
+int image_outline(struct image *image, struct image_bytes bytes)
+{
+    return admit(image, bytes) < 0 ? -1 : image_outline_ptx(image, bytes);
 }
 
 int image_list_entries(struct image *image, struct image_bytes bytes)
@@ -230,6 +212,6 @@ int image_list_entries(struct image *image, struct image_bytes bytes)
     case IMAGE_ARCHIVE:
         return image_read_archive(image, bytes);
     default:
-        return image_fail(&image->arena, "expected a fatbin, an object file or a static library");
+        return arena_fail(&image->arena, "expected a fatbin, an object file or a static library");
     }
 }
