@@ -1,6 +1,11 @@
 /* Loads, stores and fences. `variant` is the number of elements. */
-#include "cpu/instructions/vectors.h"
-#include "cpu/ptx/decode.h"
+#include "cpu/decode/cursor.h"
+#include "cpu/decode/modifiers.h"
+#include "cpu/decode/operands.h"
+#include "cpu/instructions/families.h"
+#include "cpu/run/memory.h"
+#include "cpu/run/planes.h"
+#include "os/lock.h"
 
 /* Kernels may race, as they may on a GPU; relaxed atomics make that defined here. */
 ALWAYS_INLINE uint64_t load_bytes(const char *place, size_t size)
@@ -158,16 +163,16 @@ static Handler *transfer_handler(Type type, bool store)
 /* A GPU moves a vector all at once, and CUB's scans rely on it to pass a value with its flag. */
 static Step run_ordered(Warp *warp, const Instruction *in, Lanes lanes)
 {
-    pthread_mutex_t *vector_lock = in->variant > 1 ? &warp->worker->grid->vector_lock : NULL;
+    Mutex *vector_lock = in->variant > 1 ? &warp->worker->grid->vector_lock : NULL;
     bool store = in->output_count == 0;
     warp->polled |= !store;
     if (vector_lock)
-        pthread_mutex_lock(vector_lock);
+        mutex_lock(vector_lock);
     atomic_thread_fence(memory_order_acq_rel);
     Step step = transfer_handler(in->type, store)(warp, in, lanes);
     atomic_thread_fence(memory_order_acq_rel);
     if (vector_lock)
-        pthread_mutex_unlock(vector_lock);
+        mutex_unlock(vector_lock);
     return step;
 }
 
@@ -201,42 +206,42 @@ Draft frame_transfer(Slot value, Type type, uint32_t offset, bool store)
     return draft;
 }
 
-static void take_access_modifiers(Parser *p, Instruction *in, bool store)
+static void take_access_modifiers(Decoder *d, Instruction *in, bool store)
 {
-    in->space = take_space(p);
+    in->space = take_space(d);
     unsigned elements;
-    in->type = take_elements(p, SCALAR_TYPES | BYTE_TYPES | HALF_TYPES, &elements);
+    in->type = take_elements(d, SCALAR_TYPES | BYTE_TYPES | HALF_TYPES, &elements);
     in->variant = (uint8_t)elements;
-    bool ordered = take_ordering(p) || take(p, "cv") || take(p, "cg");
+    bool ordered = take_ordering(d) || take(d, "cv") || take(d, "cg");
     in->run = ordered ? run_ordered : transfer_handler(in->type, store);
-    take_cache_hints(p);
+    take_cache_hints(d);
 }
 
-static void decode_load(Parser *p, Draft *draft)
+static void decode_load(Decoder *d, Draft *draft)
 {
     Instruction *in = &draft->in;
-    take_access_modifiers(p, in, false);
-    bool has_policy = take(p, "L2::cache_hint");
-    decode_vector(p, draft, in->type, in->variant, true);
-    const Binding *named = decode_address(p, draft);
+    take_access_modifiers(d, in, false);
+    bool has_policy = take(d, "L2::cache_hint");
+    decode_vector(d, draft, in->type, in->variant, true);
+    const Binding *named = decode_address(d, draft);
     if (has_policy)
-        parse_input(p, TYPE_B64, false);
+        take_input(d, TYPE_B64, false);
     uint64_t size = type_bits(in->type) / 8 * in->variant;
     if (named && named->kind == BOUND_KERNEL_PARAMETER && in->offset % size == 0 &&
         in->offset < MAX_PARAMETER_BYTES &&
-        in->offset + size <= p->body.function.kernel.parameter_bytes)
+        in->offset + size <= d->body.function.kernel.parameter_bytes)
         in->run = best_handler((HandlerPair)BOTH(load_parameter));
 }
 
-static void decode_store(Parser *p, Draft *draft)
+static void decode_store(Decoder *d, Draft *draft)
 {
     Instruction *in = &draft->in;
-    take_access_modifiers(p, in, true);
-    bool has_policy = take(p, "L2::cache_hint");
-    decode_address(p, draft);
-    decode_vector(p, draft, in->type, in->variant, false);
+    take_access_modifiers(d, in, true);
+    bool has_policy = take(d, "L2::cache_hint");
+    decode_address(d, draft);
+    decode_vector(d, draft, in->type, in->variant, false);
     if (has_policy)
-        parse_input(p, TYPE_B64, false);
+        take_input(d, TYPE_B64, false);
 }
 
 static Step run_fence(Warp *warp, const Instruction *in, Lanes lanes)
@@ -246,30 +251,29 @@ static Step run_fence(Warp *warp, const Instruction *in, Lanes lanes)
     return STEP_NEXT;
 }
 
-static void decode_fence(Parser *p, Draft *draft)
+static void decode_fence(Decoder *d, Draft *draft)
 {
-    take_ordering(p);
-    take(p, "gl");
-    if (take(p, "proxy"))
-        require_one_of(p, "alias");
+    take_ordering(d);
+    take(d, "gl");
+    if (take(d, "proxy"))
+        require_one_of(d, "alias");
     draft->in.run = run_fence;
 }
 
 /* Advice to caches and profilers has no effect, so it becomes no instruction. */
-static void decode_hint(Parser *p, Draft *draft)
+static void decode_hint(Decoder *d, Draft *draft)
 {
     (void)draft;
-    p->modifier_count = 0;
-    while (!at_mark(p, ';') && !at_token(p, TOKEN_END))
-        next_token(p);
+    d->modifier_count = 0;
+    skip_operands(d);
 }
 
-static void decode_create_policy(Parser *p, Draft *draft)
+static void decode_create_policy(Decoder *d, Draft *draft)
 {
     make_move(draft, TYPE_B64);
-    decode_output(p, draft, TYPE_B64);
-    add_input(draft, constant_slot(p, PLANE_WIDE, 0));
-    decode_hint(p, draft);
+    decode_output(d, draft, TYPE_B64);
+    add_input(draft, constant_slot(d, PLANE_WIDE, 0));
+    decode_hint(d, draft);
 }
 
 const Opcode access_opcodes[] = {

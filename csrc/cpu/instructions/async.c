@@ -1,6 +1,10 @@
 /* cp.async, which here finishes at once, and mbarrier. */
-#include "cpu/ptx/decode.h"
-#include "cpu/run/warp.h"
+#include "cpu/decode/cursor.h"
+#include "cpu/decode/modifiers.h"
+#include "cpu/decode/operands.h"
+#include "cpu/instructions/families.h"
+#include "cpu/run/fault.h"
+#include "cpu/run/memory.h"
 
 /* Inputs: target, source, the source's displacement, and how many bytes to read, or a predicate
  * that says to read none. `variant` is the size. */
@@ -31,39 +35,34 @@ static Step run_copy(Warp *warp, const Instruction *in, Lanes lanes)
     return STEP_NEXT;
 }
 
-static bool predicate_follows(Parser *p)
+static bool predicate_follows(Decoder *d)
 {
-    Cursor start = p->cursor;
-    accept_mark(p, ',');
-    const Binding *binding = at_token(p, TOKEN_NAME) ? find_binding(p, p->cursor.token.text) : NULL;
-    if (!parse_failed(p))
-        p->cursor = start;
+    const Binding *binding = peek_binding(d);
     return binding && binding->type == TYPE_PRED;
 }
 
-static void decode_copy(Parser *p, Draft *draft)
+static void decode_copy(Decoder *d, Draft *draft)
 {
     Draft source = new_draft(NULL);
     draft->in.run = run_copy;
-    draft->in.space = take_space(p);
-    source.in.space = take_space(p);
+    draft->in.space = take_space(d);
+    source.in.space = take_space(d);
     if (draft->in.space != SPACE_SHARED || source.in.space != SPACE_GLOBAL)
-        refuse(p);
-    take_cache_hints(p);
-    bool has_policy = take(p, "L2::cache_hint");
-    decode_address(p, draft);
-    decode_address(p, &source);
+        refuse(d);
+    take_cache_hints(d);
+    bool has_policy = take(d, "L2::cache_hint");
+    decode_address(d, draft);
+    decode_address(d, &source);
     add_input(draft, source.operands[0]);
-    add_input(draft, constant_slot(p, PLANE_WIDE, source.in.offset));
-    begin_operand(p);
-    uint64_t size = parse_integer(p);
+    add_input(draft, constant_slot(d, PLANE_WIDE, source.in.offset));
+    uint64_t size = take_integer(d);
     if (size != 4 && size != 8 && size != 16)
-        parse_error(p, "cp.async copies 4, 8 or 16 bytes");
+        fail(d, "cp.async copies 4, 8 or 16 bytes");
     draft->in.variant = (uint8_t)size;
-    Slot count = constant_slot(p, PLANE_NARROW, size);
-    while (more_operands(p)) {
-        Slot slot = parse_input(p, predicate_follows(p) ? TYPE_PRED : TYPE_U32, has_policy);
-        if (!has_policy || more_operands(p))
+    Slot count = constant_slot(d, PLANE_NARROW, size);
+    while (more_operands(d)) {
+        Slot slot = take_input(d, predicate_follows(d) ? TYPE_PRED : TYPE_U32, has_policy);
+        if (!has_policy || more_operands(d))
             count = slot;
     }
     add_input(draft, count);
@@ -123,57 +122,57 @@ static void evaluate_pending(const Instruction *in, const uint64_t *inputs, uint
     outputs[0] = state.pending;
 }
 
-static void decode_mbarrier(Parser *p, Draft *draft)
+static void decode_mbarrier(Decoder *d, Draft *draft)
 {
     Instruction *in = &draft->in;
     in->run = run_mbarrier;
-    in->variant = take(p, "try_wait") ? TEST
-                                      : (uint8_t)require_one_of(p, "init inval arrive arrive_drop "
+    in->variant = take(d, "try_wait") ? TEST
+                                      : (uint8_t)require_one_of(d, "init inval arrive arrive_drop "
                                                                    "test_wait pending_count");
-    if (in->variant == TEST && take(p, "parity"))
+    if (in->variant == TEST && take(d, "parity"))
         in->variant = TEST_PARITY;
-    in->space = take_space(p);
-    take(p, "noComplete");
-    take_ordering(p);
-    take_type(p, ONLY(B64));
+    in->space = take_space(d);
+    take(d, "noComplete");
+    take_ordering(d);
+    take_type(d, ONLY(B64));
     if (in->variant == PENDING_COUNT) {
         evaluate_with(draft, evaluate_pending);
-        decode_output(p, draft, TYPE_U32);
-        decode_input(p, draft, TYPE_B64);
+        decode_output(d, draft, TYPE_U32);
+        decode_input(d, draft, TYPE_B64);
         return;
     }
     if (in->variant >= ARRIVE)
-        decode_output(p, draft, in->variant >= TEST ? TYPE_PRED : TYPE_B64);
-    decode_address(p, draft);
-    if (more_operands(p))
-        decode_input(p, draft, in->variant == TEST ? TYPE_B64 : TYPE_U32);
+        decode_output(d, draft, in->variant >= TEST ? TYPE_PRED : TYPE_B64);
+    decode_address(d, draft);
+    if (more_operands(d))
+        decode_input(d, draft, in->variant == TEST ? TYPE_B64 : TYPE_U32);
     else
-        add_input(draft, constant_slot(p, PLANE_NARROW, 1));
-    if (in->variant >= TEST && more_operands(p))
-        parse_input(p, TYPE_U32, false); /* try_wait's time limit */
+        add_input(draft, constant_slot(d, PLANE_NARROW, 1));
+    if (in->variant >= TEST && more_operands(d))
+        take_input(d, TYPE_U32, false); /* try_wait's time limit */
 }
 
 /* Without .noinc it raises the pending count first, so its arrival changes nothing. */
-static void decode_copy_arrival(Parser *p, Draft *draft)
+static void decode_copy_arrival(Decoder *d, Draft *draft)
 {
-    require_one_of(p, "arrive");
-    take_type(p, ONLY(B64));
-    draft->in.run = take(p, "noinc") ? run_mbarrier : NULL;
+    require_one_of(d, "arrive");
+    take_type(d, ONLY(B64));
+    draft->in.run = take(d, "noinc") ? run_mbarrier : NULL;
     draft->in.variant = ARRIVE;
-    draft->in.space = take_space(p);
-    decode_address(p, draft);
-    add_input(draft, constant_slot(p, PLANE_NARROW, 1));
+    draft->in.space = take_space(d);
+    decode_address(d, draft);
+    add_input(draft, constant_slot(d, PLANE_NARROW, 1));
 }
 
-static void decode_cp(Parser *p, Draft *draft)
+static void decode_cp(Decoder *d, Draft *draft)
 {
-    require_one_of(p, "async");
-    if (take(p, "mbarrier"))
-        decode_copy_arrival(p, draft);
-    else if (take(p, "wait_group"))
-        parse_integer(p);
-    else if (!take(p, "commit_group") && !take(p, "wait_all"))
-        decode_copy(p, draft);
+    require_one_of(d, "async");
+    if (take(d, "mbarrier"))
+        decode_copy_arrival(d, draft);
+    else if (take(d, "wait_group"))
+        take_integer(d);
+    else if (!take(d, "commit_group") && !take(d, "wait_all"))
+        decode_copy(d, draft);
 }
 
 const Opcode async_opcodes[] = {

@@ -1,9 +1,12 @@
 /* atom and red. */
-#include "cpu/instructions/formats.h"
-#include "cpu/ptx/decode.h"
-#include "cpu/run/warp.h"
-
 #include <math.h>
+
+#include "cpu/decode/modifiers.h"
+#include "cpu/decode/operands.h"
+#include "cpu/instructions/families.h"
+#include "cpu/program/formats.h"
+#include "cpu/run/fault.h"
+#include "cpu/run/memory.h"
 
 /* In the order of their names. */
 enum { ADD, MIN, MAX, AND, OR, XOR, INCREMENT, DECREMENT, EXCHANGE, COMPARE_AND_SWAP };
@@ -113,33 +116,33 @@ static Step run_atomic(Warp *warp, const Instruction *in, Lanes lanes)
     return STEP_NEXT;
 }
 
-static void decode_update(Parser *p, Draft *draft, bool returns_old)
+static void decode_update(Decoder *d, Draft *draft, bool returns_old)
 {
     Instruction *in = &draft->in;
     in->run = run_atomic;
-    in->space = take_space(p);
-    in->variant = (uint8_t)require_one_of(p, "add min max and or xor inc dec exch cas");
-    in->type = take_type(p, BIT_TYPES | INTEGER_TYPES |
+    in->space = take_space(d);
+    in->variant = (uint8_t)require_one_of(d, "add min max and or xor inc dec exch cas");
+    in->type = take_type(d, BIT_TYPES | INTEGER_TYPES |
                                 (in->variant == ADD ? HALF_TYPES | REAL_TYPES : 0));
-    take_ordering(p);
-    take(p, "noftz");
-    bool has_policy = take(p, "L2::cache_hint");
+    take_ordering(d);
+    take(d, "noftz");
+    bool has_policy = take(d, "L2::cache_hint");
     if (returns_old)
-        decode_output(p, draft, in->type);
-    decode_address(p, draft);
-    decode_inputs(p, draft, in->type, in->variant == COMPARE_AND_SWAP ? 2 : 1);
+        decode_output(d, draft, in->type);
+    decode_address(d, draft);
+    decode_inputs(d, draft, in->type, in->variant == COMPARE_AND_SWAP ? 2 : 1);
     if (has_policy)
-        parse_input(p, TYPE_B64, false);
+        take_input(d, TYPE_B64, false);
 }
 
-static void decode_atom(Parser *p, Draft *draft)
+static void decode_atom(Decoder *d, Draft *draft)
 {
-    decode_update(p, draft, true);
+    decode_update(d, draft, true);
 }
 
-static void decode_red(Parser *p, Draft *draft)
+static void decode_red(Decoder *d, Draft *draft)
 {
-    decode_update(p, draft, false);
+    decode_update(d, draft, false);
 }
 
 const Opcode atomic_opcodes[] = {

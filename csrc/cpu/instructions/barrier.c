@@ -1,6 +1,11 @@
 /* A block's barriers. A warp arrives once all its lanes that have not exited are waiting. */
-#include "cpu/instructions/collective.h"
-#include "cpu/instructions/vectors.h"
+#include "cpu/decode/cursor.h"
+#include "cpu/decode/modifiers.h"
+#include "cpu/decode/operands.h"
+#include "cpu/instructions/families.h"
+#include "cpu/run/fault.h"
+#include "cpu/run/planes.h"
+#include "cpu/run/warp.h"
 
 /* In the order of their names. */
 enum { SYNC, ARRIVE, COUNT_TRUE, ALL_TRUE, ANY_TRUE };
@@ -90,38 +95,27 @@ static Step run_barrier(Warp *warp, const Instruction *in, Lanes lanes)
     return STEP_MOVED;
 }
 
-static unsigned commas_ahead(Parser *p)
+static void decode_barrier(Decoder *d, Draft *draft)
 {
-    Cursor start = p->cursor;
-    unsigned count = 0;
-    for (; !at_mark(p, ';') && !at_token(p, TOKEN_END); next_token(p))
-        count += at_mark(p, ',');
-    if (!parse_failed(p))
-        p->cursor = start;
-    return count;
-}
-
-static void decode_barrier(Parser *p, Draft *draft)
-{
-    if (take(p, "warp")) {
-        decode_warp_barrier(p, draft);
+    if (take(d, "warp")) {
+        decode_warp_barrier(d, draft);
         return;
     }
-    take(p, "cta");
-    take(p, "aligned");
-    bool reduces = take(p, "red");
+    take(d, "cta");
+    take(d, "aligned");
+    bool reduces = take(d, "red");
     draft->in.run = run_barrier;
-    draft->in.variant = (uint8_t)(reduces ? COUNT_TRUE + require_one_of(p, "popc and or")
-                                          : require_one_of(p, "sync arrive"));
+    draft->in.variant = (uint8_t)(reduces ? COUNT_TRUE + require_one_of(d, "popc and or")
+                                          : require_one_of(d, "sync arrive"));
     if (reduces)
-        decode_output(p, draft, take_type(p, ONLY(U32) | ONLY(PRED)));
-    decode_input(p, draft, TYPE_U32);
-    if (commas_ahead(p) > reduces)
-        decode_input(p, draft, TYPE_U32);
+        decode_output(d, draft, take_type(d, ONLY(U32) | ONLY(PRED)));
+    decode_input(d, draft, TYPE_U32);
+    if (commas_ahead(d) > reduces)
+        decode_input(d, draft, TYPE_U32);
     else
-        add_input(draft, constant_slot(p, PLANE_NARROW, 0));
+        add_input(draft, constant_slot(d, PLANE_NARROW, 0));
     if (reduces)
-        decode_input(p, draft, TYPE_PRED);
+        decode_input(d, draft, TYPE_PRED);
 }
 
 const Opcode barrier_opcodes[] = {

@@ -1,5 +1,7 @@
 /* Logic, shifts and the manipulation of bits and bytes. */
-#include "cpu/ptx/decode.h"
+#include "cpu/decode/modifiers.h"
+#include "cpu/decode/operands.h"
+#include "cpu/instructions/families.h"
 
 enum {
     OP_CNOT = OP_FAMILY,
@@ -200,29 +202,22 @@ static const Form forms[] = {
     {OP_PRMT, evaluate_permute, "tttt", ONLY(B32), 0},
 };
 
-static void decode_bits(Parser *p, Draft *draft)
+static void decode_bits(Decoder *d, Draft *draft)
 {
     Instruction *in = &draft->in;
     const Form *form = forms;
     while (form->operation != in->operation)
         form++;
-    in->type = take_type(p, form->types);
-    in->flags = take_flags(p, form->flags);
+    in->type = take_type(d, form->types);
+    in->flags = take_flags(d, form->flags);
     if (in->operation == OP_SHF)
-        in->variant = (uint8_t)require_one_of(p, "l r");
+        in->variant = (uint8_t)require_one_of(d, "l r");
     if (in->operation == OP_PRMT)
-        in->variant = (uint8_t)(take_one_of(p, "f4e b4e rc8 ecl ecr rc16") + 1);
+        in->variant = (uint8_t)(take_one_of(d, "f4e b4e rc8 ecl ecr rc16") + 1);
     evaluate_with(draft, form->evaluate);
-    decode_output(p, draft, form->operands[0] == 't' ? in->type : TYPE_U32);
+    decode_output(d, draft, form->operands[0] == 't' ? in->type : TYPE_U32);
     for (const char *operand = form->operands + 1; *operand; operand++)
-        decode_input(p, draft, *operand == 't' ? in->type : TYPE_U32);
-}
-
-void make_negation(Draft *draft)
-{
-    draft->in.operation = OP_NOT;
-    draft->in.type = TYPE_PRED;
-    evaluate_with(draft, evaluate_logic);
+        decode_input(d, draft, *operand == 't' ? in->type : TYPE_U32);
 }
 
 const Opcode bit_opcodes[] = {

@@ -1,5 +1,8 @@
 #include "cpu/instructions/builtins.h"
 
+#include "cpu/run/fault.h"
+#include "cpu/run/memory.h"
+
 enum { MAX_ARGUMENTS = 5 };
 
 typedef struct {

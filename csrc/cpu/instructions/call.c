@@ -1,6 +1,13 @@
 /* Calls and returns. Arguments and results are copied between the two frames' local memory. */
+#include "cpu/decode/cursor.h"
+#include "cpu/decode/modifiers.h"
+#include "cpu/decode/operands.h"
+#include "cpu/decode/scope.h"
 #include "cpu/instructions/builtins.h"
-#include "cpu/ptx/decode.h"
+#include "cpu/instructions/families.h"
+#include "cpu/run/fault.h"
+#include "cpu/run/frame.h"
+#include "cpu/run/warp.h"
 
 static void copy_value(const Warp *warp, Lanes lanes, uint32_t to, uint32_t from, uint32_t size)
 {
@@ -52,8 +59,7 @@ static const Function *function_at(const ExecProgram *program, uint64_t address)
     if (offset % FUNCTION_ADDRESS_STEP ||
         offset / FUNCTION_ADDRESS_STEP >= program->functions.count)
         return NULL;
-    const Function *function =
-        ((Function **)program->functions.items)[offset / FUNCTION_ADDRESS_STEP];
+    const Function *function = program->functions.items[offset / FUNCTION_ADDRESS_STEP];
     bool callable = function->address_taken && !function->is_kernel && !function->unsupported;
     return callable ? function : NULL;
 }
@@ -110,13 +116,13 @@ Draft return_draft(void)
 typedef struct {
     const Instruction *guarded; /* the call, whose guard applies to its results too */
     const Function *callee;
-    Sequence items;   /* ExecParameter */
-    Sequence fetches; /* Draft: loads of the results that go to registers */
+    LIST(ExecParameter) items;
+    LIST(Draft) fetches; /* loads of the results that go to registers */
 } Arguments;
 
 /* A register or a constant goes through a piece of local memory made for it. */
-static ExecParameter parse_by_value(Parser *p, Arguments *arguments, const Binding *binding,
-                                    bool is_result)
+static ExecParameter take_by_value(Decoder *d, Arguments *arguments, const Binding *binding,
+                                   bool is_result)
 {
     const Function *callee = arguments->callee;
     size_t position = arguments->items.count;
@@ -125,93 +131,82 @@ static ExecParameter parse_by_value(Parser *p, Arguments *arguments, const Bindi
         type = binding->type;
     else if (callee && position < callee->signature.count)
         type = callee->signature.items[position].size == 8 ? TYPE_B64 : TYPE_B32;
-    uint32_t size = (type_bits(type) + 7) / 8, offset = reserve_local(p, size, size);
-    Slot slot = is_result ? parse_output(p, type, false) : parse_input(p, type, false);
+    uint32_t size = (type_bits(type) + 7) / 8, offset = reserve_local(d, size, size);
+    Slot slot = is_result ? take_output(d, type, false) : take_input(d, type, false);
     Draft move = frame_transfer(slot, type, offset, !is_result);
     move.in.guard = arguments->guarded->guard;
     move.in.guard_negated = arguments->guarded->guard_negated;
     if (is_result)
-        parser_append(p, &arguments->fetches, &move, sizeof move);
+        PUSH(d, &d->body.memory, arguments->fetches, move);
     else
-        emit(p, &move);
+        emit(d, &move);
     return (ExecParameter){offset, size};
 }
 
 /* The opening parenthesis has been read. */
-static void parse_arguments(Parser *p, Arguments *arguments, bool are_results)
+static void take_arguments(Decoder *d, Arguments *arguments, bool are_results)
 {
-    if (accept_mark(p, ')'))
-        return;
-    do {
-        const Binding *binding =
-            at_token(p, TOKEN_NAME) ? find_binding(p, p->cursor.token.text) : NULL;
+    for (bool more = !is_at_end_of_group(d); more; more = more_operands(d)) {
+        const Binding *binding = peek_binding(d);
         ExecParameter item;
         if (binding && binding->kind == BOUND_LOCAL) {
             item = (ExecParameter){binding->offset, (uint32_t)binding->size};
-            next_token(p);
+            take_name(d);
         } else {
-            p->needs_comma = false;
-            item = parse_by_value(p, arguments, binding, are_results);
+            item = take_by_value(d, arguments, binding, are_results);
         }
-        parser_append(p, &arguments->items, &item, sizeof item);
-    } while (accept_mark(p, ','));
-    expect_mark(p, ')');
+        PUSH(d, &d->body.memory, arguments->items, item);
+    }
+    close_group(d, ')');
 }
 
-static Function *parse_callee(Parser *p, Draft *draft)
+static Function *take_callee(Decoder *d, Draft *draft)
 {
-    Span name = expect_name(p);
-    const Binding *binding = find_binding(p, name);
+    Span name = take_name(d);
+    const Binding *binding = find_binding(d, name);
     if (binding && binding->kind == BOUND_REGISTER && type_bits(binding->type) == 64) {
         draft->in.run = run_indirect_call;
         add_input(draft, binding->slot);
-        p->body.function.calls_indirectly = true;
+        d->body.function.calls_indirectly = true;
         return NULL;
     }
     if (!binding || binding->kind != BOUND_SYMBOL || !binding->symbol->is_function ||
         ((Function *)binding->symbol)->is_kernel) {
-        parse_error(p, "%.*s is not a declared device function", SPAN_ARGUMENTS(name));
+        fail(d, "%.*s is not a declared device function", SPAN_ARGUMENTS(name));
         return NULL;
     }
     draft->in.run = run_call;
     binding->symbol->referenced = true;
-    note_use(p, binding->symbol);
+    note_use(d, binding->symbol);
     return (Function *)binding->symbol;
 }
 
-static void decode_call(Parser *p, Draft *draft)
+static void decode_call(Decoder *d, Draft *draft)
 {
     Arguments arguments = {.guarded = &draft->in};
     CallSite site = {0};
-    uint32_t local_top = p->body.local_top;
-    take(p, "uni");
-    if (accept_mark(p, '(')) {
-        parse_arguments(p, &arguments, true);
-        expect_mark(p, ',');
-    }
+    uint32_t local_top = d->body.local_top;
+    take(d, "uni");
+    if (accept_group(d, '('))
+        take_arguments(d, &arguments, true);
     site.arguments.result_count = (uint32_t)arguments.items.count;
-    site.callee = arguments.callee = parse_callee(p, draft);
-    bool more = accept_mark(p, ',');
-    if (more && accept_mark(p, '(')) {
-        parse_arguments(p, &arguments, false);
-        more = accept_mark(p, ',');
-    }
-    if (more)
-        expect_name(p); /* the prototype or the list of targets */
+    site.callee = arguments.callee = take_callee(d, draft);
+    if (more_operands(d) && accept_group(d, '('))
+        take_arguments(d, &arguments, false);
+    if (more_operands(d))
+        take_name(d); /* the prototype or the list of targets */
     site.arguments.count = (uint32_t)arguments.items.count;
     site.arguments.items =
-        program_copy(p, arguments.items.items, arguments.items.count * sizeof(ExecParameter));
-    if (!parse_failed(p) && site.callee &&
+        program_copy(d, arguments.items.items, arguments.items.count * sizeof(ExecParameter));
+    if (!has_failed(d) && site.callee &&
         !signatures_match(&site.callee->signature, &site.arguments))
-        parse_error(p, "a call does not match the prototype of %s", site.callee->symbol.name);
-    draft->in.call = program_copy(p, &site, sizeof site);
-    emit(p, draft);
+        fail(d, "a call does not match the prototype of %s", site.callee->symbol.name);
+    draft->in.call = program_copy(d, &site, sizeof site);
+    emit(d, draft);
     draft->in.run = NULL;
     for (size_t i = 0; i < arguments.fetches.count; i++)
-        emit(p, (const Draft *)arguments.fetches.items + i);
-    p->body.local_top = local_top;
-    sequence_free(&arguments.items);
-    sequence_free(&arguments.fetches);
+        emit(d, &arguments.fetches.items[i]);
+    d->body.local_top = local_top;
 }
 
 const Opcode call_opcodes[] = {

@@ -3,9 +3,14 @@
  * A lane offers its value and waits for the lanes of its mask that have not exited. They may be at
  * another instruction of the same kind, even in another function. The first input is the offer, and
  * the last is the mask. */
-#include "cpu/instructions/collective.h"
-
-#include "cpu/instructions/vectors.h"
+#include "cpu/decode/cursor.h"
+#include "cpu/decode/modifiers.h"
+#include "cpu/decode/operands.h"
+#include "cpu/decode/scope.h"
+#include "cpu/instructions/families.h"
+#include "cpu/run/fault.h"
+#include "cpu/run/planes.h"
+#include "cpu/run/warp.h"
 
 enum { OP_SHUFFLE = OP_FAMILY, OP_VOTE, OP_MATCH, OP_REDUCE, OP_WARP_BARRIER };
 /* In the order of their names. */
@@ -173,74 +178,74 @@ static Step run_active_mask(Warp *warp, const Instruction *in, Lanes lanes)
 }
 
 /* Without .sync, as before sm_70, the mask is the lanes that happen to run together. */
-static void decode_mask(Parser *p, Draft *draft, bool synchronised)
+static void decode_mask(Decoder *d, Draft *draft, bool synchronised)
 {
     draft->in.run = run_exchange;
     if (synchronised) {
-        decode_input(p, draft, TYPE_B32);
+        decode_input(d, draft, TYPE_B32);
         return;
     }
     Draft active = new_draft(run_active_mask);
     active.in.guard = draft->in.guard;
     active.in.guard_negated = draft->in.guard_negated;
-    add_output(&active, new_register(p, PLANE_NARROW));
-    emit(p, &active);
+    add_output(&active, new_register(d, PLANE_NARROW));
+    emit(d, &active);
     add_input(draft, active.operands[0]);
 }
 
-static void decode_shuffle(Parser *p, Draft *draft)
+static void decode_shuffle(Decoder *d, Draft *draft)
 {
-    bool synchronised = take(p, "sync");
-    draft->in.variant = (uint8_t)require_one_of(p, "up down bfly idx");
-    decode_output(p, draft, take_type(p, ONLY(B32)));
-    if (accept_second_output(p))
-        decode_output(p, draft, TYPE_PRED);
-    decode_inputs(p, draft, TYPE_B32, 3);
-    decode_mask(p, draft, synchronised);
+    bool synchronised = take(d, "sync");
+    draft->in.variant = (uint8_t)require_one_of(d, "up down bfly idx");
+    decode_output(d, draft, take_type(d, ONLY(B32)));
+    if (accept_second_output(d))
+        decode_output(d, draft, TYPE_PRED);
+    decode_inputs(d, draft, TYPE_B32, 3);
+    decode_mask(d, draft, synchronised);
 }
 
-static void decode_vote(Parser *p, Draft *draft)
+static void decode_vote(Decoder *d, Draft *draft)
 {
-    bool synchronised = take(p, "sync");
-    draft->in.variant = (uint8_t)require_one_of(p, "all any uni ballot");
-    decode_output(p, draft, take_type(p, ONLY(PRED) | ONLY(B32)));
-    decode_input(p, draft, TYPE_PRED);
-    decode_mask(p, draft, synchronised);
+    bool synchronised = take(d, "sync");
+    draft->in.variant = (uint8_t)require_one_of(d, "all any uni ballot");
+    decode_output(d, draft, take_type(d, ONLY(PRED) | ONLY(B32)));
+    decode_input(d, draft, TYPE_PRED);
+    decode_mask(d, draft, synchronised);
 }
 
-static void decode_match(Parser *p, Draft *draft)
+static void decode_match(Decoder *d, Draft *draft)
 {
-    require_one_of(p, "sync");
-    draft->in.variant = (uint8_t)require_one_of(p, "all any");
-    draft->in.type = take_type(p, ONLY(B32) | ONLY(B64));
-    add_output(draft, parse_output(p, TYPE_B32, true));
-    if (accept_second_output(p))
-        decode_output(p, draft, TYPE_PRED);
-    decode_input(p, draft, draft->in.type);
-    decode_mask(p, draft, true);
+    require_one_of(d, "sync");
+    draft->in.variant = (uint8_t)require_one_of(d, "all any");
+    draft->in.type = take_type(d, ONLY(B32) | ONLY(B64));
+    add_output(draft, take_output(d, TYPE_B32, true));
+    if (accept_second_output(d))
+        decode_output(d, draft, TYPE_PRED);
+    decode_input(d, draft, draft->in.type);
+    decode_mask(d, draft, true);
 }
 
-static void decode_reduce(Parser *p, Draft *draft)
+static void decode_reduce(Decoder *d, Draft *draft)
 {
-    require_one_of(p, "sync");
-    draft->in.variant = (uint8_t)require_one_of(p, "add min max and or xor");
-    draft->in.type = take_type(p, ONLY(B32) | ONLY(U32) | ONLY(S32));
-    decode_output(p, draft, TYPE_B32);
-    decode_input(p, draft, TYPE_B32);
-    decode_mask(p, draft, true);
+    require_one_of(d, "sync");
+    draft->in.variant = (uint8_t)require_one_of(d, "add min max and or xor");
+    draft->in.type = take_type(d, ONLY(B32) | ONLY(U32) | ONLY(S32));
+    decode_output(d, draft, TYPE_B32);
+    decode_input(d, draft, TYPE_B32);
+    decode_mask(d, draft, true);
 }
 
-void decode_warp_barrier(Parser *p, Draft *draft)
+void decode_warp_barrier(Decoder *d, Draft *draft)
 {
-    require_one_of(p, "sync");
+    require_one_of(d, "sync");
     draft->in.operation = OP_WARP_BARRIER;
-    decode_mask(p, draft, true);
+    decode_mask(d, draft, true);
 }
 
-static void decode_active_mask(Parser *p, Draft *draft)
+static void decode_active_mask(Decoder *d, Draft *draft)
 {
     draft->in.run = run_active_mask;
-    decode_output(p, draft, take_type(p, ONLY(B32)));
+    decode_output(d, draft, take_type(d, ONLY(B32)));
 }
 
 const Opcode collective_opcodes[] = {

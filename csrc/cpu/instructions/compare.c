@@ -1,13 +1,15 @@
 /* Comparison and selection. */
-#include "cpu/instructions/compare.h"
+#include "cpu/decode/cursor.h"
+#include "cpu/decode/modifiers.h"
+#include "cpu/decode/operands.h"
+#include "cpu/instructions/families.h"
+#include "cpu/program/formats.h"
 
-#include "cpu/instructions/formats.h"
-
-uint8_t take_comparison(Parser *p)
+uint8_t take_comparison(Decoder *d)
 {
     /* The position of each of the first sixteen is its set of outcomes. */
     int position =
-        require_one_of(p, "- lt eq le gt ne ge num nan ltu equ leu gtu neu geu - lo ls hi hs");
+        require_one_of(d, "- lt eq le gt ne ge num nan ltu equ leu gtu neu geu - lo ls hi hs");
     static const uint8_t unsigned_ones[] = {IS_LESS, IS_LESS | IS_EQUAL, IS_GREATER,
                                             IS_GREATER | IS_EQUAL};
     return position < 16 ? (uint8_t)position : unsigned_ones[position - 16];
@@ -75,22 +77,22 @@ static void evaluate_set(const Instruction *in, const uint64_t *inputs, uint64_t
                      (combine(in, holds(in, inputs, 16), inputs) ? truth << 16 : 0);
 }
 
-static void decode_comparison(Parser *p, Draft *draft)
+static void decode_comparison(Decoder *d, Draft *draft)
 {
     Instruction *in = &draft->in;
     bool is_setp = in->operation == OP_SETP;
-    in->variant = take_comparison(p);
-    in->rounding = (uint8_t)(take_one_of(p, "and or xor") + 1);
-    in->flags = take_flags(p, FLAG_FTZ);
-    in->type = is_setp ? TYPE_PRED : take_type(p, INTEGER_TYPES | HALF_TYPES | ONLY(F32));
-    in->source_type = take_type(p, SCALAR_TYPES | HALF_TYPES);
+    in->variant = take_comparison(d);
+    in->rounding = (uint8_t)(take_one_of(d, "and or xor") + 1);
+    in->flags = take_flags(d, FLAG_FTZ);
+    in->type = is_setp ? TYPE_PRED : take_type(d, INTEGER_TYPES | HALF_TYPES | ONLY(F32));
+    in->source_type = take_type(d, SCALAR_TYPES | HALF_TYPES);
     evaluate_with(draft, is_setp ? evaluate_setp : evaluate_set);
-    decode_output(p, draft, in->type);
-    if (is_setp && accept_second_output(p))
-        decode_output(p, draft, TYPE_PRED);
-    decode_inputs(p, draft, in->source_type, 2);
+    decode_output(d, draft, in->type);
+    if (is_setp && accept_second_output(d))
+        decode_output(d, draft, TYPE_PRED);
+    decode_inputs(d, draft, in->source_type, 2);
     if (in->rounding)
-        decode_input(p, draft, TYPE_PRED);
+        decode_input(d, draft, TYPE_PRED);
 }
 
 static void evaluate_select(const Instruction *in, const uint64_t *inputs, uint64_t *outputs)
@@ -101,18 +103,18 @@ static void evaluate_select(const Instruction *in, const uint64_t *inputs, uint6
     outputs[0] = first ? inputs[0] : inputs[1];
 }
 
-static void decode_select(Parser *p, Draft *draft)
+static void decode_select(Decoder *d, Draft *draft)
 {
     Instruction *in = &draft->in;
-    in->type = take_type(p, SCALAR_TYPES);
+    in->type = take_type(d, SCALAR_TYPES);
     if (in->operation != OP_SELP) {
-        in->source_type = take_type(p, ONLY(S32) | ONLY(F32));
-        in->flags = take_flags(p, FLAG_FTZ);
+        in->source_type = take_type(d, ONLY(S32) | ONLY(F32));
+        in->flags = take_flags(d, FLAG_FTZ);
     }
     evaluate_with(draft, evaluate_select);
-    decode_output(p, draft, in->type);
-    decode_inputs(p, draft, in->type, 2);
-    decode_input(p, draft, in->operation == OP_SELP ? TYPE_PRED : in->source_type);
+    decode_output(d, draft, in->type);
+    decode_inputs(d, draft, in->type, 2);
+    decode_input(d, draft, in->operation == OP_SELP ? TYPE_PRED : in->source_type);
 }
 
 const Opcode compare_opcodes[] = {

@@ -1,6 +1,13 @@
 /* Branches, the ends of threads, and the stack's own instructions. */
-#include "cpu/instructions/vectors.h"
-#include "cpu/ptx/decode.h"
+#include "cpu/decode/cursor.h"
+#include "cpu/decode/modifiers.h"
+#include "cpu/decode/operands.h"
+#include "cpu/decode/scope.h"
+#include "cpu/instructions/families.h"
+#include "cpu/run/fault.h"
+#include "cpu/run/frame.h"
+#include "cpu/run/planes.h"
+#include "cpu/run/warp.h"
 
 /* Runs only when lanes part; the warp takes a branch of all of them itself. */
 static Step run_branch(Warp *warp, const Instruction *in, Lanes lanes)
@@ -15,18 +22,18 @@ void make_branch(Draft *draft)
     draft->in.flow = FLOW_BRANCH;
 }
 
-static void decode_branch(Parser *p, Draft *draft)
+static void decode_branch(Decoder *d, Draft *draft)
 {
-    take(p, "uni");
+    take(d, "uni");
     make_branch(draft);
-    jump_to_label(p, expect_name(p));
+    jump_to_label(d, take_name(d));
 }
 
-static void decode_return(Parser *p, Draft *draft)
+static void decode_return(Decoder *d, Draft *draft)
 {
-    take(p, "uni");
+    take(d, "uni");
     make_branch(draft);
-    jump_to_label(p, span_of("ret:"));
+    jump_to_label(d, span_of("ret:"));
 }
 
 /* `offset` is the length of the table. */
@@ -44,22 +51,38 @@ static Step run_indexed_branch(Warp *warp, const Instruction *in, Lanes lanes)
     return STEP_MOVED;
 }
 
-static void decode_indexed_branch(Parser *p, Draft *draft)
+static void decode_indexed_branch(Decoder *d, Draft *draft)
 {
-    require_one_of(p, "idx");
-    take(p, "uni");
-    decode_input(p, draft, TYPE_U32);
-    begin_operand(p);
-    Span name = expect_name(p);
-    const Binding *table = find_binding(p, name);
+    require_one_of(d, "idx");
+    take(d, "uni");
+    decode_input(d, draft, TYPE_U32);
+    Span name = take_name(d);
+    const Binding *table = find_binding(d, name);
     if (!table || table->kind != BOUND_BRANCH_TABLE) {
-        parse_error(p, "%.*s is not a list of .branchtargets", SPAN_ARGUMENTS(name));
+        fail(d, "%.*s is not a list of .branchtargets", SPAN_ARGUMENTS(name));
         return;
     }
     draft->in.run = run_indexed_branch;
     draft->in.flow = FLOW_INDEXED;
     draft->in.target = table->offset;
     draft->in.offset = table->size;
+}
+
+void end_lanes(Warp *warp, Lanes lanes)
+{
+    for (Frame *frame = warp->frame, *caller; frame; frame = caller) {
+        caller = frame->caller;
+        leave_frame(warp, frame, lanes);
+    }
+    warp->live &= ~lanes;
+    if (warp->live) {
+        settle_exchanges(warp);
+    } else {
+        return_piece(warp->worker, warp->local);
+        warp->block->live_warps--;
+        warp->block->stalls = 0;
+    }
+    settle_barriers(warp);
 }
 
 static Step run_exit(Warp *warp, const Instruction *in, Lanes lanes)
@@ -76,16 +99,16 @@ static Step run_trap(Warp *warp, const Instruction *in, Lanes lanes)
                  "cooperative=True does");
 }
 
-static void decode_exit(Parser *p, Draft *draft)
+static void decode_exit(Decoder *d, Draft *draft)
 {
-    (void)p;
+    (void)d;
     draft->in.run = run_exit;
     draft->in.flow = FLOW_END;
 }
 
-static void decode_trap(Parser *p, Draft *draft)
+static void decode_trap(Decoder *d, Draft *draft)
 {
-    (void)p;
+    (void)d;
     draft->in.run = run_trap;
     draft->in.flow = FLOW_END;
 }
@@ -97,10 +120,10 @@ static Step run_sleep(Warp *warp, const Instruction *in, Lanes lanes)
     return STEP_NEXT;
 }
 
-static void decode_sleep(Parser *p, Draft *draft)
+static void decode_sleep(Decoder *d, Draft *draft)
 {
     draft->in.run = run_sleep;
-    decode_input(p, draft, take_type(p, ONLY(U32)));
+    decode_input(d, draft, take_type(d, ONLY(U32)));
 }
 
 /* A frame has one top for all its lanes, so they all get room for the largest request. `offset` is
@@ -122,17 +145,20 @@ static Step run_alloca(Warp *warp, const Instruction *in, Lanes lanes)
     return STEP_NEXT;
 }
 
-static void decode_alloca(Parser *p, Draft *draft)
+static void decode_alloca(Decoder *d, Draft *draft)
 {
-    Type type = take_type(p, ONLY(U32) | ONLY(U64));
+    Type type = take_type(d, ONLY(U32) | ONLY(U64));
     draft->in.run = run_alloca;
     draft->in.offset = 8;
-    decode_output(p, draft, type);
-    decode_input(p, draft, type);
-    if (accept_mark(p, ','))
-        draft->in.offset = expect_integer(p, MAX_ALIGNMENT);
+    decode_output(d, draft, type);
+    decode_input(d, draft, type);
+    if (more_operands(d))
+        draft->in.offset = take_integer(d);
+    if (draft->in.offset > MAX_ALIGNMENT)
+        fail(d, "%llu is past the limit of %d", (unsigned long long)draft->in.offset,
+             MAX_ALIGNMENT);
     if (__builtin_popcountll(draft->in.offset) != 1)
-        parse_error(p, "an alignment must be a power of two");
+        fail(d, "an alignment must be a power of two");
 }
 
 static Step run_stack_save(Warp *warp, const Instruction *in, Lanes lanes)
@@ -157,16 +183,16 @@ static Step run_stack_restore(Warp *warp, const Instruction *in, Lanes lanes)
     return STEP_NEXT;
 }
 
-static void decode_stack_save(Parser *p, Draft *draft)
+static void decode_stack_save(Decoder *d, Draft *draft)
 {
     draft->in.run = run_stack_save;
-    decode_output(p, draft, take_type(p, ONLY(U32) | ONLY(U64)));
+    decode_output(d, draft, take_type(d, ONLY(U32) | ONLY(U64)));
 }
 
-static void decode_stack_restore(Parser *p, Draft *draft)
+static void decode_stack_restore(Decoder *d, Draft *draft)
 {
     draft->in.run = run_stack_restore;
-    decode_input(p, draft, take_type(p, ONLY(U32) | ONLY(U64)));
+    decode_input(d, draft, take_type(d, ONLY(U32) | ONLY(U64)));
 }
 
 const Opcode control_opcodes[] = {

@@ -1,8 +1,10 @@
 /* cvt. */
-#include "cpu/instructions/formats.h"
-#include "cpu/ptx/decode.h"
-
 #include <math.h>
+
+#include "cpu/decode/modifiers.h"
+#include "cpu/decode/operands.h"
+#include "cpu/instructions/families.h"
+#include "cpu/program/formats.h"
 
 #define TF32_BITS 0xFFFFE000U
 
@@ -120,55 +122,55 @@ static void evaluate_pack(const Instruction *in, const uint64_t *inputs, uint64_
     }
 }
 
-static void decode_pack(Parser *p, Draft *draft)
+static void decode_pack(Decoder *d, Draft *draft)
 {
-    int format = require_one_of(p, "u2 s2 u4 s4 u8 s8 u16 s16");
-    require_one_of(p, "sat");
-    require_one_of(p, "s32");
-    take(p, "b32");
+    int format = require_one_of(d, "u2 s2 u4 s4 u8 s8 u16 s16");
+    require_one_of(d, "sat");
+    require_one_of(d, "s32");
+    take(d, "b32");
     draft->in.operation = OP_OTHER;
     draft->in.type = format % 2 ? TYPE_S32 : TYPE_U32;
     draft->in.variant = (uint8_t)(2 << format / 2);
     evaluate_with(draft, evaluate_pack);
-    decode_output(p, draft, TYPE_U32);
-    decode_inputs(p, draft, TYPE_S32, draft->in.variant == 16 ? 2 : 3);
+    decode_output(d, draft, TYPE_U32);
+    decode_inputs(d, draft, TYPE_S32, draft->in.variant == 16 ? 2 : 3);
 }
 
-static void take_conversion_rounding(Parser *p, Instruction *in)
+static void take_conversion_rounding(Decoder *d, Instruction *in)
 {
-    int integral = take_one_of(p, "rni rzi rmi rpi");
+    int integral = take_one_of(d, "rni rzi rmi rpi");
     if (integral >= 0) {
         in->rounding = (uint8_t)integral;
         in->flags |= FLAG_INTEGRAL;
-    } else if (take(p, "rna")) {
+    } else if (take(d, "rna")) {
         in->rounding = ROUND_NEAREST_AWAY;
     } else {
-        take_rounding(p, in);
+        take_rounding(d, in);
     }
 }
 
-static void decode_convert(Parser *p, Draft *draft)
+static void decode_convert(Decoder *d, Draft *draft)
 {
-    if (take(p, "pack")) {
-        decode_pack(p, draft);
+    if (take(d, "pack")) {
+        decode_pack(d, draft);
         return;
     }
     const uint32_t numbers = INTEGER_TYPES | ONLY(U8) | ONLY(S8) | REAL_TYPES;
     Instruction *in = &draft->in;
-    in->type = take_type(p, numbers | HALF_TYPES | ONLY(TF32));
+    in->type = take_type(d, numbers | HALF_TYPES | ONLY(TF32));
     bool pair = element_type(in->type) != in->type;
     in->source_type =
-        take_type(p, pair || in->type == TYPE_TF32 ? ONLY(F32) : numbers | ONLY(F16) | ONLY(BF16));
-    in->flags = take_flags(p, FLAG_FTZ | FLAG_SAT | FLAG_RELU | FLAG_SATFINITE);
-    take_conversion_rounding(p, in);
+        take_type(d, pair || in->type == TYPE_TF32 ? ONLY(F32) : numbers | ONLY(F16) | ONLY(BF16));
+    in->flags = take_flags(d, FLAG_FTZ | FLAG_SAT | FLAG_RELU | FLAG_SATFINITE);
+    take_conversion_rounding(d, in);
     if (!type_is_float(in->source_type))
         evaluate_with(draft, evaluate_from_integer);
     else
         evaluate_with(draft,
                       type_is_float(in->type) ? evaluate_between_floats : evaluate_to_integer);
-    add_output(draft, parse_output(p, in->type, true));
+    add_output(draft, take_output(d, in->type, true));
     for (int i = 0; i <= pair; i++)
-        add_input(draft, parse_input(p, in->source_type, true));
+        add_input(draft, take_input(d, in->source_type, true));
 }
 
 const Opcode convert_opcodes[] = {

@@ -1,9 +1,12 @@
 /* Floating-point arithmetic. Below f64 it is done in doubles, which have room to round correctly
  * afterwards. An approximate instruction gives the exact result, rounded. */
-#include "cpu/instructions/formats.h"
-#include "cpu/ptx/decode.h"
-
 #include <math.h>
+
+#include "cpu/decode/cursor.h"
+#include "cpu/decode/modifiers.h"
+#include "cpu/decode/operands.h"
+#include "cpu/instructions/families.h"
+#include "cpu/program/formats.h"
 
 enum { OP_SIN = OP_FAMILY, OP_COS, OP_LG2, OP_TANH };
 
@@ -151,27 +154,27 @@ static const Form forms[] = {
     {OP_TANH, 1, false, ONLY(F32) | HALF_TYPES, FLAG_APPROX},
 };
 
-static void decode_arithmetic(Parser *p, Draft *draft)
+static void decode_arithmetic(Decoder *d, Draft *draft)
 {
     Instruction *in = &draft->in;
     const Form *form = forms;
     while (form->operation != in->operation)
         form++;
-    in->type = take_type(p, form->types);
+    in->type = take_type(d, form->types);
     if (in->type == TYPE_F64)
-        in->flags = take_flags(p, form->flags & FLAG_APPROX ? FLAG_APPROX | FLAG_FTZ : 0);
+        in->flags = take_flags(d, form->flags & FLAG_APPROX ? FLAG_APPROX | FLAG_FTZ : 0);
     else
-        in->flags = take_flags(p, form->flags | FLAG_FTZ);
-    if (form->rounds && !take_rounding(p, in) && in->operation <= OP_MUL)
+        in->flags = take_flags(d, form->flags | FLAG_FTZ);
+    if (form->rounds && !take_rounding(d, in) && in->operation <= OP_MUL)
         in->flags |= FLAG_CONTRACTIBLE;
     if (in->type != TYPE_F64)
         evaluate_with(draft, evaluate_narrow);
     else
         evaluate_with(draft, in->flags & FLAG_FTZ ? evaluate_coarse : evaluate_double);
-    decode_output(p, draft, in->type);
-    decode_inputs(p, draft, in->type, form->inputs);
-    if (more_operands(p) && (in->operation == OP_MIN || in->operation == OP_MAX))
-        refuse(p); /* the three-input form of sm_100 */
+    decode_output(d, draft, in->type);
+    decode_inputs(d, draft, in->type, form->inputs);
+    if (more_operands(d) && (in->operation == OP_MIN || in->operation == OP_MAX))
+        refuse(d); /* the three-input form of sm_100 */
 }
 
 static void evaluate_copysign(const Instruction *in, const uint64_t *inputs, uint64_t *outputs)
@@ -180,12 +183,12 @@ static void evaluate_copysign(const Instruction *in, const uint64_t *inputs, uin
     outputs[0] = (inputs[0] & sign) | (inputs[1] & ~sign);
 }
 
-static void decode_copysign(Parser *p, Draft *draft)
+static void decode_copysign(Decoder *d, Draft *draft)
 {
-    draft->in.type = take_type(p, REAL_TYPES);
+    draft->in.type = take_type(d, REAL_TYPES);
     evaluate_with(draft, evaluate_copysign);
-    decode_output(p, draft, draft->in.type);
-    decode_inputs(p, draft, draft->in.type, 2);
+    decode_output(d, draft, draft->in.type);
+    decode_inputs(d, draft, draft->in.type, 2);
 }
 
 static void evaluate_testp(const Instruction *in, const uint64_t *inputs, uint64_t *outputs)
@@ -198,14 +201,14 @@ static void evaluate_testp(const Instruction *in, const uint64_t *inputs, uint64
     outputs[0] = answers[in->variant];
 }
 
-static void decode_testp(Parser *p, Draft *draft)
+static void decode_testp(Decoder *d, Draft *draft)
 {
     draft->in.variant =
-        (uint8_t)require_one_of(p, "finite infinite number notanumber normal subnormal");
-    draft->in.type = take_type(p, REAL_TYPES);
+        (uint8_t)require_one_of(d, "finite infinite number notanumber normal subnormal");
+    draft->in.type = take_type(d, REAL_TYPES);
     evaluate_with(draft, evaluate_testp);
-    decode_output(p, draft, TYPE_PRED);
-    decode_input(p, draft, draft->in.type);
+    decode_output(d, draft, TYPE_PRED);
+    decode_input(d, draft, draft->in.type);
 }
 
 const Opcode float_opcodes[] = {

@@ -1,5 +1,7 @@
 /* Integer arithmetic, with the carry chain and the dot products. */
-#include "cpu/ptx/decode.h"
+#include "cpu/decode/modifiers.h"
+#include "cpu/decode/operands.h"
+#include "cpu/instructions/families.h"
 
 __extension__ typedef __int128 Wide;
 __extension__ typedef unsigned __int128 UnsignedWide;
@@ -127,35 +129,35 @@ static const Form forms[] = {
     {OP_MAX, 2, INTEGER_TYPES, FLAG_RELU},
 };
 
-static void decode_arithmetic(Parser *p, Draft *draft)
+static void decode_arithmetic(Decoder *d, Draft *draft)
 {
     Instruction *in = &draft->in;
     const Form *form = forms;
     while (form->operation != in->operation)
         form++;
-    in->type = take_type(p, form->types);
-    in->flags |= take_flags(p, form->flags);
+    in->type = take_type(d, form->types);
+    in->flags |= take_flags(d, form->flags);
     if (form->flags & HALVES && __builtin_popcount(in->flags & (HALVES | FLAG_WIDE)) != 1)
-        parse_error(p, "an integer multiplication needs one of .lo, .hi and .wide");
+        fail(d, "an integer multiplication needs one of .lo, .hi and .wide");
     if ((in->flags & FLAG_SAT && (in->type != TYPE_S32 || in->flags & (FLAG_CC | FLAG_WIDE))) ||
         (in->flags & FLAG_WIDE && type_bits(in->type) == 64))
-        parse_error(p, "the instruction's modifiers do not go with its type");
+        fail(d, "the instruction's modifiers do not go with its type");
     in->flags &= ~FLAG_LO;
     Type result = in->flags & FLAG_WIDE ? in->type + 1 : in->type;
     evaluate_with(draft, evaluate_arithmetic);
-    decode_output(p, draft, result);
+    decode_output(d, draft, result);
     if (in->flags & FLAG_CC)
-        add_output(draft, p->body.carry);
+        add_output(draft, d->body.carry);
     for (unsigned i = 0; i < form->inputs; i++)
-        decode_input(p, draft, i == 2 ? result : in->type);
+        decode_input(d, draft, i == 2 ? result : in->type);
     if (in->flags & FLAG_CARRY_IN)
-        add_input(draft, p->body.carry);
+        add_input(draft, d->body.carry);
 }
 
-static void decode_with_carry(Parser *p, Draft *draft)
+static void decode_with_carry(Decoder *d, Draft *draft)
 {
     draft->in.flags = FLAG_CARRY_IN;
-    decode_arithmetic(p, draft);
+    decode_arithmetic(d, draft);
 }
 
 /* `variant` is the number of products. */
@@ -171,25 +173,25 @@ static void evaluate_dot(const Instruction *in, const uint64_t *inputs, uint64_t
     outputs[0] = sum;
 }
 
-static void decode_dot(Parser *p, Draft *draft, uint8_t products)
+static void decode_dot(Decoder *d, Draft *draft, uint8_t products)
 {
     draft->in.variant = products;
-    draft->in.type = take_type(p, ONLY(U32) | ONLY(S32));
-    draft->in.source_type = take_type(p, ONLY(U32) | ONLY(S32));
-    draft->in.flags = take_flags(p, products == 2 ? HALVES : 0);
+    draft->in.type = take_type(d, ONLY(U32) | ONLY(S32));
+    draft->in.source_type = take_type(d, ONLY(U32) | ONLY(S32));
+    draft->in.flags = take_flags(d, products == 2 ? HALVES : 0);
     evaluate_with(draft, evaluate_dot);
-    decode_output(p, draft, TYPE_B32);
-    decode_inputs(p, draft, TYPE_B32, 3);
+    decode_output(d, draft, TYPE_B32);
+    decode_inputs(d, draft, TYPE_B32, 3);
 }
 
-static void decode_dp2a(Parser *p, Draft *draft)
+static void decode_dp2a(Decoder *d, Draft *draft)
 {
-    decode_dot(p, draft, 2);
+    decode_dot(d, draft, 2);
 }
 
-static void decode_dp4a(Parser *p, Draft *draft)
+static void decode_dp4a(Decoder *d, Draft *draft)
 {
-    decode_dot(p, draft, 4);
+    decode_dot(d, draft, 4);
 }
 
 const Opcode integer_opcodes[] = {

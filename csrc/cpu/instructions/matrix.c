@@ -3,11 +3,16 @@
  * One layout serves every fragment. The matrix is cut into tiles of 8 lines, taken down the lines
  * first; four neighbouring lanes share a line, each with a run of adjacent elements. A line is a
  * row of A or of an accumulator, and a column of B. */
-#include "cpu/instructions/formats.h"
-#include "cpu/ptx/decode.h"
-#include "cpu/run/warp.h"
-
 #include <math.h>
+
+#include "cpu/decode/cursor.h"
+#include "cpu/decode/modifiers.h"
+#include "cpu/decode/operands.h"
+#include "cpu/instructions/families.h"
+#include "cpu/program/formats.h"
+#include "cpu/run/fault.h"
+#include "cpu/run/memory.h"
+#include "cpu/run/warp.h"
 
 enum { MAX_ELEMENTS = 16 * 256 };
 
@@ -168,21 +173,21 @@ static Step run_transfer(Warp *warp, const Instruction *in, Lanes lanes)
     return STEP_NEXT;
 }
 
-static Shape take_shape(Parser *p)
+static Shape take_shape(Decoder *d)
 {
     static const Shape shapes[] = {{16, 16, 16}, {8, 32, 16},  {32, 8, 16}, {16, 16, 8},
                                    {8, 8, 4},    {8, 8, 16},   {8, 8, 32},  {8, 8, 128},
                                    {16, 8, 4},   {16, 8, 8},   {16, 8, 16}, {16, 8, 32},
                                    {16, 8, 64},  {16, 8, 128}, {16, 8, 256}};
-    require_one_of(p, "sync");
-    take(p, "aligned");
-    return shapes[require_one_of(p, "m16n16k16 m8n32k16 m32n8k16 m16n16k8 m8n8k4 m8n8k16 m8n8k32 "
+    require_one_of(d, "sync");
+    take(d, "aligned");
+    return shapes[require_one_of(d, "m16n16k16 m8n32k16 m32n8k16 m16n16k8 m8n8k4 m8n8k16 m8n8k32 "
                                     "m8n8k128 m16n8k4 m16n8k8 m16n8k16 m16n8k32 m16n8k64 "
                                     "m16n8k128 m16n8k256")];
 }
 
 /* `role` is 'a', 'b', or 'c' for either accumulator. */
-static Fragment fragment_for(Parser *p, Shape shape, char role, Element element, bool is_wmma)
+static Fragment fragment_for(Decoder *d, Shape shape, char role, Element element, bool is_wmma)
 {
     Fragment fragment = {element,
                          role == 'b' ? shape.n : shape.m,
@@ -194,7 +199,7 @@ static Fragment fragment_for(Parser *p, Shape shape, char role, Element element,
     bool accumulates = element == F16 || element == F32 || element == F64 || element == S32;
     if (fragment.length % (4 * fragment.run) || fragment.registers > 8 ||
         (role == 'c' && !accumulates)) {
-        refuse(p);
+        refuse(d);
         fragment.registers = 1;
     } else if (is_wmma && element == F16 && role != 'c') {
         fragment.registers = 8;
@@ -202,73 +207,73 @@ static Fragment fragment_for(Parser *p, Shape shape, char role, Element element,
     return fragment;
 }
 
-static void decode_fragment(Parser *p, Draft *draft, Fragment *fragment, bool output)
+static void decode_fragment(Decoder *d, Draft *draft, Fragment *fragment, bool output)
 {
     fragment->first_operand = draft->in.operand_count;
-    decode_vector(p, draft, fragment->element == F64 ? TYPE_B64 : TYPE_B32, fragment->registers,
+    decode_vector(d, draft, fragment->element == F64 ? TYPE_B64 : TYPE_B32, fragment->registers,
                   output);
 }
 
-static void decode_product(Parser *p, Draft *draft, bool is_wmma)
+static void decode_product(Decoder *d, Draft *draft, bool is_wmma)
 {
-    Shape shape = take_shape(p);
-    int a_layout = require_one_of(p, "row col"), b_layout = require_one_of(p, "row col");
+    Shape shape = take_shape(d);
+    int a_layout = require_one_of(d, "row col"), b_layout = require_one_of(d, "row col");
     if (!is_wmma && (a_layout != 0 || b_layout != 1))
-        refuse(p);
-    Element d = require_one_of(p, ELEMENT_NAMES), a = require_one_of(p, ELEMENT_NAMES), b, c;
-    int third = take_one_of(p, ELEMENT_NAMES);
+        refuse(d);
+    Element sum = require_one_of(d, ELEMENT_NAMES), a = require_one_of(d, ELEMENT_NAMES), b, c;
+    int third = take_one_of(d, ELEMENT_NAMES);
     if (third < 0) { /* wmma on f16 names only the accumulators */
         c = a;
         a = b = F16;
     } else {
         b = third;
-        c = require_one_of(p, ELEMENT_NAMES);
+        c = require_one_of(d, ELEMENT_NAMES);
     }
-    if ((d == S32) != (a > S32) || (d == S32) != (b > S32) || (d == S32) != (c == S32))
-        refuse(p);
-    Product product = {fragment_for(p, shape, 'c', d, is_wmma),
-                       fragment_for(p, shape, 'a', a, is_wmma),
-                       fragment_for(p, shape, 'b', b, is_wmma),
-                       fragment_for(p, shape, 'c', c, is_wmma), take_one_of(p, "and xor") == 1};
-    take(p, "popc");
-    take(p, "rn");
-    draft->in.flags = take_flags(p, d == S32 ? FLAG_SATFINITE : 0);
+    if ((sum == S32) != (a > S32) || (sum == S32) != (b > S32) || (sum == S32) != (c == S32))
+        refuse(d);
+    Product product = {fragment_for(d, shape, 'c', sum, is_wmma),
+                       fragment_for(d, shape, 'a', a, is_wmma),
+                       fragment_for(d, shape, 'b', b, is_wmma),
+                       fragment_for(d, shape, 'c', c, is_wmma), take_one_of(d, "and xor") == 1};
+    take(d, "popc");
+    take(d, "rn");
+    draft->in.flags = take_flags(d, sum == S32 ? FLAG_SATFINITE : 0);
     draft->in.run = run_product;
-    decode_fragment(p, draft, &product.d, true);
-    decode_fragment(p, draft, &product.a, false);
-    decode_fragment(p, draft, &product.b, false);
-    decode_fragment(p, draft, &product.c, false);
-    draft->in.details = program_copy(p, &product, sizeof product);
+    decode_fragment(d, draft, &product.d, true);
+    decode_fragment(d, draft, &product.a, false);
+    decode_fragment(d, draft, &product.b, false);
+    decode_fragment(d, draft, &product.c, false);
+    draft->in.details = program_copy(d, &product, sizeof product);
 }
 
-static void decode_mma(Parser *p, Draft *draft)
+static void decode_mma(Decoder *d, Draft *draft)
 {
-    decode_product(p, draft, false);
+    decode_product(d, draft, false);
 }
 
-static void decode_wmma(Parser *p, Draft *draft)
+static void decode_wmma(Decoder *d, Draft *draft)
 {
-    if (take(p, "mma")) {
-        decode_product(p, draft, true);
+    if (take(d, "mma")) {
+        decode_product(d, draft, true);
         return;
     }
-    bool store = require_one_of(p, "load store");
-    char role = "abcc"[require_one_of(p, "a b c d")];
-    bool by_column = require_one_of(p, "row col");
-    Shape shape = take_shape(p);
-    Transfer transfer = {fragment_for(p, shape, role, require_one_of(p, ELEMENT_NAMES), true),
+    bool store = require_one_of(d, "load store");
+    char role = "abcc"[require_one_of(d, "a b c d")];
+    bool by_column = require_one_of(d, "row col");
+    Shape shape = take_shape(d);
+    Transfer transfer = {fragment_for(d, shape, role, require_one_of(d, ELEMENT_NAMES), true),
                          by_column == (role == 'b')};
-    draft->in.space = take_space(p);
+    draft->in.space = take_space(d);
     draft->in.run = run_transfer;
     if (!store)
-        decode_fragment(p, draft, &transfer.fragment, true);
-    decode_address(p, draft);
+        decode_fragment(d, draft, &transfer.fragment, true);
+    decode_address(d, draft);
     if (store)
-        decode_fragment(p, draft, &transfer.fragment, false);
+        decode_fragment(d, draft, &transfer.fragment, false);
     unsigned dense = transfer.lines_contiguous ? transfer.fragment.length : transfer.fragment.lines;
-    add_input(draft, more_operands(p) ? parse_input(p, TYPE_U32, false)
-                                      : constant_slot(p, PLANE_NARROW, dense));
-    draft->in.details = program_copy(p, &transfer, sizeof transfer);
+    add_input(draft, more_operands(d) ? take_input(d, TYPE_U32, false)
+                                      : constant_slot(d, PLANE_NARROW, dense));
+    draft->in.details = program_copy(d, &transfer, sizeof transfer);
 }
 
 typedef uint16_t Tile[8][8];
@@ -313,30 +318,30 @@ static Step run_transpose(Warp *warp, const Instruction *in, Lanes lanes)
     return STEP_NEXT;
 }
 
-static void take_tile_modifiers(Parser *p, Instruction *in)
+static void take_tile_modifiers(Decoder *d, Instruction *in)
 {
-    require_one_of(p, "sync");
-    take(p, "aligned");
-    require_one_of(p, "m8n8");
-    take_type(p, ONLY(B16));
-    in->variant = take(p, "trans");
+    require_one_of(d, "sync");
+    take(d, "aligned");
+    require_one_of(d, "m8n8");
+    take_type(d, ONLY(B16));
+    in->variant = take(d, "trans");
 }
 
-static void decode_ldmatrix(Parser *p, Draft *draft)
+static void decode_ldmatrix(Decoder *d, Draft *draft)
 {
-    take_tile_modifiers(p, &draft->in);
-    draft->in.space = take_space(p);
+    take_tile_modifiers(d, &draft->in);
+    draft->in.space = take_space(d);
     draft->in.run = run_load_tiles;
-    decode_vector(p, draft, TYPE_B32, 1U << require_one_of(p, "x1 x2 x4"), true);
-    decode_address(p, draft);
+    decode_vector(d, draft, TYPE_B32, 1U << require_one_of(d, "x1 x2 x4"), true);
+    decode_address(d, draft);
 }
 
-static void decode_movmatrix(Parser *p, Draft *draft)
+static void decode_movmatrix(Decoder *d, Draft *draft)
 {
-    take_tile_modifiers(p, &draft->in);
+    take_tile_modifiers(d, &draft->in);
     draft->in.run = run_transpose;
-    decode_output(p, draft, TYPE_B32);
-    decode_input(p, draft, TYPE_B32);
+    decode_output(d, draft, TYPE_B32);
+    decode_input(d, draft, TYPE_B32);
 }
 
 const Opcode matrix_opcodes[] = {

@@ -1,6 +1,8 @@
 /* mov, and the conversions between generic addresses and those of a state space. */
-#include "cpu/ptx/decode.h"
-#include "cpu/run/warp.h"
+#include "cpu/decode/modifiers.h"
+#include "cpu/decode/operands.h"
+#include "cpu/instructions/families.h"
+#include "cpu/run/state.h"
 
 static void evaluate_move(const Instruction *in, const uint64_t *inputs, uint64_t *outputs)
 {
@@ -30,13 +32,13 @@ static void evaluate_unpack(const Instruction *in, const uint64_t *inputs, uint6
 }
 
 /* Also notes it in the instruction. */
-static Type piece_type(Parser *p, Instruction *in, unsigned pieces)
+static Type piece_type(Decoder *d, Instruction *in, unsigned pieces)
 {
     in->source_type = TYPE_B8;
     for (Type type = TYPE_B8; type <= TYPE_B32 && pieces <= 4; type++)
         if (type_bits(type) * pieces == type_bits(in->type))
             return in->source_type = type;
-    parse_error(p, "a value of %u bits cannot be moved as %u pieces", type_bits(in->type), pieces);
+    fail(d, "a value of %u bits cannot be moved as %u pieces", type_bits(in->type), pieces);
     return TYPE_B8;
 }
 
@@ -45,35 +47,35 @@ static void evaluate_vector_move(const Instruction *in, const uint64_t *inputs, 
     memcpy(outputs, inputs, in->output_count * sizeof *inputs);
 }
 
-static void decode_move(Parser *p, Draft *draft)
+static void decode_move(Decoder *d, Draft *draft)
 {
     Instruction *in = &draft->in;
     unsigned elements;
-    in->type = take_elements(p, SCALAR_TYPES | HALF_TYPES | ONLY(PRED), &elements);
+    in->type = take_elements(d, SCALAR_TYPES | HALF_TYPES | ONLY(PRED), &elements);
     if (elements > 1) {
         evaluate_with(draft, evaluate_vector_move);
         for (int side = 0; side < 2; side++) {
-            if (count_elements(p) > elements) /* a .b128 as four pieces */
-                refuse(p);
-            decode_vector(p, draft, in->type, elements, side == 0);
+            if (count_elements(d) > elements) /* a .b128 as four pieces */
+                refuse(d);
+            decode_vector(d, draft, in->type, elements, side == 0);
         }
         return;
     }
-    unsigned pieces = count_elements(p);
+    unsigned pieces = count_elements(d);
     if (pieces > 1) {
         evaluate_with(draft, evaluate_unpack);
-        decode_vector(p, draft, piece_type(p, in, pieces), pieces < 4 ? pieces : 4, true);
-        decode_input(p, draft, in->type);
+        decode_vector(d, draft, piece_type(d, in, pieces), pieces < 4 ? pieces : 4, true);
+        decode_input(d, draft, in->type);
         return;
     }
-    decode_output(p, draft, in->type);
-    pieces = count_elements(p);
+    decode_output(d, draft, in->type);
+    pieces = count_elements(d);
     if (pieces > 1) {
         evaluate_with(draft, evaluate_pack);
-        decode_vector(p, draft, piece_type(p, in, pieces), pieces < 4 ? pieces : 4, false);
+        decode_vector(d, draft, piece_type(d, in, pieces), pieces < 4 ? pieces : 4, false);
     } else {
         make_move(draft, in->type);
-        decode_input(p, draft, in->type);
+        decode_input(d, draft, in->type);
     }
 }
 
@@ -82,16 +84,16 @@ static uint64_t window_of(Space space)
     return space == SPACE_SHARED ? SHARED_WINDOW : space >= SPACE_LOCAL ? LOCAL_WINDOW : 0;
 }
 
-static void decode_cvta(Parser *p, Draft *draft)
+static void decode_cvta(Decoder *d, Draft *draft)
 {
-    bool from_generic = take(p, "to");
-    uint64_t window = window_of(take_space(p));
-    Type type = take_type(p, ONLY(U64));
-    decode_output(p, draft, type);
-    decode_input(p, draft, type);
+    bool from_generic = take(d, "to");
+    uint64_t window = window_of(take_space(d));
+    Type type = take_type(d, ONLY(U64));
+    decode_output(d, draft, type);
+    decode_input(d, draft, type);
     if (window) {
         make_addition(draft, type);
-        add_input(draft, constant_slot(p, PLANE_WIDE, from_generic ? -window : window));
+        add_input(draft, constant_slot(d, PLANE_WIDE, from_generic ? -window : window));
     } else {
         make_move(draft, type);
     }
@@ -122,12 +124,12 @@ static Step run_isspacep(Warp *warp, const Instruction *in, Lanes lanes)
     return STEP_NEXT;
 }
 
-static void decode_isspacep(Parser *p, Draft *draft)
+static void decode_isspacep(Decoder *d, Draft *draft)
 {
-    draft->in.space = take_space(p);
+    draft->in.space = take_space(d);
     draft->in.run = run_isspacep;
-    decode_output(p, draft, TYPE_PRED);
-    decode_input(p, draft, TYPE_U64);
+    decode_output(d, draft, TYPE_PRED);
+    decode_input(d, draft, TYPE_U64);
 }
 
 const Opcode move_opcodes[] = {

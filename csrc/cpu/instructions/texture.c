@@ -1,8 +1,11 @@
 /* Texture and surface instructions, which the host carries out. The first input is the object, and
  * the coordinates follow; `variant` is how many of those count. */
-#include "cpu/instructions/formats.h"
-#include "cpu/ptx/decode.h"
-#include "cpu/run/warp.h"
+#include "cpu/decode/cursor.h"
+#include "cpu/decode/modifiers.h"
+#include "cpu/decode/operands.h"
+#include "cpu/instructions/families.h"
+#include "cpu/program/formats.h"
+#include "cpu/run/fault.h"
 
 static Step host_fault(Warp *warp, const Instruction *in, unsigned lane, const ExecError *error)
 {
@@ -38,48 +41,48 @@ static Step run_fetch(Warp *warp, const Instruction *in, Lanes lanes)
     return STEP_NEXT;
 }
 
-static void take_geometry(Parser *p, Instruction *in)
+static void take_geometry(Decoder *d, Instruction *in)
 {
-    in->variant = (uint8_t)(require_one_of(p, "1d 2d 3d") + 1);
+    in->variant = (uint8_t)(require_one_of(d, "1d 2d 3d") + 1);
 }
 
-static void decode_place(Parser *p, Draft *draft, Type coordinate)
+static void decode_place(Decoder *d, Draft *draft, Type coordinate)
 {
-    open_group(p, '[');
-    decode_input(p, draft, TYPE_B64);
-    unsigned count = count_elements(p);
+    open_group(d, '[');
+    decode_input(d, draft, TYPE_B64);
+    unsigned count = count_elements(d);
     if (count < draft->in.variant || count > 4)
-        parse_error(p, "expected %u coordinates", draft->in.variant);
-    decode_vector(p, draft, coordinate, count < 4 ? count : 4, false);
-    close_group(p, ']');
+        fail(d, "expected %u coordinates", draft->in.variant);
+    decode_vector(d, draft, coordinate, count < 4 ? count : 4, false);
+    close_group(d, ']');
 }
 
-static void decode_fetch(Parser *p, Draft *draft)
+static void decode_fetch(Decoder *d, Draft *draft)
 {
     Instruction *in = &draft->in;
-    int detail = take_one_of(p, "base level grad");
+    int detail = take_one_of(d, "base level grad");
     in->run = run_fetch;
-    take_geometry(p, in);
-    require_one_of(p, "v4");
-    in->type = take_type(p, ONLY(U32) | ONLY(S32) | ONLY(F32));
-    in->source_type = take_type(p, ONLY(S32) | ONLY(F32));
-    decode_vector(p, draft, in->type, 4, true);
-    if (accept_second_output(p))
-        decode_output(p, draft, TYPE_PRED);
-    decode_place(p, draft, in->source_type);
+    take_geometry(d, in);
+    require_one_of(d, "v4");
+    in->type = take_type(d, ONLY(U32) | ONLY(S32) | ONLY(F32));
+    in->source_type = take_type(d, ONLY(S32) | ONLY(F32));
+    decode_vector(d, draft, in->type, 4, true);
+    if (accept_second_output(d))
+        decode_output(d, draft, TYPE_PRED);
+    decode_place(d, draft, in->source_type);
     for (int i = 0; i < detail; i++) { /* one level, or two gradients */
         Draft unused = new_draft(NULL);
-        unsigned count = count_elements(p);
-        decode_vector(p, &unused, TYPE_B32, count < 4 ? count : 4, false);
+        unsigned count = count_elements(d);
+        decode_vector(d, &unused, TYPE_B32, count < 4 ? count : 4, false);
     }
-    if (more_operands(p))
-        refuse(p); /* an offset, or a depth to compare */
+    if (more_operands(d))
+        refuse(d); /* an offset, or a depth to compare */
 }
 
-static void decode_gather(Parser *p, Draft *draft)
+static void decode_gather(Decoder *d, Draft *draft)
 {
-    draft->in.offset = (uint64_t)require_one_of(p, "r g b a") + 1;
-    decode_fetch(p, draft);
+    draft->in.offset = (uint64_t)require_one_of(d, "r g b a") + 1;
+    decode_fetch(d, draft);
 }
 
 /* `offset` is the number of elements, and `rounding` the ExecSurfaceBoundary. */
@@ -112,29 +115,29 @@ static Step run_surface(Warp *warp, const Instruction *in, Lanes lanes)
     return STEP_NEXT;
 }
 
-static void take_surface_modifiers(Parser *p, Instruction *in)
+static void take_surface_modifiers(Decoder *d, Instruction *in)
 {
     in->run = run_surface;
-    require_one_of(p, "b");
-    take_geometry(p, in);
-    take_cache_hints(p);
-    in->offset = take_vector(p);
-    in->type = take_type(p, BIT_TYPES | ONLY(B8));
-    in->rounding = (uint8_t)require_one_of(p, "trap clamp zero");
+    require_one_of(d, "b");
+    take_geometry(d, in);
+    take_cache_hints(d);
+    in->offset = take_vector(d);
+    in->type = take_type(d, BIT_TYPES | ONLY(B8));
+    in->rounding = (uint8_t)require_one_of(d, "trap clamp zero");
 }
 
-static void decode_surface_load(Parser *p, Draft *draft)
+static void decode_surface_load(Decoder *d, Draft *draft)
 {
-    take_surface_modifiers(p, &draft->in);
-    decode_vector(p, draft, draft->in.type, (unsigned)draft->in.offset, true);
-    decode_place(p, draft, TYPE_S32);
+    take_surface_modifiers(d, &draft->in);
+    decode_vector(d, draft, draft->in.type, (unsigned)draft->in.offset, true);
+    decode_place(d, draft, TYPE_S32);
 }
 
-static void decode_surface_store(Parser *p, Draft *draft)
+static void decode_surface_store(Decoder *d, Draft *draft)
 {
-    take_surface_modifiers(p, &draft->in);
-    decode_place(p, draft, TYPE_S32);
-    decode_vector(p, draft, draft->in.type, (unsigned)draft->in.offset, false);
+    take_surface_modifiers(d, &draft->in);
+    decode_place(d, draft, TYPE_S32);
+    decode_vector(d, draft, draft->in.type, (unsigned)draft->in.offset, false);
 }
 
 /* `variant` is the axis, and `offset` whether the object is a surface. */
@@ -152,20 +155,20 @@ static Step run_query(Warp *warp, const Instruction *in, Lanes lanes)
     return STEP_NEXT;
 }
 
-static void decode_texture_query(Parser *p, Draft *draft)
+static void decode_texture_query(Decoder *d, Draft *draft)
 {
     draft->in.run = run_query;
-    draft->in.variant = (uint8_t)require_one_of(p, "width height depth");
-    decode_output(p, draft, take_type(p, ONLY(B32)));
-    open_group(p, '[');
-    decode_input(p, draft, TYPE_B64);
-    close_group(p, ']');
+    draft->in.variant = (uint8_t)require_one_of(d, "width height depth");
+    decode_output(d, draft, take_type(d, ONLY(B32)));
+    open_group(d, '[');
+    decode_input(d, draft, TYPE_B64);
+    close_group(d, ']');
 }
 
-static void decode_surface_query(Parser *p, Draft *draft)
+static void decode_surface_query(Decoder *d, Draft *draft)
 {
     draft->in.offset = true;
-    decode_texture_query(p, draft);
+    decode_texture_query(d, draft);
 }
 
 const Opcode texture_opcodes[] = {

@@ -1,11 +1,11 @@
 /* Faster handlers for the commonest arithmetic. Each computes all 32 lanes, active or not, and does
  * exactly what the instruction's evaluator does. */
-#include "cpu/instructions/vectors.h"
-
-#include "cpu/instructions/formats.h"
-#include "cpu/ptx/decode.h"
-
 #include <math.h>
+
+#include "cpu/instructions/families.h"
+#include "cpu/program/formats.h"
+#include "cpu/run/planes.h"
+#include "cpu/run/warp.h"
 
 typedef uint32_t N; /* a narrow plane's element */
 typedef uint64_t W; /* a wide one's */

@@ -1,5 +1,8 @@
 /* The video instructions, which the SIMD intrinsics such as __vabsdiffu4 become. */
-#include "cpu/instructions/compare.h"
+#include "cpu/decode/cursor.h"
+#include "cpu/decode/modifiers.h"
+#include "cpu/decode/operands.h"
+#include "cpu/instructions/families.h"
 
 enum { OP_ABSDIFF = OP_FAMILY, OP_AVERAGE, OP_COMPARE };
 enum { SECOND_NONE, SECOND_ADD, SECOND_MIN, SECOND_MAX };
@@ -105,11 +108,11 @@ static Selection whole_word(unsigned bits, unsigned word, bool is_signed)
 }
 
 /* Narrows a whole word by a suffix such as .b2 or .h31, if one follows. */
-static void parse_selector(Parser *p, Selection *selection, bool is_output)
+static void decode_selector(Decoder *d, Selection *selection, bool is_output)
 {
-    if (!at_token(p, TOKEN_DIRECTIVE))
+    Span text = take_selector(d);
+    if (!text.length)
         return;
-    Span text = next_token(p).text;
     bool scalar = selection->count == 1;
     unsigned bits = text.start[0] == 'b' ? 8 : 16, first = scalar ? selection->elements[0] : 0;
     size_t count = text.length - 1;
@@ -122,16 +125,16 @@ static void parse_selector(Parser *p, Selection *selection, bool is_output)
         selection->elements[i] = (uint8_t)(first * 32 / bits + digit);
     }
     if (!valid) {
-        parse_error(p, ".%.*s is not a selector for this operand", SPAN_ARGUMENTS(text));
+        fail(d, ".%.*s is not a selector for this operand", SPAN_ARGUMENTS(text));
         return;
     }
     selection->bits = bits;
     selection->count = (unsigned)count;
 }
 
-static Selection take_signedness(Parser *p, unsigned bits, unsigned word)
+static Selection take_signedness(Decoder *d, unsigned bits, unsigned word)
 {
-    return whole_word(bits, word, take_type(p, ONLY(U32) | ONLY(S32)) == TYPE_S32);
+    return whole_word(bits, word, take_type(d, ONLY(U32) | ONLY(S32)) == TYPE_S32);
 }
 
 /* ptxas emulates the scalar forms, and gets these wrong: no answer would be both the ISA's and a
@@ -149,75 +152,78 @@ static bool is_unfaithful(const Instruction *in, const Video *video)
     return saturates && in->operation == OP_ADD && !d->is_signed && !a->is_signed && !b->is_signed;
 }
 
-static void decode_video(Parser *p, Draft *draft, unsigned bits)
+static void decode_video(Decoder *d, Draft *draft, unsigned bits)
 {
     Instruction *in = &draft->in;
     Video video = {.d = whole_word(bits, 0, false)};
     if (in->operation == OP_COMPARE)
-        in->variant = take_comparison(p);
+        in->variant = take_comparison(d);
     else
-        video.d = take_signedness(p, bits, 0);
-    video.a = take_signedness(p, bits, 0);
-    video.b = take_signedness(p, bits, 1);
-    video.second = take_one_of(p, bits == 32 ? "add min max" : "add") + 1;
-    in->flags = take_flags(p, FLAG_SAT | FLAG_CLAMP | FLAG_WRAP);
+        video.d = take_signedness(d, bits, 0);
+    video.a = take_signedness(d, bits, 0);
+    video.b = take_signedness(d, bits, 1);
+    video.second = take_one_of(d, bits == 32 ? "add min max" : "add") + 1;
+    in->flags = take_flags(d, FLAG_SAT | FLAG_CLAMP | FLAG_WRAP);
     evaluate_with(draft, evaluate_video);
-    decode_output(p, draft, TYPE_B32);
-    parse_selector(p, &video.d, true);
-    decode_input(p, draft, TYPE_B32);
-    parse_selector(p, &video.a, false);
-    decode_input(p, draft, TYPE_B32);
-    parse_selector(p, &video.b, false);
+    decode_output(d, draft, TYPE_B32);
+    decode_selector(d, &video.d, true);
+    decode_input(d, draft, TYPE_B32);
+    decode_selector(d, &video.a, false);
+    decode_input(d, draft, TYPE_B32);
+    decode_selector(d, &video.b, false);
     if (video.d.bits < 32 || video.second)
-        decode_input(p, draft, TYPE_B32);
+        decode_input(d, draft, TYPE_B32);
     if (is_unfaithful(in, &video))
-        refuse(p);
-    in->details = program_copy(p, &video, sizeof video);
+        refuse(d);
+    in->details = program_copy(d, &video, sizeof video);
 }
 
-static void decode_negatable(Parser *p, Draft *draft, uint32_t negation)
+static void decode_negatable(Decoder *d, Draft *draft, uint32_t negation)
 {
-    begin_operand(p);
-    p->needs_comma = false;
-    if (accept_mark(p, '-'))
+    PtxOperand *next = peek_operand(d);
+    bool is_negative_constant = next->kind == PTX_INTEGER && next->token.punctuator == '-';
+    if (is_negative_constant || next->sign == '-') {
         draft->in.flags ^= negation;
-    decode_input(p, draft, TYPE_B32);
+        next->sign = 0;
+        next->value = is_negative_constant ? -next->value : next->value;
+    }
+    decode_input(d, draft, TYPE_B32);
 }
 
-static void decode_multiply_add(Parser *p, Draft *draft)
+static void decode_multiply_add(Decoder *d, Draft *draft)
 {
     static const unsigned scales[] = {0, 7, 15};
-    Video video = {.d = take_signedness(p, 32, 0)};
-    video.a = take_signedness(p, 32, 0);
-    video.b = take_signedness(p, 32, 1);
-    video.scale = scales[take_one_of(p, "shr7 shr15") + 1];
-    video.plus_one = take(p, "po");
-    draft->in.flags = take_flags(p, FLAG_SAT);
+    Video video = {.d = take_signedness(d, 32, 0)};
+    video.a = take_signedness(d, 32, 0);
+    video.b = take_signedness(d, 32, 1);
+    video.scale = scales[take_one_of(d, "shr7 shr15") + 1];
+    video.plus_one = take(d, "po");
+    draft->in.flags = take_flags(d, FLAG_SAT);
     evaluate_with(draft, evaluate_multiply_add);
-    decode_output(p, draft, TYPE_B32);
-    decode_negatable(p, draft, FLAG_NEGATE_PRODUCT);
-    parse_selector(p, &video.a, false);
-    decode_negatable(p, draft, FLAG_NEGATE_PRODUCT);
-    parse_selector(p, &video.b, false);
-    decode_negatable(p, draft, FLAG_NEGATE_ADDEND);
+    decode_output(d, draft, TYPE_B32);
+    decode_negatable(d, draft, FLAG_NEGATE_PRODUCT);
+    decode_selector(d, &video.a, false);
+    decode_negatable(d, draft, FLAG_NEGATE_PRODUCT);
+    decode_selector(d, &video.b, false);
+    decode_negatable(d, draft, FLAG_NEGATE_ADDEND);
     if (is_unfaithful(&draft->in, &video))
-        refuse(p);
-    draft->in.details = program_copy(p, &video, sizeof video);
+        refuse(d);
+    draft->in.details = program_copy(d, &video, sizeof video);
 }
 
-static void decode_word(Parser *p, Draft *draft)
+static void decode_word(Decoder *d, Draft *draft)
 {
-    decode_video(p, draft, 32);
+    decode_video(d, draft, 32);
 }
 
-static void decode_halves(Parser *p, Draft *draft)
+static void decode_halves(Decoder *d, Draft *draft)
 {
-    decode_video(p, draft, 16);
+    decode_video(d, draft, 16);
 }
 
-static void decode_bytes(Parser *p, Draft *draft)
+static void decode_bytes(Decoder *d, Draft *draft)
 {
-    decode_video(p, draft, 8);
+    decode_video(d, draft, 8);
 }
 
 const Opcode video_opcodes[] = {

@@ -1,11 +1,12 @@
-/* Looks things up in a loaded program, and works out what each kernel can reach. */
 #include "cpu/program/program.h"
 
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "os/lock.h"
+
+/* Looks things up in a loaded program, and works out what each kernel can reach. */
 int exec_fail(ExecError *error, ExecStatus status, const char *format, ...)
 {
     va_list arguments;
@@ -45,8 +46,7 @@ void set_symbol_address(ExecProgram *program, Symbol *symbol, uint64_t address)
     symbol->address = address;
     for (PlaneKind kind = PLANE_NARROW; kind <= PLANE_WIDE; kind++)
         if (symbol->planes[kind])
-            fill_plane((char *)program->constants.items + slot_offset(symbol->planes[kind]), kind,
-                       address);
+            fill_plane(program->constants.items + slot_offset(symbol->planes[kind]), kind, address);
 }
 
 Function *function_of_kernel(const ExecKernel *kernel)
@@ -55,7 +55,7 @@ Function *function_of_kernel(const ExecKernel *kernel)
 }
 
 /* Guards every program's `reached` and `visit`. */
-static pthread_mutex_t walk_lock = PTHREAD_MUTEX_INITIALIZER;
+static Mutex walk_lock = MUTEX_INIT;
 
 static size_t reach(ExecProgram *program, Symbol *symbol, size_t count)
 {
@@ -125,10 +125,10 @@ static const ExecKernel *described(Function *function)
 {
     if (!function)
         return NULL;
-    pthread_mutex_lock(&walk_lock);
+    mutex_lock(&walk_lock);
     if (!function->described)
         describe(function);
-    pthread_mutex_unlock(&walk_lock);
+    mutex_unlock(&walk_lock);
     return &function->kernel;
 }
 
@@ -158,9 +158,9 @@ static void assign_stretches(Function *kernel)
 uint32_t lay_out_shared_memory(Function *kernel)
 {
     if (kernel->program->laid_out != kernel) {
-        pthread_mutex_lock(&walk_lock);
+        mutex_lock(&walk_lock);
         assign_stretches(kernel);
-        pthread_mutex_unlock(&walk_lock);
+        mutex_unlock(&walk_lock);
     }
     return kernel->program->stretches[DYNAMIC_STRETCH].offset;
 }
@@ -178,12 +178,13 @@ const ExecKernel *exec_kernel_at(const ExecProgram *program, size_t index)
 
 const ExecKernel *exec_find_kernel(const ExecProgram *program, const char *name)
 {
-    return described(dictionary_get(&program->names, NAME_KERNEL, span_of(name)));
+    return described((Function *)table_get(&program->names, NAME_KERNEL, span_of(name)));
 }
 
 const ExecVariable *exec_find_variable(const ExecProgram *program, const char *name)
 {
-    const Variable *variable = dictionary_get(&program->names, NAME_VARIABLE, span_of(name));
+    const Variable *variable =
+        (const Variable *)table_get(&program->names, NAME_VARIABLE, span_of(name));
     return variable ? &variable->description : NULL;
 }
 
@@ -200,12 +201,6 @@ void exec_program_free(ExecProgram *program)
     for (size_t i = 0; i < program->variables.count; i++)
         if (variables[i]->description.address)
             program->host.free_variable(program->host.context, variables[i]->description.address);
-    sequence_free(&program->functions);
-    sequence_free(&program->kernels);
-    sequence_free(&program->variables);
-    sequence_free(&program->locations);
-    sequence_free(&program->constants);
-    dictionary_free(&program->names);
-    region_free(&program->memory);
+    arena_release(&program->memory);
     free(program);
 }

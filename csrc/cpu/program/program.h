@@ -1,9 +1,10 @@
-/* A loaded program: what ptx/ builds and run/ executes. */
+/* A loaded program: what load/ builds and run/ executes. */
 #ifndef CUDA_EXT_CPU_PROGRAM_H
 #define CUDA_EXT_CPU_PROGRAM_H
 
+#include "base/list.h"
+#include "base/table.h"
 #include "cpu/executor.h"
-#include "cpu/program/containers.h"
 #include "cpu/program/instruction.h"
 
 /* Generic addresses of shared and local memory, and addresses of functions, lie above any that the
@@ -30,8 +31,6 @@ enum {
     MAX_BLOCK_THREADS = 1024,
     FUNCTION_ADDRESS_STEP = 16,
 };
-
-typedef enum { LINKAGE_INTERNAL, LINKAGE_EXTERN, LINKAGE_WEAK, LINKAGE_VISIBLE } Linkage;
 
 /* The first member of a Function and of a Variable. */
 typedef struct {
@@ -116,13 +115,13 @@ typedef struct {
 
 struct ExecProgram {
     ExecHost host;
-    Region memory;
-    Sequence functions; /* Function *, in order of address */
-    Sequence kernels;   /* Function * */
-    Sequence variables; /* Variable * */
-    Sequence locations; /* Location */
-    Sequence constants; /* bytes: the planes of immediates and addresses */
-    Dictionary names;   /* Symbol *, by NameKind */
+    Arena memory;
+    LIST(Function *) functions; /* in order of address */
+    LIST(Function *) kernels;
+    LIST(Variable *) variables;
+    LIST(Location) locations;
+    LIST(char) constants; /* the planes of immediates and addresses */
+    Table names;          /* Symbol *, by NameKind */
     uint64_t first_function_address;
     size_t constant_bytes;
 

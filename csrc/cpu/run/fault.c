@@ -1,5 +1,4 @@
-/* Words a fault: which kernel, block, thread and line. */
-#include "cpu/run/warp.h"
+#include "cpu/run/fault.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,7 +1,8 @@
-/* Call frames and local memory, and the worker's store of memory that they come from. */
-#include "cpu/run/warp.h"
+#include "cpu/run/frame.h"
 
 #include <stdlib.h>
+
+#include "cpu/run/fault.h"
 
 /* What a recursive call costs beyond its local variables. A GPU needs at least this much. */
 enum { RECURSION_BYTES = 16 };

@@ -1,10 +1,12 @@
 /* Runs a grid: workers claim its blocks in order, and take turns among the warps of each. */
+#include <fenv.h>
+
+#include "cpu/run/fault.h"
+#include "cpu/run/frame.h"
 #include "cpu/run/warp.h"
 #include "cpu/run/workers.h"
-
-#include <fenv.h>
-#include <sched.h>
-#include <time.h>
+#include "os/clock.h"
+#include "os/thread.h"
 
 enum {
     /* A block that keeps spinning may be waiting for a later one, so its worker starts that too,
@@ -39,9 +41,7 @@ static void poll_host(Scheduler *scheduler)
     const ExecLaunch *launch = grid->launch;
     if (!scheduler->is_caller || !launch->poll)
         return;
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
-    int64_t now = (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+    int64_t now = coarse_monotonic_ns();
     if (!scheduler->last_poll)
         scheduler->last_poll = now;
     if (now - scheduler->last_poll < POLL_NANOSECONDS)
@@ -156,7 +156,7 @@ static void run_blocks(Scheduler *scheduler)
             poll_host(scheduler);
         }
         if (idle_rounds % 64 == 63) /* the worker that it waits for may need this core */
-            sched_yield();
+            thread_yield();
     }
     free_pieces(&scheduler->worker);
 }
@@ -196,7 +196,7 @@ int exec_run(const ExecLaunch *launch, ExecError *error)
         .block_count = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2],
         .block_threads = launch->block[0] * launch->block[1] * launch->block[2],
         .error = error,
-        .vector_lock = PTHREAD_MUTEX_INITIALIZER,
+        .vector_lock = MUTEX_INIT,
         .workspace = {sizeof grid.workspace},
     };
     error->status = EXEC_OK;

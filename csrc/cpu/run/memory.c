@@ -1,7 +1,8 @@
-/* Checks each access, and finds where its bytes are on the host. */
-#include "cpu/run/warp.h"
+#include "cpu/run/memory.h"
 
 #include <stdio.h>
+
+#include "cpu/run/fault.h"
 
 typedef struct {
     Warp *warp;

@@ -1,5 +1,6 @@
-/* Runs one warp: chooses among its paths, and steps through instructions. */
 #include "cpu/run/warp.h"
+
+#include "cpu/run/frame.h"
 
 enum {
     SLICE_INSTRUCTIONS = 1 << 15,
@@ -58,23 +59,6 @@ void jump(Warp *warp, const Instruction *in, const Instruction *target, Lanes la
 {
     charge_loop(warp, in, target);
     add_path(warp, (Path){.frame = warp->frame, .next = target, .lanes = lanes});
-}
-
-void end_lanes(Warp *warp, Lanes lanes)
-{
-    for (Frame *frame = warp->frame, *caller; frame; frame = caller) {
-        caller = frame->caller;
-        leave_frame(warp, frame, lanes);
-    }
-    warp->live &= ~lanes;
-    if (warp->live) {
-        settle_exchanges(warp);
-    } else {
-        return_piece(warp->worker, warp->local);
-        warp->block->live_warps--;
-        warp->block->stalls = 0;
-    }
-    settle_barriers(warp);
 }
 
 /* Runs a path that is in no list until its lanes part, wait or end, or another should run. */

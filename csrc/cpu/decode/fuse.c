@@ -2,7 +2,7 @@
  * allows this and ptxas does it, so a GPU's bits depend on it. The rule is the one that ptxas
  * shows: every use of the product, through any mov or neg, must be such an addition in the same
  * basic block; and of two products the addition takes its first. */
-#include "cpu/ptx/decode.h"
+#include "cpu/decode/passes.h"
 
 /* Positions are 1 + an instruction's index, so that 0 means none. */
 typedef struct {
@@ -26,7 +26,7 @@ typedef struct {
 
 static Slot *operands_of(const Fusion *fusion, const Instruction *in)
 {
-    return (Slot *)fusion->body->operands.items + in->first_operand;
+    return fusion->body->operands.items + in->first_operand;
 }
 
 static Content *content_of(const Fusion *fusion, Slot slot)
@@ -53,7 +53,7 @@ static void find_entering(const Fusion *fusion)
 
 static bool can_absorb(const Fusion *fusion, const Instruction *in, uint32_t product)
 {
-    const Instruction *multiply = (const Instruction *)fusion->body->code.items + product - 1;
+    const Instruction *multiply = fusion->body->code.items + product - 1;
     const Slot *operands = operands_of(fusion, in);
     if (!(in->flags & FLAG_CONTRACTIBLE) || in->operation == OP_MUL || operands[1] == operands[2] ||
         in->type != multiply->type || (in->flags ^ multiply->flags) & FLAG_FTZ)
@@ -68,14 +68,14 @@ static bool can_absorb(const Fusion *fusion, const Instruction *in, uint32_t pro
 
 static bool passes_on(const Fusion *fusion, const Instruction *in, uint32_t product)
 {
-    const Instruction *multiply = (const Instruction *)fusion->body->code.items + product - 1;
+    const Instruction *multiply = fusion->body->code.items + product - 1;
     return in->guard == NO_SLOT &&
            (in->operation == OP_MOV || (in->operation == OP_NEG && in->type == multiply->type));
 }
 
 static void follow(const Fusion *fusion, uint32_t index)
 {
-    const Instruction *in = (const Instruction *)fusion->body->code.items + index;
+    const Instruction *in = fusion->body->code.items + index;
     const Slot *operands = operands_of(fusion, in);
     Content result = {0};
     for (unsigned k = in->output_count; k < in->operand_count; k++) {
@@ -116,7 +116,7 @@ static void end_block(const Fusion *fusion, uint32_t start, uint32_t end)
     }
 }
 
-static void absorb(Parser *p, const Fusion *fusion, uint32_t index, unsigned side)
+static void absorb(Decoder *d, const Fusion *fusion, uint32_t index, unsigned side)
 {
     Instruction *code = fusion->body->code.items, *in = &code[index];
     const Note *note = &fusion->notes[index];
@@ -133,18 +133,17 @@ static void absorb(Parser *p, const Fusion *fusion, uint32_t index, unsigned sid
     in->first_operand = (uint32_t)fusion->body->operands.count;
     in->operand_count = COUNT_OF(fused);
     for (size_t k = 0; k < COUNT_OF(fused); k++)
-        parser_append(p, &fusion->body->operands, &fused[k], sizeof(Slot));
+        PUSH(d, &fusion->body->memory, fusion->body->operands, fused[k]);
 }
 
-void fuse_multiplications(Parser *p)
+void fuse_multiplications(Decoder *d)
 {
-    Body *body = &p->body;
+    Body *body = &d->body;
     const Instruction *code = body->code.items;
     uint32_t count = (uint32_t)body->code.count;
     Fusion fusion = {
-        body,
-        parser_checked(p, region_allocate(&body->memory, body->register_count * sizeof(Content))),
-        parser_checked(p, region_allocate(&body->memory, count * sizeof(Note)))};
+        body, checked(d, arena_allocate(&body->memory, body->register_count, sizeof(Content))),
+        checked(d, arena_allocate(&body->memory, count, sizeof(Note)))};
     if (!fusion.contents || !fusion.notes)
         return;
     find_entering(&fusion);
@@ -155,11 +154,11 @@ void fuse_multiplications(Parser *p)
             start = i + 1;
         }
     }
-    for (uint32_t i = 0; i < count && !parse_failed(p); i++) {
+    for (uint32_t i = 0; i < count && !has_failed(d); i++) {
         for (unsigned side = 0; side < 2; side++) {
             uint32_t product = fusion.notes[i].products[side];
             if (product && !fusion.notes[product - 1].escapes) {
-                absorb(p, &fusion, i, side);
+                absorb(d, &fusion, i, side);
                 break;
             }
         }

@@ -1,8 +1,8 @@
 /* Helps to write loops over a whole warp that the compiler turns into vector code. */
-#ifndef CUDA_EXT_CPU_VECTORS_H
-#define CUDA_EXT_CPU_VECTORS_H
+#ifndef CUDA_EXT_CPU_RUN_PLANES_H
+#define CUDA_EXT_CPU_RUN_PLANES_H
 
-#include "cpu/run/warp.h"
+#include "cpu/run/state.h"
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 

@@ -1,4 +1,4 @@
-#include "cpu/instructions/formats.h"
+#include "cpu/program/formats.h"
 
 #include <fenv.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 /* Gives each register a place in the frame. PTX names a new one for almost every result, and most
  * live within one basic block: those share places, which keeps a warp's registers in the cache. */
-#include "cpu/ptx/parser.h"
+#include "cpu/decode/passes.h"
 
 typedef struct {
     uint32_t block; /* 1 + the first instruction of the block that first mentions it */
@@ -36,7 +36,7 @@ static void measure_lives(const Body *body, Placement *placement)
 {
     const Instruction *code = body->code.items;
     for (uint32_t i = 0, block = 0; i < body->code.count; i++) {
-        const Slot *operands = (const Slot *)body->operands.items + code[i].first_operand;
+        const Slot *operands = body->operands.items + code[i].first_operand;
         if (code[i].starts_block)
             block = i + 1;
         mention(life_of(placement, code[i].guard), block, i, false);
@@ -87,14 +87,13 @@ static void rewrite(const Placement *placement, Slot *slot)
         *slot = make_slot(start_of(placement, kind) + life->place * plane_bytes(kind), kind, false);
 }
 
-void place_registers(Parser *p)
+void place_registers(Decoder *d)
 {
-    Body *body = &p->body;
+    Body *body = &d->body;
     Instruction *code = body->code.items;
     Slot *slots = body->operands.items;
     Placement placement = {
-        .lives =
-            parser_checked(p, region_allocate(&body->memory, body->register_count * sizeof(Life)))};
+        .lives = checked(d, arena_allocate(&body->memory, body->register_count, sizeof(Life)))};
     if (!placement.lives)
         return;
     measure_lives(body, &placement);

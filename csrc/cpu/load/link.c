@@ -1,60 +1,12 @@
-/* Makes one program of several sources. A name with external linkage is one Symbol from its first
- * mention on, so code needs no patching: linking is checking that each one in use got defined. */
-#include "cpu/ptx/parser.h"
-
+/* Makes one program of several sources. They share their symbols, so code needs no patching:
+ * linking is checking that each one in use got defined. */
 #include <fenv.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-static Symbol *new_symbol(Parser *p, Span name, bool is_function)
-{
-    ExecProgram *program = p->program;
-    Symbol *symbol = parser_checked(
-        p, region_allocate(&program->memory, is_function ? sizeof(Function) : sizeof(Variable)));
-    const char *copy = program_copy(p, name.start, name.length);
-    if (!symbol || !copy)
-        return NULL;
-    *symbol = (Symbol){.name = copy, .is_function = is_function};
-    parser_append(p, is_function ? &program->functions : &program->variables, (const void *)&symbol,
-                  sizeof(Symbol *));
-    return symbol;
-}
-
-Symbol *declare_symbol(Parser *p, Span name, bool is_function, Linkage linkage)
-{
-    Dictionary *linked = &p->program->names;
-    const Binding *earlier = p->body.depth ? NULL : find_binding(p, name);
-    Symbol *symbol = earlier ? earlier->symbol : NULL;
-    Symbol *external =
-        linkage == LINKAGE_INTERNAL ? NULL : dictionary_get(linked, NAME_LINKED, name);
-    if (!symbol)
-        symbol = external ? external : new_symbol(p, name, is_function);
-    if (!symbol)
-        return NULL;
-    if (symbol->is_function != is_function) {
-        parse_failure(p, EXEC_LINK_ERROR, "%s is both a function and a variable", symbol->name);
-        return NULL;
-    }
-    if (linkage != LINKAGE_INTERNAL && !external)
-        parser_remember(p, linked, NAME_LINKED, span_of(symbol->name), symbol);
-    if (!earlier)
-        bind_name(p, name, (Binding){.kind = BOUND_SYMBOL, .type = TYPE_B8, .symbol = symbol});
-    return symbol;
-}
-
-bool claim_definition(Parser *p, Symbol *symbol, Linkage linkage)
-{
-    bool weak = linkage == LINKAGE_WEAK;
-    if (symbol->defined && weak)
-        return false;
-    if (symbol->defined && !symbol->weak) {
-        parse_failure(p, EXEC_LINK_ERROR, "%s has multiple definitions", symbol->name);
-        return false;
-    }
-    symbol->defined = true;
-    symbol->weak = weak;
-    return true;
-}
+#include "cpu/executor.h"
+#include "cpu/load/source.h"
+#include "cpu/load/statement.h"
 
 static int resolve_builtin(Function *function, ExecError *error)
 {
@@ -92,82 +44,82 @@ static bool is_device_runtime(const char *name)
            (strncmp(name, "__cuda_syscall", 14) == 0 && strcmp(name + 14, "_aligned_malloc") != 0);
 }
 
-static void refuse_device_runtime(Parser *p, Function *function)
+static void refuse_device_runtime(Decoder *d, Function *function)
 {
     char message[400];
     snprintf(message, sizeof message,
              "the CPU device cannot run %.200s: dynamic parallelism and the rest of the device "
              "runtime (cudadevrt) need a GPU",
              function->symbol.name);
-    function->unsupported = program_copy(p, message, strlen(message));
+    function->unsupported = program_copy(d, message, strlen(message));
 }
 
 /* Of several with one name, the external one is found, else the first. */
-static void publish(Parser *p, NameKind kind, Symbol *symbol)
+static void publish(Decoder *d, NameKind kind, Symbol *symbol)
 {
-    Dictionary *names = &p->program->names;
+    Table *names = &d->program->names;
     Span name = span_of(symbol->name);
-    if (!dictionary_get(names, kind, name) || dictionary_get(names, NAME_LINKED, name) == symbol)
-        parser_remember(p, names, kind, name, symbol);
+    if (!table_get(names, kind, name) || table_get(names, NAME_LINKED, name) == (uintptr_t)symbol)
+        remember(d, &d->program->memory, names, kind, name, (uintptr_t)symbol);
 }
 
 /* Counts only what the kernel names itself; the rest is found when the kernel is first used. */
-static void check_shared_memory(Parser *p, const Function *kernel)
+static void check_shared_memory(Decoder *d, const Function *kernel)
 {
-    uint64_t bytes = 0, visit = ++p->program->visit;
+    uint64_t bytes = 0, visit = ++d->program->visit;
     for (size_t i = 0; i < kernel->use_count; i++) {
         Symbol *symbol = kernel->uses[i];
         if (!symbol->is_function && symbol->defined && symbol->visit != visit)
             bytes += ((const Variable *)symbol)->description.size;
         symbol->visit = visit;
     }
-    if (bytes > MAX_STATIC_SHARED && !parse_failed(p))
-        exec_fail(p->error, EXEC_INVALID_PTX,
+    if (bytes > MAX_STATIC_SHARED && !has_failed(d))
+        exec_fail(d->error, EXEC_INVALID_PTX,
                   "kernel %.800s uses too much shared data: %llu bytes, past the limit of %d; use "
                   "dynamic shared memory for more",
                   kernel->symbol.name, (unsigned long long)bytes, MAX_STATIC_SHARED);
 }
 
-static void link_functions(Parser *p)
+static void link_functions(Decoder *d)
 {
-    ExecProgram *program = p->program;
+    ExecProgram *program = d->program;
     Function **functions = program->functions.items;
-    for (size_t i = 0; i < program->functions.count && !parse_failed(p); i++) {
+    for (size_t i = 0; i < program->functions.count && !has_failed(d); i++) {
         Function *function = functions[i];
         Symbol *symbol = &function->symbol;
         set_symbol_address(program, symbol,
                            program->first_function_address + i * FUNCTION_ADDRESS_STEP);
         if (symbol->defined && function->is_kernel) {
-            parser_append(p, &program->kernels, (const void *)&function, sizeof(Function *));
-            publish(p, NAME_KERNEL, symbol);
-            check_shared_memory(p, function);
+            PUSH(d, &program->memory, program->kernels, function);
+            publish(d, NAME_KERNEL, symbol);
+            check_shared_memory(d, function);
         } else if (!symbol->defined && is_device_runtime(symbol->name)) {
-            refuse_device_runtime(p, function);
+            refuse_device_runtime(d, function);
         } else if (!symbol->defined && symbol->referenced) {
-            resolve_builtin(function, p->error);
+            resolve_builtin(function, d->error);
         }
     }
 }
 
-static void link_variables(Parser *p)
+static void link_variables(Decoder *d)
 {
-    ExecProgram *program = p->program;
+    ExecProgram *program = d->program;
     Variable **variables = program->variables.items;
-    for (size_t i = 0; i < program->variables.count && !parse_failed(p); i++) {
+    for (size_t i = 0; i < program->variables.count && !has_failed(d); i++) {
         Variable *variable = variables[i];
         if (variable->space == SPACE_SHARED)
             continue;
         if (variable->symbol.defined)
-            publish(p, NAME_VARIABLE, &variable->symbol);
+            publish(d, NAME_VARIABLE, &variable->symbol);
         else if (variable->symbol.referenced)
-            exec_fail(p->error, EXEC_LINK_ERROR, "undefined reference to variable %.900s",
+            exec_fail(d->error, EXEC_LINK_ERROR, "undefined reference to variable %.900s",
                       variable->symbol.name);
         if (variable->symbol.defined && variable->space == SPACE_CONST)
             program->constant_bytes =
                 align_to(program->constant_bytes, variable->alignment) + variable->description.size;
     }
-    if (program->constant_bytes > MAX_CONSTANT_BYTES && !parse_failed(p))
-        exec_fail(p->error, EXEC_INVALID_PTX,
+    if (program->constant_bytes > MAX_CONSTANT_BYTES && !has_failed(d))
+        exec_fail(d->error, EXEC_INVALID_PTX,
                   "the module uses too much constant data: %zu bytes, past the limit of %d",
                   program->constant_bytes, MAX_CONSTANT_BYTES);
 }
@@ -205,24 +157,23 @@ static int create_variables(ExecProgram *program, ExecError *error)
     return 0;
 }
 
-static void build(Parser *p, const ExecSource *sources, size_t count)
+static void build(Decoder *d, const ExecSource *sources, size_t count)
 {
     static atomic_uint serial;
-    ExecProgram *program = p->program;
+    ExecProgram *program = d->program;
     /* Programs differ here, so that calling another module's function is a fault. */
     program->first_function_address =
         FUNCTION_ADDRESSES + ((uint64_t)(atomic_fetch_add(&serial, 1) & 0xFFFF) << 32);
-    index_opcodes(p);
-    for (size_t i = 0; i < count && !parse_failed(p); i++)
-        parse_source(p, &sources[i]);
-    link_functions(p);
-    link_variables(p);
+    index_opcodes(d);
+    for (size_t i = 0; i < count && !has_failed(d); i++)
+        load_source(d, &sources[i]);
+    link_functions(d);
+    link_variables(d);
     size_t symbols = program->functions.count + program->variables.count;
-    program->reached =
-        parser_checked(p, region_allocate(&program->memory, symbols * sizeof(Symbol *)));
-    program->stretches = parser_checked(
-        p, region_allocate(&program->memory, (program->variables.count + FIRST_VARIABLE_STRETCH) *
-                                                 sizeof(SharedStretch)));
+    program->reached = checked(d, arena_allocate(&program->memory, symbols, sizeof(Symbol *)));
+    program->stretches = checked(
+        d, arena_allocate(&program->memory, program->variables.count + FIRST_VARIABLE_STRETCH,
+                          sizeof(SharedStretch)));
 }
 
 ExecProgram *exec_program_load(const ExecSource *sources, size_t count, const ExecHost *host,
@@ -235,18 +186,16 @@ ExecProgram *exec_program_load(const ExecSource *sources, size_t count, const Ex
     }
     error->status = EXEC_OK;
     error->message[0] = 0;
-    Parser parser = {.program = program, .error = error, .source_name = "PTX"};
+    Decoder decoder = {.program = program, .error = error, .source = {.name = "PTX"}};
     fenv_t environment; /* decimal literals must not depend on the caller's rounding mode */
     fegetenv(&environment);
     fesetenv(FE_DFL_ENV);
-    build(&parser, sources, count);
+    build(&decoder, sources, count);
     fesetenv(&environment);
-    dictionary_free(&parser.opcodes);
-    dictionary_free(&parser.constants);
-    region_free(&parser.memory);
+    arena_release(&decoder.memory);
     if (host)
         program->host = *host;
-    if (parse_failed(&parser) || (host && create_variables(program, error) < 0)) {
+    if (has_failed(&decoder) || (host && create_variables(program, error) < 0)) {
         exec_program_free(program);
         return NULL;
     }

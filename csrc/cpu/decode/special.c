@@ -1,8 +1,10 @@
-/* The special registers. */
-#include "cpu/instructions/vectors.h"
-#include "cpu/ptx/decode.h"
+#include "cpu/decode/special.h"
 
-#include <time.h>
+#include "cpu/decode/cursor.h"
+#include "cpu/decode/scope.h"
+#include "cpu/run/fault.h"
+#include "cpu/run/planes.h"
+#include "os/clock.h"
 
 /* Those with an axis come first; their names follow in the same order. */
 enum {
@@ -71,10 +73,8 @@ enum { MAX_WARPS_PER_MULTIPROCESSOR = 64, SHARED_ALLOCATION_UNIT = 128 };
 
 static uint64_t nanoseconds(Warp *warp)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
     warp->polled = true;
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    return (uint64_t)monotonic_ns();
 }
 
 /* `variant` is the register, and `rounding` its axis. */
@@ -160,37 +160,33 @@ ALWAYS_INLINE Step read_thread_index(Warp *warp, const Instruction *in, Lanes la
 HANDLER_PAIR(uniform, read_uniform(warp, in, lanes))
 HANDLER_PAIR(thread_index, read_thread_index(warp, in, lanes))
 
-static bool starts_with(Span name, const char *prefix)
-{
-    return name.length >= strlen(prefix) && memcmp(name.start, prefix, strlen(prefix)) == 0;
-}
-
 static int find_register(Span name)
 {
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (span_is(name, names[i]))
             return (int)i;
-    return starts_with(name, "%envreg") ? OTHER_ENVIRONMENT : -1;
+    return span_starts_with(name, "%envreg") ? OTHER_ENVIRONMENT : -1;
 }
 
-static uint8_t parse_axis(Parser *p)
+static uint8_t take_axis(Decoder *d)
 {
-    static const char *const axes[] = {"x", "y", "z"};
-    for (uint8_t axis = 0; axis < 3; axis++)
-        if (accept_directive(p, axes[axis]))
-            return axis;
-    refuse(p); /* the whole vector */
-    return 0;
+    int axis = span_position(peek_selector(d), "x y z");
+    if (axis < 0) { /* the whole vector */
+        refuse(d);
+        return 0;
+    }
+    take_selector(d);
+    return (uint8_t)axis;
 }
 
-Slot read_special_register(Parser *p, Span name, PlaneKind kind)
+Slot read_special_register(Decoder *d, Span name, PlaneKind kind)
 {
     int which = find_register(name);
     if (which < 0) {
         for (size_t i = 0; i < COUNT_OF(lacking); i++) {
-            if (starts_with(name, lacking[i])) {
-                refuse(p);
-                p->refused_name = name;
+            if (span_starts_with(name, lacking[i])) {
+                refuse(d);
+                d->refused_name = name;
             }
         }
         return NO_SLOT;
@@ -201,8 +197,8 @@ Slot read_special_register(Parser *p, Span name, PlaneKind kind)
         draft.in.run = run_lane;
     draft.in.variant = (uint8_t)which;
     if (which <= GRID_EXTENT)
-        draft.in.rounding = parse_axis(p);
-    add_output(&draft, new_register(p, kind));
-    emit(p, &draft);
+        draft.in.rounding = take_axis(d);
+    add_output(&draft, new_register(d, kind));
+    emit(d, &draft);
     return draft.operands[0];
 }

@@ -1,7 +1,7 @@
 /* Finds a function's basic blocks and ranks them, so that a block comes after all that can lead to
  * it, loops aside. Diverged lanes then meet again where they would on a GPU, even where the
  * compiler has put a side branch after the place where it rejoins. */
-#include "cpu/ptx/parser.h"
+#include "cpu/decode/passes.h"
 
 typedef enum { UNSEEN, ON_PATH, FINISHED } Visit;
 
@@ -98,12 +98,12 @@ static void rank_blocks(Instruction *code, Node *nodes, uint32_t *heap)
     }
 }
 
-void order_blocks(Parser *p)
+void order_blocks(Decoder *d)
 {
-    Body *body = &p->body;
+    Body *body = &d->body;
     uint32_t count = (uint32_t)body->code.count;
-    Node *nodes = parser_checked(p, region_allocate(&body->memory, count * sizeof *nodes));
-    uint32_t *scratch = parser_checked(p, region_allocate(&body->memory, count * sizeof *scratch));
+    Node *nodes = checked(d, arena_allocate(&body->memory, count, sizeof *nodes));
+    uint32_t *scratch = checked(d, arena_allocate(&body->memory, count, sizeof *scratch));
     if (!nodes || !scratch)
         return;
     find_blocks(body->code.items, count, nodes);

@@ -1,0 +1,46 @@
+/* Checks each access, and finds where its bytes are on the host. */
+#ifndef CUDA_EXT_CPU_RUN_MEMORY_H
+#define CUDA_EXT_CPU_RUN_MEMORY_H
+
+#include "cpu/run/state.h"
+
+typedef enum { ACCESS_READ, ACCESS_WRITE, ACCESS_UPDATE } AccessKind;
+
+typedef struct {
+    Space space;
+    AccessKind kind;
+    uint32_t size; /* a power of two, and the alignment too */
+} Access;
+
+/* A stretch of a thread's addresses, and where it is on the host. */
+typedef struct {
+    uint64_t base, size;
+    char *host;
+    size_t lane_stride;
+    bool private_to_worker;
+} Mapping;
+
+/* Finds the mapping that holds the whole access. Returns -1 after reporting a fault. */
+int map_access(Warp *warp, const Instruction *in, unsigned lane, Access access, uint64_t address,
+               Mapping *mapping);
+char *map_address(Warp *warp, const Instruction *in, unsigned lane, Access access,
+                  uint64_t address); /* the same, giving the host address or NULL */
+
+/* Shared and local addresses have 32 bits, whatever register holds them. */
+static inline uint64_t address_mask(Space space)
+{
+    return space >= SPACE_SHARED ? UINT32_MAX : UINT64_MAX;
+}
+
+/* Of an instruction whose first input is the base of an address. */
+static inline uint64_t address_of(const Warp *warp, const Instruction *in, unsigned lane)
+{
+    return (read_input(warp, in, 0, lane) + in->offset) & address_mask(in->space);
+}
+
+static inline char *mapped_address(const Mapping *mapping, unsigned lane, uint64_t address)
+{
+    return mapping->host + lane * mapping->lane_stride + (address - mapping->base);
+}
+
+#endif
