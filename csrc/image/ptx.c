@@ -55,18 +55,13 @@ static struct symbol *declare(struct reader *reader, Span name, enum symbol_kind
     return symbol;
 }
 
-/* Returns how many items the outermost braces hold. */
-static uint64_t note_references(struct reader *reader)
+static void note_references(struct reader *reader)
 {
-    uint64_t items = 1;
-    for (PtxOperand operand; ptx_next_operand(&reader->parser, &operand);) {
-        struct symbol *symbol =
-            operand.kind == PTX_NAME ? find_symbol(reader, operand.token.text) : NULL;
+    for (Span name; ptx_next_name(&reader->parser, &name);) {
+        struct symbol *symbol = find_symbol(reader, name);
         if (symbol)
             symbol->is_referenced = true;
-        items += operand.depth == 1 && operand.separator == ',';
     }
-    return items;
 }
 
 /* `items` stands for a first extent that is left out. */
@@ -94,7 +89,9 @@ static const char *type_of(Arena *arena, const PtxDeclaration *declared)
 static int read_variable(struct reader *reader, const PtxStatement *statement)
 {
     const PtxDeclaration *declared = &statement->variable.declaration;
-    uint64_t items = statement->variable.has_initialiser ? note_references(reader) : 0, size = 0;
+    note_references(reader);
+    uint64_t items = statement->variable.has_initialiser ? ptx_item_count(&reader->parser) : 0;
+    uint64_t size = 0;
     /* To numbered names, as in x<4>, ptxas gives no symbol. */
     if (statement->is_in_body || declared->is_opaque || declared->is_range ||
         (declared->space != PTX_GLOBAL && declared->space != PTX_CONST))

@@ -98,8 +98,13 @@ void ptx_read_specifiers(PtxLexer *lexer, PtxDeclaration *declaration)
             declaration->unknown = word;
         }
     }
-    if (!declaration->element_bytes)
+    if (!declaration->element_bytes && declaration->unknown.length && !lexer->has_failed) {
+        ptx_fail(lexer, "'.%.*s' cannot stand in a declaration",
+                 SPAN_ARGUMENTS(declaration->unknown));
+        lexer->problem.expected = "a type";
+    } else if (!declaration->element_bytes) {
         ptx_expected(lexer, "a type");
+    }
     declaration->element_bytes *= declaration->lanes;
 }
 

@@ -133,8 +133,7 @@ void ptx_expected(PtxLexer *lexer, const char *what)
     if (lexer->has_failed)
         return;
     lexer->has_failed = true;
-    lexer->problem.found = lexer->token;
-    lexer->problem.expected = what;
+    lexer->problem = (PtxProblem){.found = lexer->token, .expected = what};
     lexer->token = (PtxToken){.kind = PTX_TOKEN_END, .text = {lexer->end, 0}};
 }
 
@@ -142,11 +141,11 @@ void ptx_fail(PtxLexer *lexer, const char *format, ...)
 {
     if (lexer->has_failed)
         return;
+    ptx_expected(lexer, NULL);
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(lexer->problem.reason, sizeof lexer->problem.reason, format, arguments);
     va_end(arguments);
-    ptx_expected(lexer, NULL);
 }
 
 void ptx_resume(PtxLexer *lexer)

@@ -3,7 +3,7 @@
 #include "ptx/constant.h"
 #include "ptx/declaration.h"
 
-static bool is_at_end(const PtxLexer *lexer, const PtxOperandList *list)
+static inline bool is_at_end(const PtxLexer *lexer, const PtxOperandList *list)
 {
     char punctuator = lexer->token.punctuator;
     if (ptx_has_stopped(lexer) || (punctuator == ';' && (list->is_in_body || !list->depth)))
@@ -84,8 +84,7 @@ static void read_value(PtxLexer *lexer, const PtxOperandList *list, PtxOperand *
 
 static void blame(PtxLexer *lexer, PtxOperand *operand, const char *expected)
 {
-    lexer->problem.found = operand->token;
-    lexer->problem.expected = expected;
+    lexer->problem = (PtxProblem){.found = operand->token, .expected = expected};
     operand->problem = &lexer->problem;
 }
 
@@ -110,6 +109,22 @@ static void read_item(PtxLexer *lexer, PtxOperandList *list, PtxOperand *operand
             return;
     }
     ptx_advance(lexer);
+}
+
+bool ptx_read_next_name(PtxLexer *lexer, PtxOperandList *list, Span *name)
+{
+    while (!is_at_end(lexer, list)) {
+        char punctuator = lexer->token.punctuator;
+        bool is_name = lexer->token.kind == PTX_TOKEN_NAME;
+        *name = ptx_advance(lexer);
+        if (is_name)
+            return true;
+        list->commas += punctuator == ',' && list->depth == 1;
+        list->depth += punctuator == '{';
+        list->depth -= punctuator == '}' && list->depth;
+    }
+    list->kind = PTX_LIST_CLOSED;
+    return false;
 }
 
 void ptx_read_operand(PtxLexer *lexer, PtxOperandList *list, PtxOperand *operand)

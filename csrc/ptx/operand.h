@@ -17,10 +17,13 @@ typedef struct {
     PtxListKind kind;
     bool is_in_body;
     bool needs_separator;
-    uint32_t depth; /* of braces */
+    uint32_t depth;  /* of braces */
+    uint64_t commas; /* passed over just inside the outermost braces */
 } PtxOperandList;
 
-/* At the end it closes the list, and leaves the lexer at what ended it. */
+/* At the end both close the list, and leave the lexer at what ended it. */
 void ptx_read_operand(PtxLexer *lexer, PtxOperandList *list, PtxOperand *operand);
+/* Passes over all up to the next name. Returns false at the end. */
+bool ptx_read_next_name(PtxLexer *lexer, PtxOperandList *list, Span *name);
 
 #endif

@@ -45,7 +45,8 @@ static void end_declarator(PtxParser *parser)
         ptx_expect_char(&parser->lexer, "';'");
 }
 
-static void end_operands(PtxParser *parser, PtxListKind kind, PtxOperand *end)
+/* Returns what is wrong with their end, if anything. */
+static const PtxProblem *end_operands(PtxParser *parser, PtxListKind kind)
 {
     PtxLexer *lexer = &parser->lexer;
     if (parser->depth) /* braces that were left open are blocks, since we misread them */
@@ -58,10 +59,11 @@ static void end_operands(PtxParser *parser, PtxListKind kind, PtxOperand *end)
         end_declarator(parser);
     else if (lexer->token.kind != PTX_TOKEN_DIRECTIVE)
         ptx_expect_char(lexer, "';'");
-    if (lexer->has_failed)
-        end->problem = &lexer->problem;
-    if (lexer->has_failed && lexer->problem.found.punctuator == '}')
+    if (!lexer->has_failed)
+        return NULL;
+    if (lexer->problem.found.punctuator == '}')
         ptx_resume(lexer);
+    return &lexer->problem;
 }
 
 bool ptx_next_operand(PtxParser *parser, PtxOperand *operand)
@@ -72,9 +74,23 @@ bool ptx_next_operand(PtxParser *parser, PtxOperand *operand)
         return false;
     }
     ptx_read_operand(&parser->lexer, &parser->operands, operand);
-    if (operand->kind == PTX_END_OF_OPERANDS)
-        end_operands(parser, kind, operand);
-    return operand->kind != PTX_END_OF_OPERANDS;
+    if (operand->kind != PTX_END_OF_OPERANDS)
+        return true;
+    const PtxProblem *problem = end_operands(parser, kind);
+    if (problem)
+        operand->problem = problem;
+    return false;
+}
+
+bool ptx_next_name(PtxParser *parser, Span *name)
+{
+    PtxListKind kind = parser->operands.kind;
+    if (kind == PTX_LIST_CLOSED)
+        return false;
+    if (ptx_read_next_name(&parser->lexer, &parser->operands, name))
+        return true;
+    end_operands(parser, kind);
+    return false;
 }
 
 bool ptx_next_datum(PtxParser *parser, PtxDatum *datum)
@@ -360,8 +376,8 @@ static PtxStatementKind read_statement(PtxParser *parser)
 const PtxStatement *ptx_next_statement(PtxParser *parser)
 {
     PtxStatement *statement = &parser->statement;
-    for (PtxOperand unread; parser->operands.kind != PTX_LIST_CLOSED;)
-        ptx_next_operand(parser, &unread);
+    for (Span unread; ptx_next_name(parser, &unread);)
+        continue;
     if (parser->section.is_open)
         ptx_skip_section(&parser->lexer, &parser->section);
     statement->problem = NULL;

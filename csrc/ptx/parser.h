@@ -36,6 +36,14 @@ const PtxStatement *ptx_next_statement(PtxParser *parser);
 /* Returns false with PTX_END_OF_OPERANDS, which may have a problem too. A problem lasts until the
  * next call. */
 bool ptx_next_operand(PtxParser *parser, PtxOperand *operand);
+/* Instead of that, and faster: only the names among the operands. */
+bool ptx_next_name(PtxParser *parser, Span *name);
+/* Once that has returned false: how many items the outermost braces held. */
+static inline uint64_t ptx_item_count(const PtxParser *parser)
+{
+    return parser->operands.commas + 1;
+}
+
 /* Returns false at the end of a section's data. If that is malformed, the next statement says so.
  */
 bool ptx_next_datum(PtxParser *parser, PtxDatum *datum);

@@ -30,10 +30,10 @@ typedef struct {
     Span text;       /* as written, with a directive's dot and a string's quotes */
 } PtxToken;
 
-/* Why some text was not understood. */
+/* Why some text was not understood: what was expected, a reason, or both. */
 typedef struct {
     PtxToken found;
-    const char *expected; /* in place of `found`; if NULL, there is a `reason` */
+    const char *expected; /* in place of `found`, or NULL */
     char reason[80];
 } PtxProblem;
 

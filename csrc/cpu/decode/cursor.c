@@ -44,18 +44,26 @@ static void fail_at(Decoder *d, const char *expected, char found)
     fail(d, "expected %s, but found '%c'", expected, found);
 }
 
-/* Checks that the operand before is used up, and what separates it from the next. */
-static PtxOperand *pass_separator(Decoder *d, char separator, const char *expected)
+void fail_after_operand(Decoder *d, const char *expected)
 {
     const PtxOperand *last = last_taken(d), *next = peek_operand(d);
     if (last && last->selectors.length)
         fail(d, "expected %s, but found '.%.*s'", expected, SPAN_ARGUMENTS(peek_selector(d)));
     else if (last && (last->has_index || last->has_offset))
         fail_at(d, expected, last->has_index ? '[' : (int64_t)last->value < 0 ? '-' : '+');
-    else if (next->separator && next->separator != separator)
+    else if (next->separator)
         fail_at(d, expected, next->separator);
-    else if (next->separator != separator)
+    else
         fail_expecting(d, expected, &next->token);
+}
+
+/* Checks that the operand before is used up, and what separates it from the next. */
+static PtxOperand *pass_separator(Decoder *d, char separator, const char *expected)
+{
+    const PtxOperand *last = last_taken(d);
+    if ((last && (last->selectors.length || last->has_index || last->has_offset)) ||
+        peek_operand(d)->separator != separator)
+        fail_after_operand(d, expected);
     return peek_operand(d);
 }
 
@@ -76,6 +84,11 @@ void end_operands(Decoder *d)
 
 void skip_operands(Decoder *d)
 {
+    for (size_t i = 0; i < d->operands.count; i++) { /* a bad number is bad in any instruction */
+        const PtxProblem *problem = d->operands.items[i].problem;
+        if (problem && !problem->expected && problem->found.kind == PTX_TOKEN_NUMBER)
+            fail_with(d, problem);
+    }
     PtxOperand *end = &d->operands.items[d->operands.count - 1];
     end->separator = 0;
     d->operands.items[0] = *end;

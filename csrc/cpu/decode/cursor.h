@@ -24,6 +24,9 @@ uint64_t take_integer(Decoder *d);
 Span peek_selector(const Decoder *d);
 Span take_selector(Decoder *d);
 
+/* Blames whatever follows the part of the last operand that was used. */
+void fail_after_operand(Decoder *d, const char *expected);
+
 bool accept_group(Decoder *d, char bracket);
 void open_group(Decoder *d, char bracket);
 bool is_at_end_of_group(Decoder *d);

@@ -57,7 +57,7 @@ void fail_with(Decoder *d, const PtxProblem *problem)
 {
     if (d->source.memory.out_of_memory)
         checked(d, NULL);
-    if (problem->expected) {
+    if (!*problem->reason) {
         fail_expecting(d, problem->expected, &problem->found);
     } else if (!has_failed(d)) {
         move_to(d, problem->found.text.start);

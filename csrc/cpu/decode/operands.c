@@ -49,11 +49,13 @@ static Slot scalar_register(Decoder *d, Span name, const Binding *binding, Type 
     Slot slot = checked_register(d, name, binding, type, wider);
     if (binding->elements == 1)
         return slot;
-    int element = span_position(take_selector(d), "x y z w r g b a") % 4;
-    if (element >= 0 && (unsigned)element < binding->elements)
-        return slot + (unsigned)element * 8;
-    fail(d, "expected an element of the vector %.*s", SPAN_ARGUMENTS(name));
-    return slot;
+    int element = span_position(peek_selector(d), "x y z w r g b a") % 4;
+    if (element < 0 || (unsigned)element >= binding->elements) {
+        fail_after_operand(d, "an element of the vector");
+        return slot;
+    }
+    take_selector(d);
+    return slot + (unsigned)element * 8;
 }
 
 Slot take_output(Decoder *d, Type type, bool wider)
