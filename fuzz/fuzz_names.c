@@ -1,4 +1,4 @@
-/* Mangled names: the guard before the demangler, and the parsing of what that returns. */
+/* Mangled names: the bounds on the demangler, and the parsing of what that returns. */
 #include <string.h>
 
 #include "checks.h"
@@ -6,6 +6,12 @@
 #include "image/readers.h"
 
 enum { LONGEST_EXPECTED_NAME = 16 << 20 };
+
+/* A demangler that is stopped loses its buffer. */
+const char *__lsan_default_suppressions(void) // NOLINT(bugprone-reserved-identifier,cert-*)
+{
+    return "leak:libstdc++";
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

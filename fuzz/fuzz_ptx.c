@@ -1,7 +1,34 @@
+/* The description of PTX, and its outline. */
 #include "checks.h"
+
+static void check_within(Span part, Span whole)
+{
+    assert(part.start >= whole.start && span_end(part) <= span_end(whole));
+}
+
+static void fuzz_outline(struct image_bytes bytes)
+{
+    struct image image;
+    image_init(&image);
+    size_t count = image_outline(&image, bytes) == 0 ? image.outline.count : 0;
+    Span text = {(const char *)bytes.data, bytes.size};
+    for (size_t i = 0; i < count; i++) {
+        const struct image_statement *statement = &image.outline.items[i];
+        check_within(statement->text, text);
+        check_within(statement->name, statement->text);
+        check_within(statement->keyword, text);
+        for (size_t k = 0; k < statement->operands.count; k++) {
+            check_within(statement->operands.items[k].name, statement->text);
+            check_within(statement->operands.items[k].extent, statement->text);
+        }
+    }
+    image_release(&image);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    fuzz_description((struct image_bytes){data, size}, IMAGE_PTX, (struct image_target){0, true});
+    struct image_bytes bytes = {data, size};
+    fuzz_description(bytes, IMAGE_PTX, (struct image_target){0, true});
+    fuzz_outline(bytes);
     return 0;
 }

@@ -34,6 +34,7 @@ def ptx_seeds() -> Iterator[bytes]:
     yield nvcc("-ptx", "-G")
     yield nvcc("-ptx", "-rdc=true", "-lineinfo", "-arch=sm_90a")
     yield b""".version 8.0 .target sm_90, debug .address_size 64 /* comment */
+        # 1 "a.ptx" 2
         .extern .func (.param .b32 r) vprintf(.param .b64 a, .param .b64 b);
         .func .attribute(.unified(1, 2)) f; .alias f, vprintf; .pragma "x\\"y";
         .common .global .v2 .f32 a[][2] = {{1.0, 0f3F800000}}, b[0x10U]; .global .texref t;
@@ -120,7 +121,7 @@ SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
 
 def sources_of(target: str) -> list[Path]:
     if target == "cpu_ptx":
-        folders = ("instructions", "program", "ptx", "run")
+        folders = ("program", "run", "decode", "instructions", "load")
         return [source for folder in folders for source in CSRC.glob(f"cpu/{folder}/*.c")]
     return [*CSRC.glob("image/*.c"), HERE / "checks.c"]
 
@@ -129,16 +130,15 @@ def build_harness(target: str) -> Path:
     objects = BUILD / f"objects_{target}"
     objects.mkdir(parents=True, exist_ok=True)
     compiler = [*os.environ.get("FUZZ_CC", "clang").split(), *FLAGS]
-    plumbing = [*CSRC.glob("base/*.c"), *CSRC.glob("os/*.c")]
+    plumbing = [source for name in ("base", "os", "ptx") for source in CSRC.glob(f"{name}/*.c")]
     sources = [HERE / f"fuzz_{target}.c", *sorted([*sources_of(target), *plumbing])]
-    for source in sources:
+    outputs = [objects / f"{source.parent.name}_{source.stem}.o" for source in sources]
+    for source, output in zip(sources, outputs, strict=True):
         command = [*compiler, "-fsanitize=fuzzer-no-link,address,undefined", "-c", source]
-        subprocess.run(command, check=True, cwd=objects)
+        subprocess.run([*command, "-o", output], check=True)
     harness = BUILD / f"fuzz_{target}"
     link = ["-fsanitize=fuzzer,address,undefined", "-lm", "-o", harness]
-    subprocess.run(
-        [*compiler, *(objects / f"{each.stem}.o" for each in sources), *link], check=True
-    )
+    subprocess.run([*compiler, *outputs, *link], check=True)
     return harness
 
 

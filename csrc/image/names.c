@@ -3,17 +3,7 @@
 #include <stdlib.h>
 
 #include "image/bytes.h"
-#include "os/library.h"
-#include "os/lock.h"
-
-static char *(*cxa_demangle)(const char *, char *, size_t *, int *);
-
-static void open_demangler(void)
-{
-    Library *library = library_open("libstdc++.so.6");
-    if (library)
-        *(void **)&cxa_demangle = library_symbol(library, "__cxa_demangle");
-}
+#include "image/demangler.h"
 
 /* Reads the length before a name, and checks that the name is all there. Zero if not. */
 static size_t take_length(const char **text)
@@ -38,13 +28,8 @@ static const char *without_static_prefix(const char *entry)
 
 const char *image_demangle(struct image *image, const char *entry)
 {
-    static Once once = ONCE_INIT;
     const char *mangled = without_static_prefix(entry);
-    if (!starts_with(mangled, "_Z") || !image_is_safe_to_demangle(mangled))
-        return mangled;
-    run_once(&once, open_demangler);
-    int status;
-    char *text = cxa_demangle ? cxa_demangle(mangled, NULL, NULL, &status) : NULL;
+    char *text = starts_with(mangled, "_Z") ? image_run_demangler(mangled) : NULL;
     if (!text)
         return mangled;
     const char *copy = arena_copy(&image->arena, text, strlen(text));

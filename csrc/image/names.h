@@ -21,8 +21,4 @@ bool image_is_hidden_namespace(const char *text);
 
 bool image_is_compiler_made(const struct image_variable *variable);
 
-/* Whether demangling takes bounded time and memory: references to earlier parts let a short name
- * stand for an exponentially long one. */
-bool image_is_safe_to_demangle(const char *name);
-
 #endif

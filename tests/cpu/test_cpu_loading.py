@@ -84,6 +84,39 @@ def test_malformed_ptx_is_named_with_its_line(body, reason):
         cx.Module(HEAD + kernel(body))
 
 
+HIDDEN = ".global .u32 hidden;"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f'# 1 "{HIDDEN}"\n',
+        '  #line 5 "a.cu" 3 4\r\n',
+        '.global\n# 1 "a;}.cu"\n.u32 seen;',
+        f'.file 1 "// {HIDDEN} /* # "',
+        f'.file 1 "two\n{HIDDEN}\nlines"',
+        '.file 1 "C:\\a\\"\n',
+        '.file 1 "C:\\a\\" .global .u32 seen; .file 2 "b"',
+        '.file 1 "C:\\a\\" // "\n',
+        f'.file 1 "a\\"b {HIDDEN}", 1, 2',
+    ],
+)
+def test_the_description_and_the_device_agree_on_line_markers_and_strings(text):
+    read = "st.global.u32 [seen], 7; ld.global.u32 %r0, [seen];" if "seen" in text else ""
+    module = cx.Module(f"{HEAD}{text} " + kernel(read + '\n# 9 "}"\n.pragma "}\\";'))
+    assert list(module.symbols) == ["seen"] * bool(read) and result(module) == 7
+    with pytest.raises(cx.ImageError, match="hidden is not declared"):
+        cx.Module(f"{HEAD}{text} " + kernel("ld.global.u32 %r0, [hidden];"))
+
+
+@pytest.mark.parametrize("line", ["#define X 1", "#if 0", "# 5", '# 1 "a.cu" .global .u32 x;'])
+@pytest.mark.parametrize("in_body", [False, True])
+def test_a_hash_line_that_ptxas_refuses_is_refused(line, in_body):
+    text = kernel(f"\n{line}\n") if in_body else f"\n{line}\n" + kernel("")
+    with pytest.raises(cx.ImageError, match="line 5.*only a line marker"):
+        cx.Module(HEAD + text)
+
+
 def test_versions():
     assert result(cx.Module(HEAD.replace("8.0", "9.9") + kernel(""))) == 7
     with pytest.raises(cx.ImageError, match=r"99\.9"):

@@ -1,8 +1,11 @@
 """The readers of PTX, cubins, fatbins and DWARF, on images made by hand. These need no device."""
 
+import contextlib
 import ctypes.util
 import json
+import signal
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import image_builders as build
 import pytest
@@ -199,6 +202,80 @@ def test_a_malformed_dependent_name_does_not_hang_the_demangler():
     name = "_Z1kIiENSt9enable_ifIXsr3std11is_integralIT_EE5valueEvE4typeEPS1_"
     assert _image.source_name(name) == "k<int>"
     assert _image.demangle(name.replace("valueE", "valueU").replace("EE5", "E5")).startswith("_Z")
+
+
+def test_a_real_name_with_many_references_is_demangled():
+    name = (
+        "_ZN3cub17CUB_300001_SM_8006detail4scan16DeviceScanKernelINS2_10policy_hubIfffjN4cuda3std"
+        "3__44plusIvEEE10Policy1000EN6thrust23THRUST_300001_SM_800_NS6detail15normal_iteratorINSD"
+        "_10device_ptrIfEEEESI_NS0_13ScanTileStateIfLb1EEES9_NS0_8NullTypeEjfLb0ESL_EEvT0_T1_T2_i"
+        "T3_T4_T5_"
+    )
+    assert "::scan::DeviceScanKernel<cub::" in _image.source_name(name)
+
+
+def test_stopping_the_demangler_leaves_the_applications_signal_handler():
+    endless = "_Z1f1AIiiE" + "".join(f"S_IS{d}_S{d}_E" for d in "0123456789ABCDEFGHIJKLMNOPQRSTUV")
+    calls = []
+    before = signal.signal(signal.SIGURG, lambda *_: calls.append(1))
+    try:
+        with ThreadPoolExecutor(2) as pool:
+            assert list(pool.map(_image.demangle, [endless] * 2)) == [endless] * 2
+        assert calls == []
+        signal.raise_signal(signal.SIGURG)
+        assert calls == [1]
+    finally:
+        signal.signal(signal.SIGURG, before)
+
+
+def test_the_outline_gives_the_places_of_symbols_and_no_lookalikes():
+    ptx = (
+        build.PTX_HEADER
+        + """.visible .const .u32 a; // .global .u32 b;
+        .global .u64 p = generic(a) + 4;
+        .func (.param .b32 r) f(.param .b8 x[12]);
+        .entry k() { .pragma "a"; add.u32 %r, %r, 1; ld.const.u32 %r, [%rd]; mov.u64 %rd, f;
+                     shape: .callprototype _ (.param .b64 _); call %rd, (x), shape; }
+        .section .debug_info { L: .b32 L .b64 a }"""
+    )
+
+    def text(piece):
+        return ptx[piece["start"] : piece["end"]]
+
+    outline = _image.outline(ptx.encode())
+    assert [
+        (each["kind"], each["name"], text(each["keyword"]), list(map(text, each["operands"])))
+        for each in outline
+    ] == [
+        ("variable", "a", ".const", []),
+        ("variable", "p", ".global", ["generic(a)"]),
+        ("declaration", "f", "", []),
+        ("definition", "k", "", []),
+        ("instruction", "ld", "ld.const.u32", ["%r", "%rd"]),
+        ("instruction", "mov", "mov.u64", ["%rd", "f"]),
+        ("prototype", "shape", "", []),
+        ("instruction", "call", "call", ["%rd", "x", "shape"]),
+        ("section", ".debug_info", "", ["a"]),
+    ]
+    assert (text(outline[0]), text(outline[3])) == (".visible .const .u32 a;", ".entry k() {")
+    assert (outline[2]["params"], outline[2]["results"], outline[6]["params"]) == ([12], [4], [8])
+
+
+def test_a_buffer_may_change_while_another_thread_reads_it():
+    whole = build.fatbin(cubin_entry(90), ptx_entry(90))
+    data, expected = bytearray(whole), _image.describe(whole)
+
+    def read(_):
+        with contextlib.suppress(ValueError):
+            _image.describe(data)
+
+    with ThreadPoolExecutor(2) as pool:
+        readings = pool.map(read, range(len(data)))
+        for position in range(len(data)):
+            data[position] = 0xFF
+            data[position] = whole[position]
+        list(readings)
+    assert _image.describe(data) == expected
 
 
 def test_types_come_from_a_mangled_name_only_if_the_sizes_agree():
