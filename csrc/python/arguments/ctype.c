@@ -26,6 +26,7 @@ void ctype_clear(CType *type)
     PyArray_Descr *accepted = type->accepted;
     Py_XDECREF(accepted);
     Py_XDECREF(type->pointee.spec);
+    Py_XDECREF(type->scalar.sample);
     Py_XDECREF(type->names);
     Py_XDECREF(type->dtype);
 }

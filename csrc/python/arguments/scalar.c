@@ -5,6 +5,8 @@
 #include "python/arguments/dtypes.h"
 #include "python/glue.h"
 
+enum { MAX_SCALAR_BYTES = 2 * sizeof(long double) };
+
 Rank dtype_rank(const PyArray_Descr *dtype)
 {
     return dtype->kind == 'b'   ? RANK_BOOL
@@ -29,12 +31,13 @@ static int from_registered_dtype(Scalar *scalar, PyArray_Descr *dtype)
         found = -1;
     Py_XDECREF(format);
     scalar->rank = (Rank)rank;
-    return found;
+    size_t largest = rank <= RANK_INTEGER ? sizeof(long long) : MAX_SCALAR_BYTES;
+    return found > 0 ? scalar->size <= largest : found;
 }
 
-int scalar_from_dtype(Scalar *scalar, PyArray_Descr *dtype)
+static int describe(Scalar *scalar, PyArray_Descr *dtype)
 {
-    *scalar = (Scalar){SCALAR_NUMPY, RANK_REAL, dtype_size(dtype), 0, 0, dtype};
+    *scalar = (Scalar){SCALAR_NUMPY, RANK_REAL, dtype_size(dtype), 0, 0, NULL};
     if (!dtype_is_number(dtype)) {
         if (!dtype_is_bfloat16(dtype))
             return PyTypeNum_ISUSERDEF(dtype->type_num) ? from_registered_dtype(scalar, dtype) : 0;
@@ -54,6 +57,15 @@ int scalar_from_dtype(Scalar *scalar, PyArray_Descr *dtype)
         scalar->kind = rank == RANK_REAL ? SCALAR_FLOAT : SCALAR_COMPLEX;
     scalar->rank = rank;
     return 1;
+}
+
+int scalar_from_dtype(Scalar *scalar, PyArray_Descr *dtype)
+{
+    int found = describe(scalar, dtype);
+    if (found <= 0 || scalar->kind != SCALAR_NUMPY)
+        return found;
+    scalar->sample = array_over(dtype, 0, NULL, NULL);
+    return scalar->sample ? 1 : -1;
 }
 
 PyObject *scalar_range(const Scalar *scalar)
@@ -239,7 +251,7 @@ static PyObject *value_for_numpy(const Scalar *scalar, PyObject *number, Py_comp
         store_real(SCALAR_ODD_FLOAT, sizeof odd, parts.real, &odd);
         return PyFloat_FromDouble(odd);
     }
-    return scalar->dtype->type_num == NPY_CLONGDOUBLE && PyLong_Check(number)
+    return PyArray_TYPE(scalar->sample) == NPY_CLONGDOUBLE && PyLong_Check(number)
                ? PyObject_CallOneArg((PyObject *)&PyLongDoubleArrType_Type, number)
                : Py_NewRef(number);
 }
@@ -248,14 +260,12 @@ static ScalarOutcome pack_by_numpy(const Scalar *scalar, PyObject *number, Py_co
                                    void *packed)
 {
     PyObject *given = value_for_numpy(scalar, number, parts), *stored = NULL;
-    PyArrayObject *array = given ? array_over(scalar->dtype, 0, NULL, NULL) : NULL;
-    if (array && PyArray_SETITEM(array, PyArray_DATA(array), given) == 0) {
-        memcpy(packed, PyArray_DATA(array), scalar->size);
-        stored = PyArray_GETITEM(array, PyArray_DATA(array));
-    }
+    _Alignas(max_align_t) char item[MAX_SCALAR_BYTES] = {0};
+    if (given && PyArray_SETITEM(scalar->sample, item, given) == 0)
+        stored = PyArray_GETITEM(scalar->sample, item);
+    memcpy(packed, item, scalar->size);
     Py_complex kept = stored ? PyComplex_AsCComplex(stored) : parts;
     Py_XDECREF(stored);
-    Py_XDECREF(array);
     Py_XDECREF(given);
     if (PyErr_Occurred())
         return SCALAR_RAISED;

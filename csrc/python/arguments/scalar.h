@@ -22,7 +22,7 @@ typedef struct {
     size_t size;
     long long lowest; /* these two are for integers */
     unsigned long long highest;
-    PyArray_Descr *dtype; /* borrowed; only SCALAR_NUMPY needs it */
+    PyArrayObject *sample; /* for SCALAR_NUMPY, a reference to an array of its dtype; else NULL */
 } Scalar;
 
 typedef enum {
@@ -34,7 +34,7 @@ typedef enum {
 
 /* `dtype` is a number of NumPy's own. */
 Rank dtype_rank(const PyArray_Descr *dtype);
-/* 1 if `dtype` is a number, 0 if it is not. */
+/* 1 if `dtype` is a number, 0 if it is not. The caller releases `sample`. */
 int scalar_from_dtype(Scalar *scalar, PyArray_Descr *dtype);
 /* An integer of 1 to 8 bytes that takes both signs. */
 Scalar scalar_of_either_sign(size_t size);
@@ -45,7 +45,7 @@ PyObject *scalar_range(const Scalar *scalar);
 bool is_plain_number(PyObject *value);
 ScalarOutcome scalar_pack(const Scalar *scalar, PyObject *value, void *packed);
 
-/* Both round every value to an aligned real scalar that is not NumPy's. They return the index of
+/* Both round every value to a real scalar that is not NumPy's. They return the index of
  * the first finite value that became infinite, or else `count`, and need no interpreter. */
 size_t scalar_pack_doubles(const Scalar *scalar, const double *values, size_t count, void *packed);
 size_t scalar_pack_long_doubles(const Scalar *scalar, const long double *values, size_t count,

@@ -409,6 +409,7 @@ class TestStructs:
         kernel.refuses((1, 2.5))
         kernel.refuses((300, 2.5, [3, 4, 5]), OverflowError, "on")
         kernel.refuses((1, 2.5, [3, 4]), (TypeError, ValueError), "ids")
+        kernel.refuses((1, 2.5, range(100_000)), ValueError, "ids")
         kernel.refuses(SmallLight(), match="32")
         kernel.refuses(np.zeros((), "f8,f8,f8,f8")[()])
         for value in (None, 0, bytes(31), cx.zeros((), module.dtype("Light"))):
@@ -436,6 +437,16 @@ class TestStructs:
             with pytest.raises(TypeError, match="from"):
                 move((source, to, 3), block=1)
         assert churn
+
+    def test_a_buffer_that_is_closed_by_a_later_field(self, module):
+        class Closes:
+            def __index__(self):
+                to.close()
+                return 0
+
+        to = cx.zeros(3, "f4")
+        with pytest.raises(ValueError, match="closed"):
+            module.get_function("move")((None, to, Closes()), block=1)
 
 
 def test_texture_and_surface_parameters_take_only_their_own(echo):

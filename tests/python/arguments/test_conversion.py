@@ -153,6 +153,24 @@ class TestNumbers:
         for form in (values, np.array(values)):
             equal(written(form, dtype), np.array(values).astype(dtype))
 
+    def test_half_rounds_as_numpy_does(self):
+        exact = np.arange(0x7C00, dtype="u2").view("f2").astype("f8")
+        middle = (exact[:-1] + exact[1:]) / 2
+        values = np.concatenate([exact, middle, np.nextafter(middle, 0), np.nextafter(middle, 1e9)])
+        values = np.concatenate([values, -values])
+        for form in (values, values.tolist(), values.astype("g")):
+            equal(written(form, "f2").view("u2"), values.astype("f2").view("u2"))
+
+    def test_dtypes_of_other_packages(self):
+        ml_dtypes = pytest.importorskip("ml_dtypes")
+        values = [1 + 2**-4 + 2**-40, 1 + 2**-4, -448.0]
+        for form in (values, np.array(values)):
+            assert written(form, ml_dtypes.float8_e4m3fn).tolist() == [1.125, 1, -448]
+        for form in ([1, 500.0], np.array([1, 500.0])):
+            refused(form, ml_dtypes.float8_e4m3fn, 2, OverflowError, "500")
+        for form in ([-8, 8], np.array([-8, 8])):
+            refused(form, ml_dtypes.int4, 2, OverflowError, "-8 to 7")
+
     def test_a_late_bad_element_changes_nothing(self):
         host = np.zeros(3_000_000)
         host[-1] = 1e300
@@ -253,6 +271,15 @@ class TestSequences:
         for value in (first, last):
             refused(value, "i4", 2, ValueError)
 
+    def test_a_list_that_changes_meanwhile(self):
+        class Clears:
+            def __index__(self):
+                values.clear()
+                return 0
+
+        values = [Clears(), *range(1000, 1005)]
+        assert written(values, "i4", 6).tolist() == [0, *range(1000, 1005)]
+
     def test_buffers_in_a_list_are_not_downloaded(self):
         rows = [cx.zeros(2, "f4"), cx.zeros(2, "f4")]
         refused(rows, "f4", (2, 2), TypeError, "GPU")
@@ -334,6 +361,9 @@ class TestStructs:
         buffer.copy_from([(0, 0, [0, 0, 0])] * 2)
         assert not buffer.view("u1").to_numpy().any()
 
+    def test_a_field_that_is_far_too_long(self):
+        refused((1, 2.5, range(100_000)), LIGHT, (), ValueError, "'ids'")
+
     def test_nested(self):
         light = {"on": 1, "power": 2.5, "ids": [3, 4, 5]}
         for lights in ([light, A_LIGHT], (light, light), np.stack([A_LIGHT] * 2)):
@@ -397,6 +427,11 @@ class TestPointers:
         a, b = cx.zeros(4, "f4"), cx.zeros(4, "i8")
         table = written([a, None, b[1:], 5, ctypes.c_void_p(6)], np.uintp, 5)
         assert table.tolist() == [a.ptr, 0, b.ptr + 8, 5, 6]
+
+    def test_a_long_table(self):
+        buffer = cx.zeros(5000, "u1")
+        table = written([buffer[i:] for i in range(5000)], np.uintp, 5000)
+        equal(table - buffer.ptr, np.arange(5000))
 
     def test_a_pointer_is_to_contiguous_live_memory(self):
         buffer = cx.zeros(4, "f4")
