@@ -251,9 +251,14 @@ static PyObject *value_for_numpy(const Scalar *scalar, PyObject *number, Py_comp
         store_real(SCALAR_ODD_FLOAT, sizeof odd, parts.real, &odd);
         return PyFloat_FromDouble(odd);
     }
-    return PyArray_TYPE(scalar->sample) == NPY_CLONGDOUBLE && PyLong_Check(number)
-               ? PyObject_CallOneArg((PyObject *)&PyLongDoubleArrType_Type, number)
-               : Py_NewRef(number);
+    if (PyArray_TYPE(scalar->sample) != NPY_CLONGDOUBLE || !PyLong_Check(number))
+        return Py_NewRef(number);
+    /* Any other way to a complex long double passes through a double. */
+    PyObject *real = PyObject_CallOneArg((PyObject *)&PyLongDoubleArrType_Type, number);
+    PyObject *value =
+        real ? PyObject_CallOneArg((PyObject *)&PyCLongDoubleArrType_Type, real) : NULL;
+    Py_XDECREF(real);
+    return value;
 }
 
 static ScalarOutcome pack_by_numpy(const Scalar *scalar, PyObject *number, Py_complex parts,

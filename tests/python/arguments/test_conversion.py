@@ -125,6 +125,8 @@ class TestNumbers:
             -(2.0**60) - 2.0**37,
         ]
         assert written([2**100], "f8", 1)[0] == 2.0**100
+        for dtype in (np.longdouble, np.clongdouble):
+            assert int(written([just_over_half], dtype).real[0]) == just_over_half
 
     @pytest.mark.parametrize(
         ("value", "dtype"),
