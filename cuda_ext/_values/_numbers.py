@@ -49,6 +49,8 @@ def cast_into(to: Array, source: Array) -> int:
     """Returns the flat index of the first finite value that did not stay so, or -1."""
     with np.errstate(all="ignore"):
         np.copyto(to, source, casting="unsafe")
+        if np.can_cast(source.dtype, to.dtype):
+            return -1
         lost = np.isfinite(source) & ~np.isfinite(widen(to))
     return int(lost.argmax()) if lost.any() else -1
 

@@ -52,8 +52,7 @@ static int wide_type(const Scalar *scalar, PyArrayObject *from)
     return is_long ? NPY_LONGDOUBLE : NPY_DOUBLE;
 }
 
-/* Runs through an iterator over (wide, scalar). Returns as scalar_pack_doubles does, with -1 if
- * no value was lost. */
+/* `runs` is over (wide, scalar). Returns what round_into calls `*lost`. */
 static ptrdiff_t round_runs(const Scalar *scalar, NpyIter *runs, NpyIter_IterNextFunc *next)
 {
     size_t parts = scalar->kind == SCALAR_COMPLEX ? 2 : 1;
@@ -65,10 +64,8 @@ static ptrdiff_t round_runs(const Scalar *scalar, NpyIter *runs, NpyIter_IterNex
     const npy_intp *length = NpyIter_GetInnerLoopSizePtr(runs);
     ptrdiff_t first_lost = -1, done = 0;
     do {
-        size_t count = (size_t)*length * parts, lost = count;
-        if (wide_size == part.size)
-            memcpy(data[1], data[0], count * part.size);
-        else if (wide_size == sizeof(double))
+        size_t count = (size_t)*length * parts, lost;
+        if (wide_size == sizeof(double))
             lost = scalar_pack_doubles(&part, (const double *)data[0], count, data[1]);
         else
             lost = scalar_pack_long_doubles(&part, (const long double *)data[0], count, data[1]);
@@ -83,10 +80,7 @@ static ptrdiff_t round_runs(const Scalar *scalar, NpyIter *runs, NpyIter_IterNex
 static int round_into(const Scalar *scalar, PyArrayObject *to, PyArrayObject *from, ptrdiff_t *lost)
 {
     const npy_uint32 plain = NPY_ITER_ALIGNED | NPY_ITER_CONTIG;
-    bool widens =
-        (scalar->kind == SCALAR_FLOAT || scalar->kind == SCALAR_COMPLEX) && can_cast(from, to);
-    PyArray_Descr *wide =
-        PyArray_DescrFromType(widens ? PyArray_TYPE(to) : wide_type(scalar, from));
+    PyArray_Descr *wide = PyArray_DescrFromType(wide_type(scalar, from));
     NpyIter *runs = NpyIter_MultiNew(
         2, (PyArrayObject *[]){from, to},
         NPY_ITER_EXTERNAL_LOOP | NPY_ITER_BUFFERED | NPY_ITER_GROWINNER, NPY_CORDER,
@@ -110,7 +104,8 @@ static int round_by_numpy(const Scalar *scalar, PyArrayObject *to, PyArrayObject
 {
     PyArrayObject *given = from;
     int status = 0;
-    if (scalar->rank == RANK_REAL && scalar->size < sizeof(float)) {
+    if (scalar->rank == RANK_REAL && scalar->size < sizeof(float) &&
+        !PyArray_CanCastSafely(PyArray_TYPE(from), NPY_FLOAT)) {
         const Scalar odd = {.kind = SCALAR_ODD_FLOAT, .size = sizeof(float)};
         given = (PyArrayObject *)PyArray_SimpleNew(PyArray_NDIM(to), PyArray_DIMS(to), NPY_FLOAT);
         status = given ? round_into(&odd, given, from, lost) : -1;
@@ -144,7 +139,9 @@ static int store_reals(const CType *type, PyArrayObject *to, PyArrayObject *from
         scalar->size >= sizeof(float))
         return PyArray_CopyInto(to, from);
     ptrdiff_t lost = -1;
-    if ((scalar->kind == SCALAR_NUMPY ? round_by_numpy : round_into)(scalar, to, from, &lost) < 0)
+    bool by_numpy =
+        scalar->kind == SCALAR_NUMPY || (scalar->kind != SCALAR_BFLOAT16 && can_cast(from, to));
+    if ((by_numpy ? round_by_numpy : round_into)(scalar, to, from, &lost) < 0)
         return -1;
     return checks && lost >= 0 ? refuse_range(type, flat_item(from, lost), place) : 0;
 }

@@ -463,7 +463,10 @@ int convert_struct(const CType *type, PyObject *value, void *block, size_t offse
                   .capacity = offset + type->size,
                   .targets = targets,
                   .copies_padding = true};
-    int status = convert_whole(&out, &(Slot){type, offset, place, 0}, value, &shape);
+    Slot slot = {type, offset, place, 0};
+    if (copy_record(&out, &slot, value))
+        return 0;
+    int status = convert_whole(&out, &slot, value, &shape);
     if (status == 0 && shape.ndim) {
         PyObject *came = shape_tuple(shape.lengths, shape.ndim);
         status = came ? refuse_at(place, PyExc_TypeError,

@@ -20,9 +20,11 @@ void ctype_clear(CType *type)
         ctype_clear(&type->fields[i].type);
     if (type->element)
         ctype_clear(type->element);
-    PyMem_Free(type->fields);
-    PyMem_Free(type->element);
-    PyMem_Free(type->shape);
+    if (type->fields || type->shape) {
+        PyMem_Free(type->fields);
+        PyMem_Free(type->element);
+        PyMem_Free(type->shape);
+    }
     PyArray_Descr *accepted = type->accepted;
     Py_XDECREF(accepted);
     Py_XDECREF(type->pointee.spec);
