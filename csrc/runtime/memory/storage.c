@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "runtime/devices.h"
+#include "runtime/memory/address.h"
 #include "runtime/memory/holds.h"
 #include "runtime/order/wait.h"
 #include "runtime/transfer/result_memory.h"
@@ -274,29 +275,20 @@ Resource *storage_wrap(const ForeignMemory *foreign)
 
 int storage_locate(Device *current, uintptr_t address, Whereabouts *whereabouts)
 {
-    unsigned type = 0, managed = 0;
-    int ordinal = -1;
-    CUdeviceptr start = 0;
-    size_t nbytes = 0;
-    CUpointer_attribute asked[] = {
-        CU_POINTER_ATTRIBUTE_MEMORY_TYPE,    CU_POINTER_ATTRIBUTE_IS_MANAGED,
-        CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-        CU_POINTER_ATTRIBUTE_RANGE_SIZE,
-    };
-    void *answers[] = {&type, &managed, &ordinal, &start, &nbytes};
+    AddressFacts facts;
     CUcontext previous;
     if (device_enter(current, &previous) < 0)
         return -1;
-    int status = DRIVER(current, cuPointerGetAttributes, 5, asked, answers, address);
+    int status = check_driver(current, query_address(address, &facts), "cuPointerGetAttributes");
     device_leave(current, previous);
-    *whereabouts = (Whereabouts){.start = start, .nbytes = nbytes};
-    if (status < 0 || type == 0)
+    *whereabouts = (Whereabouts){.start = facts.start, .nbytes = facts.nbytes};
+    if (status < 0 || facts.type == 0)
         return status;
-    whereabouts->memory = managed                      ? MEMORY_MANAGED
-                          : type == CU_MEMORYTYPE_HOST ? MEMORY_PINNED
-                                                       : MEMORY_DEVICE;
-    whereabouts->device =
-        ordinal >= 0 && ordinal < runtime.device_count ? device_get(ordinal) : current;
+    whereabouts->memory = facts.managed                      ? MEMORY_MANAGED
+                          : facts.type == CU_MEMORYTYPE_HOST ? MEMORY_PINNED
+                                                             : MEMORY_DEVICE;
+    bool is_visible = facts.ordinal >= 0 && facts.ordinal < runtime.device_count;
+    whereabouts->device = is_visible ? device_get(facts.ordinal) : current;
     return whereabouts->device ? 0 : -1;
 }
 

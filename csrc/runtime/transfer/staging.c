@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "os/clock.h"
+#include "runtime/memory/address.h"
 #include "runtime/transfer/chunks.h"
 #include "runtime/transfer/pipeline.h"
 
@@ -26,21 +27,17 @@ typedef enum {
 
 static int find_host_kind(Transfer *transfer, HostKind *kind)
 {
-    CUpointer_attribute names[] = {
-        CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
-        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
-    unsigned type = 0, managed = 0;
-    CUdeviceptr start = 0, address = transfer->host.shape.source;
-    size_t size = 0;
-    void *values[] = {&type, &managed, &start, &size};
-    if (transfer_check(transfer, cu.cuPointerGetAttributes(4, names, values, address),
-                       "cuPointerGetAttributes") < 0)
+    AddressFacts facts;
+    uintptr_t address = transfer->host.shape.source;
+    if (transfer_check(transfer, query_address(address, &facts), "cuPointerGetAttributes") < 0)
         return -1;
-    bool covered = start <= address && address + transfer->host.nbytes <= start + size;
-    if (type == 0)
+    bool covered =
+        facts.start <= address && address + transfer->host.nbytes <= facts.start + facts.nbytes;
+    if (facts.type == 0)
         *kind = HOST_PAGEABLE;
     else
-        *kind = type == CU_MEMORYTYPE_HOST && !managed && covered ? HOST_PINNED : HOST_OTHER;
+        *kind = facts.type == CU_MEMORYTYPE_HOST && !facts.managed && covered ? HOST_PINNED
+                                                                              : HOST_OTHER;
     return 0;
 }
 

@@ -295,7 +295,6 @@ def test_debug_mode_raises_at_the_launch(module, python):
 
 
 def test_a_launch_in_a_loop_keeps_every_check():
-    """Repeated launches take a shorter way."""
     module = cx.compile(
         """const __constant__ float fixed[4] = {1, 2, 3, 4};
         __global__ void add(float *x, float a, short n) { x[threadIdx.x] += a * n * fixed[0]; }"""
