@@ -338,3 +338,18 @@ def test_tensors_in_our_graph(torch):
     graph.launch()
     graph.launch()
     assert tensor.tolist() == [4] * 4
+
+
+@pytest.mark.parametrize("side_stream", ["never", "later", "from the start"])
+def test_a_host_read_follows_their_work_on_an_export(torch, side_stream):
+    buffer, stream = cx.zeros(4, "f4"), torch.cuda.Stream()
+    with torch.cuda.stream(stream if side_stream == "from the start" else None):
+        tensor = torch.from_dlpack(buffer)
+    buffer.to_numpy()
+    with torch.cuda.stream(None if side_stream == "never" else stream):
+        torch.cuda._sleep(DELAY)
+        tensor.fill_(1)
+        if side_stream == "later":
+            equal(buffer.to_numpy(), np.ones(4))
+    del tensor
+    equal(buffer.to_numpy(), np.ones(4))
