@@ -69,7 +69,12 @@ EXTENSIONS = [
     extension("_image", "ptx/*.c", "image/*.c", "python/image/*.c"),
     extension("_compiler", "driver/nvrtc*.c", "driver/nvjitlink*.c", "python/compiler/*.c"),
     # Not a Python module: a driver, which _core opens with dlopen.
-    extension("_cpu_driver", "ptx/*.c", "cpu/**/*.c", flags=("-O3", "-ffp-contract=off", "-fno-math-errno")),
+    extension(
+        "_cpu_driver",
+        "ptx/*.c",
+        "cpu/**/*.c",
+        flags=("-O3", "-ffp-contract=off", "-fno-math-errno"),
+    ),
 ]
 
 

@@ -12,6 +12,7 @@ import pytest
 from image_builders import Dwarf
 
 from cuda_ext import _image
+from cuda_ext._compile import prototypes
 
 
 def read_ptx(text):
@@ -259,6 +260,17 @@ def test_the_outline_gives_the_places_of_symbols_and_no_lookalikes():
     ]
     assert (text(outline[0]), text(outline[3])) == (".visible .const .u32 a;", ".entry k() {")
     assert (outline[2]["params"], outline[2]["results"], outline[6]["params"]) == ([12], [4], [8])
+
+
+@pytest.mark.parametrize(("bits", "complaints"), [(32, 1), (64, 0)])
+def test_a_call_through_an_address_is_checked_against_the_function(bits, complaints):
+    ptx = f""".func (.param .b32 r) plus(.param .b64 a) {{ ret; }}
+        .entry k() {{ mov.u64 %rd3, plus;
+            shape: .callprototype (.param .b32 _) _ (.param .b{bits} _);
+            call (result), %rd3, (argument), shape; }}
+        .entry other() {{ shape: .callprototype _ (); call %rd3, (), shape; }}"""
+    found = prototypes.mismatches_after_lto((build.PTX_HEADER + ptx).encode())
+    assert len(found) == complaints and all("plus" in each for each in found)
 
 
 def test_a_buffer_may_change_while_another_thread_reads_it():

@@ -76,13 +76,6 @@ const PtxStatement *next_statement(Decoder *d)
     return has_failed(d) ? NULL : statement;
 }
 
-void *checked(Decoder *d, void *allocated)
-{
-    if (!allocated)
-        fail_as(d, EXEC_OUT_OF_MEMORY, "the host is out of memory");
-    return allocated;
-}
-
 void remember(Decoder *d, Arena *arena, Table *table, uint64_t number, Span name, uintptr_t value)
 {
     if (value && table_set(arena, table, number, name, value) < 0)

@@ -135,7 +135,13 @@ void fail_with(Decoder *d, const PtxProblem *problem);
 const PtxStatement *next_statement(Decoder *d);
 
 /* With these, running out of memory is the decoder's error. */
-void *checked(Decoder *d, void *allocated);
+static inline void *checked(Decoder *d, void *allocated)
+{
+    if (!allocated)
+        fail_as(d, EXEC_OUT_OF_MEMORY, "the host is out of memory");
+    return allocated;
+}
+
 void remember(Decoder *d, Arena *arena, Table *table, uint64_t number, Span name, uintptr_t value);
 void *program_copy(Decoder *d, const void *bytes, size_t size); /* followed by a NUL */
 #define PUSH(d, arena, list, item)                                                                 \
