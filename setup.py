@@ -101,6 +101,10 @@ def is_stale(target: Path, inputs: list[str]) -> bool:
         return True
 
 
+def folder_for(command: list[str]) -> Path:
+    return Path("build/objects", hashlib.sha256(repr(command).encode()).hexdigest()[:12])
+
+
 def compile_if_stale(target: Path, command: list[str]) -> None:
     rule = target.with_suffix(".d")
     if rule.exists():
@@ -118,7 +122,7 @@ def compile_if_stale(target: Path, command: list[str]) -> None:
 
 
 class BuildObjects(build_ext):
-    """Compiles in parallel, and only the files whose source, headers or flags have changed."""
+    """Compiles in parallel, and builds again only what has changed, in its inputs or flags."""
 
     def finalize_options(self) -> None:
         super().finalize_options()
@@ -130,13 +134,15 @@ class BuildObjects(build_ext):
         super().run()
 
     def commands_for(self, ext: Extension, headers: Path) -> dict[Path, list[str]]:
-        command = [*self.compiler.compiler_so, *ext.extra_compile_args, "-Icsrc"]
+        # conda's Python hands down its own flags for link-time optimisation, which double the work.
+        command = [word for word in self.compiler.compiler_so if not re.match(r"-f.*lto", word)]
+        command += [*ext.extra_compile_args, "-Icsrc"]
         for folder in (*self.compiler.include_dirs, np.get_include()):
             command += ["-isystem", str(folder)]
         command += ["-isystem" if headers != Path("/usr/include") else "-I", str(headers)]
         command += SANITIZER_FLAGS if SANITIZE else ["-g" if self.for_development else "-g0"]
         command += ext.extra_link_args
-        objects = Path("build/objects", hashlib.sha256(repr(command).encode()).hexdigest()[:12])
+        objects = folder_for(command)
         return {
             objects / Path(source).with_suffix(".o"): [
                 *command,
@@ -190,12 +196,18 @@ class BuildObjects(build_ext):
         # The interpreter's own library folder means nothing on the machines that get the wheel.
         linker = [word for word in self.compiler.linker_so if not word.startswith("-Wl,-rpath")]
         flags = [f"-fsanitize={SANITIZE}"] if SANITIZE else [] if self.for_development else ["-s"]
-        target = Path(self.get_ext_fullpath(ext.name))
-        target.parent.mkdir(parents=True, exist_ok=True)
         libraries = [f"-l{name}" for name in ext.libraries]
-        command = [*linker, *objects, *flags, *ext.extra_link_args, *libraries, "-o", str(target)]
-        if subprocess.run(command, check=False).returncode:
-            raise CompileError(f"could not link {ext.name}")
+        command = [*linker, *objects, *flags, *ext.extra_link_args, *libraries]
+        linked, target = folder_for(command) / "linked.so", Path(self.get_ext_fullpath(ext.name))
+        if is_stale(linked, objects):
+            linked.parent.mkdir(exist_ok=True)
+            partial = linked.with_suffix(".partial")
+            if subprocess.run([*command, "-o", partial], check=False).returncode:
+                raise CompileError(f"could not link {ext.name}")
+            partial.replace(linked)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.unlink(missing_ok=True)  # a running process may have it mapped
+        shutil.copy(linked, target)
 
 
 setup(
