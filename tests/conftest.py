@@ -89,6 +89,14 @@ def python(tmp_path):
 
 
 @pytest.fixture
+def frequent_switches():
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    yield
+    sys.setswitchinterval(interval)
+
+
+@pytest.fixture
 def misses(monkeypatch):
     """The requests that the cache could not answer."""
     from cuda_ext._compile import compiling

@@ -1,14 +1,13 @@
 """Many threads at once, with no set-up. `make sanitize-threads` runs these under TSan."""
 
-import sys
-import threading
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal as equal
+from thread_helpers import race_with_close, together
 
 import cuda_ext as cx
+
+pytestmark = pytest.mark.usefixtures("frequent_switches")
 
 SOURCE = r"""
 __constant__ int steps[8];
@@ -17,29 +16,9 @@ __global__ void add(int *x, int who) { x[threadIdx.x] += steps[who]; atomicAdd(&
 """
 
 
-@pytest.fixture(autouse=True)
-def frequent_switches():
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1e-5)
-    yield
-    sys.setswitchinterval(interval)
-
-
 @pytest.fixture
 def module():
     return cx.compile(SOURCE)
-
-
-def together(work, count=8):
-    """Starts `work(0)`, `work(1)`, ... at the same moment and returns their results."""
-    gate = threading.Barrier(count)
-
-    def run(who):
-        gate.wait()
-        return work(who)
-
-    with ThreadPoolExecutor(count) as pool:
-        return list(pool.map(run, range(count)))
 
 
 @pytest.mark.parametrize("own_streams", [False, True])
@@ -126,30 +105,6 @@ def test_objects_die_on_other_threads(module):
     together(work)
     cx.synchronize()
     assert device.memory_in_use <= before and module.get_global("total").item() == 8 * 50 * 4
-
-
-def race_with_close(victim, use, check=lambda: None):
-    """Three threads call `use` until it says that the victim is closed."""
-    used = threading.Event()
-
-    def work(who):
-        if who == 0:
-            used.wait(30)
-            while True:
-                try:
-                    victim.close()
-                    return check()
-                except BufferError:
-                    continue
-        with pytest.raises(ValueError, match="closed"):
-            try:
-                while True:
-                    use()
-                    used.set()
-            finally:
-                used.set()
-
-    together(work, 4)
 
 
 @pytest.mark.parametrize("memory", ["device", "pinned"])
