@@ -16,7 +16,7 @@ from cuda_ext._core import CudaError, ImageError, NotSupportedError
 from cuda_ext._schema import Entry
 from cuda_ext._specs import Target
 
-_LINKERS_MARK = re.compile(rb"\0(?:nvlink|\.nv\.rel\.action)\0")
+_LINKER_SIGNATURE = re.compile(rb"\0(?:nvlink|\.nv\.rel\.action)\0")
 
 
 class Fatbin(NamedTuple):
@@ -77,7 +77,7 @@ def _is_linker_output(fatbin: Fatbin) -> bool:
         return False
     chosen = _image.choose(fatbin.data, 0, True)
     code = None if chosen is None else _image.extract(fatbin.data, chosen)
-    return _LINKERS_MARK.search(code or b"") is not None
+    return _LINKER_SIGNATURE.search(code or b"") is not None
 
 
 def _usable(target: Target, name: str, every: list[Fatbin]) -> list[Fatbin]:

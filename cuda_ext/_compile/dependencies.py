@@ -46,6 +46,11 @@ def changed_ns(file_stamp: bytes) -> int:
     return int.from_bytes(file_stamp[-8:], sys.byteorder, signed=True)
 
 
+def wheel_roots() -> list[str]:
+    """The folders that NVIDIA's wheels are installed in."""
+    return list(filter(os.path.isdir, (f"{site}/nvidia" for site in sys.path if site)))
+
+
 @functools.cache
 def installation() -> bytes:
     """Changes with our own code, and with all that decides which NVRTC would be found."""
@@ -57,9 +62,7 @@ def installation() -> bytes:
     folders = [f"{root}/{lib}" for root in roots if root for lib in ("lib", "lib64")]
     folders += filter(None, search_path.split(":"))
     paths += [f"{folder}/{library}" for folder in folders for library in _LIBRARIES]
-    for site in sys.path:
-        if os.path.isdir(f"{site}/nvidia"):
-            paths += [f"{site}/nvidia/{name}" for name in _WHEEL_FILES]
+    paths += [f"{root}/{name}" for root in wheel_roots() for name in _WHEEL_FILES]
     return hashlib.sha256(_joined(settings) + _compiler.file_stamps(_joined(paths))).digest()
 
 

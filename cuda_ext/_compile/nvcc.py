@@ -21,7 +21,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from cuda_ext._compile import architectures, text
-from cuda_ext._compile.dependencies import stamp
+from cuda_ext._compile.dependencies import stamp, wheel_roots
 from cuda_ext._core import NotSupportedError
 from cuda_ext._specs import Target
 
@@ -52,7 +52,7 @@ def install_command(cuda_version: int) -> str:
 
 def candidates() -> list[str]:
     """Every place where it is sought, in order."""
-    roots = [f"{site}/nvidia/cu13" for site in sys.path if os.path.isdir(f"{site}/nvidia")]
+    roots = [f"{root}/cu13" for root in wheel_roots()]
     roots += filter(None, map(os.environ.get, ("CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH")))
     roots += [sys.prefix, "/usr/local/cuda", *sorted(glob.glob("/usr/local/cuda-1[2-9]*"))[::-1]]
     paths = [shutil.which("nvcc"), *(f"{root}/bin/nvcc" for root in roots)]

@@ -28,7 +28,7 @@ _LEADING_LINE = re.compile(
     re.VERBOSE,
 )
 _NOTICE = re.compile(r'^"[^\n]*": (?:creating|using) precompiled header file "[^\n]*\n?', re.M)
-_TROUBLE = re.compile(r"precompiled header|\bPCH\b(?! creation disabled because #line)")
+_COMPLAINT = re.compile(r"precompiled header|\bPCH\b(?! creation disabled because #line)")
 
 # For each set of headers and options, the keys that this process has met.
 _met: dict[tuple[str, ...], set[bytes]] = {}
@@ -73,7 +73,7 @@ class Header:
 
     def settle(self, outcome: tuple[str, str] | None) -> bool:
         """Takes the error and the log, or None after a crash. Returns whether they stand."""
-        sound = outcome is not None and not _TROUBLE.search(without_notices(outcome[1]))
+        sound = outcome is not None and not _COMPLAINT.search(without_notices(outcome[1]))
         if sound and self._partial:
             cache.keep_precompiled(self._key, self._partial)
         elif not sound:

@@ -105,24 +105,17 @@ def compile_program(
     target: Target,
     source: str,
     *,
-    options: Any = (),
-    defines: Any = None,
-    include_dirs: Any = (),
-    headers: Any = None,
     instantiate: Any = (),
     link: Any = (),
     name: Any = None,
-    compiler: Any = "auto",
     path: str = "",
+    **shared: Any,
 ) -> Program:
+    """`shared` has the other keywords of `make_request`, which apply to linked sources too."""
     inputs = items(link, "link")
-    shared: dict[str, Any] = {  # these also apply to the sources among the inputs
-        "options": lines(options, "options"),
-        "defines": defines,
-        "include_dirs": items(include_dirs, "include_dirs"),
-        "headers": headers,
-        "compiler": compiler,
-    }
+    # An iterator can be read only once.
+    shared["options"] = lines(shared.get("options", ()), "options")
+    shared["include_dirs"] = items(shared.get("include_dirs", ()), "include_dirs")
     request = make_request(
         source, instantiate=instantiate, name=name, path=path, relocatable=bool(inputs), **shared
     )

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import glob
 import os
-import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -27,8 +26,8 @@ class Toolchain(NamedTuple):
     stamps: dict[str, bytes]  # of the libraries, as they were when opened
 
 
-def install_command(driver_version: int) -> str:
-    return f'pip install "cuda_ext[cu{12 if driver_version < 13000 else 13}]"'
+def install_command(driver_version: int, distribution: str = "cuda_ext") -> str:
+    return f'pip install "{distribution}[cu{12 if driver_version < 13000 else 13}]"'
 
 
 def _major(library: str) -> int:
@@ -38,7 +37,7 @@ def _major(library: str) -> int:
 
 def _of_major(name: str, major: int) -> Iterator[str]:
     """Every installed copy. cuda-pathfinder finds only one, of the newest major version."""
-    patterns = [f"{glob.escape(site)}/nvidia/*/lib" for site in sys.path if site]
+    patterns = [f"{glob.escape(root)}/*/lib" for root in dependencies.wheel_roots()]
     roots = (os.environ.get(each) for each in ("CONDA_PREFIX", "CUDA_PATH", "CUDA_HOME"))
     patterns += [f"{glob.escape(root)}/lib*" for root in roots if root]
     patterns += map(glob.escape, filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")))

@@ -8,8 +8,8 @@ import cuda_ext as cx
 SOURCE = r"""
 #include <cuComplex.h>
 #include <cuda_fp16.h>
-namespace a { __device__ int twin = 1; struct P { int i; }; namespace deep { __device__ P only; } }
-namespace b { __device__ int twin = 2; struct alignas(32) Wide { float f; }; }
+namespace a { __device__ int same = 1; struct P { int i; }; namespace deep { __device__ P only; } }
+namespace b { __device__ int same = 2; struct alignas(32) Wide { float f; }; }
 namespace { __constant__ short hidden[2][3]; }
 struct P { double d; };
 struct Base { double d; char c; __device__ Base() {} };
@@ -42,7 +42,7 @@ def test_the_lists_hold_source_names_that_work(module):
     overloads = {"put(int*)", "put(float const*, float*)"}
     assert set(module.kernels) == {"pointed", *overloads, *INSTANCES[:3]}
     assert set(module.symbols) == {
-        *("a::twin", "b::twin", "a::deep::only", "hidden", "guarded", "zero<int>")
+        *("a::same", "b::same", "a::deep::only", "hidden", "guarded", "zero<int>")
     }
     assert all(module.get_function(name).name == name for name in module.kernels)
     assert all(module.get_global(name).name == name for name in module.symbols)
@@ -68,14 +68,14 @@ def test_each_name_reaches_its_own_code(module):
     x = np.array([5], "i8")
     module.get_function("scale<long long,3>")(x, block=1)
     assert x[0] == 15
-    assert [module.get_global(name).item() for name in ("a::twin", "_ZN1b4twinE")] == [1, 2]
+    assert [module.get_global(name).item() for name in ("a::same", "_ZN1b4sameE")] == [1, 2]
     assert module.get_global("deep::only").name == module.get_global("only").name
 
 
 @pytest.mark.parametrize(
     "getter, name, message",
     [
-        ("get_global", "twin", "ambiguous.*a::twin, b::twin"),
+        ("get_global", "same", "ambiguous.*a::same, b::same"),
         ("get_function", "put", r"ambiguous.*put\(int\*\)"),
         ("get_function", "scale", "ambiguous.*scale<float>"),
         ("get_function", "scale<double>", "scale<float>.*instantiate"),

@@ -149,7 +149,7 @@ def test_a_lazy_sign_is_never_dropped(torch, kind):
 
 
 def test_a_tensor_that_changes_between_launches_is_looked_at_again(torch):
-    """Repeated launches on one tensor take a shorter way."""
+    """Nothing that a launch learns of a tensor may outlast a change to it."""
     amplify, tensor = kernels().amplify, torch.ones(2, 2, device="cuda")
     for error, changed in [
         (ValueError, lambda data: data.T),
