@@ -3,7 +3,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 PYTEST_ARGS ?=
+# For test-free-threaded and sanitize-threads.
+FREE_THREADED_PYTHON ?= python3.14t
+FREE_THREADED_VENV ?= $(VENV)-free-threaded
 BIN := $(VENV)/bin
+TEST_TOOLS := $(VENV)/extra-test
 JOBS := $(shell nproc)
 
 # NVRTC comes from the toolkit, or else from NVIDIA's wheels for the driver's CUDA version.
@@ -12,16 +16,27 @@ TOOLKIT := $(wildcard $(CUDA_HOME)/lib*/libnvrtc.so.1[23])
 CUDA ?= $(if $(TOOLKIT),,$(if $(shell nvidia-smi 2>/dev/null | grep 'CUDA Version: 12'),cu12,cu13))
 comma := ,
 
+SUPPRESSIONS := $(CURDIR)/tests/tsan.supp
+THREAD_TESTS = $(wildcard tests/*/test_*thread*.py)
 C_SOURCES = $(shell find $(wildcard csrc tests fuzz benchmarks) -name '*.c')
 C_HEADERS = $(shell find $(wildcard csrc tests fuzz benchmarks) -name '*.h')
 
-.PHONY: demo test build lint lint-architecture lint-python lint-c sanitize sanitize-threads clean
+.PHONY: demo test test-free-threaded build lint lint-architecture lint-python lint-c
+.PHONY: sanitize sanitize-threads run-tsan clean
 
 demo: build
 	$(BIN)/python -m cuda_ext demo
 
-test: build $(VENV)/extra-test
+test: build $(TEST_TOOLS)
 	$(BIN)/pytest $(PYTEST_ARGS)
+
+# PYTHON_GIL=0 stops another package from turning the GIL on, which would hide races. That our own
+# extensions leave it off has a test.
+FREE_THREADED = PYTHON_GIL=0 $(MAKE) PYTHON=$(FREE_THREADED_PYTHON) VENV=$(FREE_THREADED_VENV) \
+	TEST_TOOLS=$(FREE_THREADED_VENV)/test-wheels
+
+test-free-threaded:
+	+$(FREE_THREADED) test
 
 build: $(VENV)/installed
 	$(BIN)/python setup.py -q build_ext --inplace
@@ -44,22 +59,26 @@ lint-c: build
 
 # The interpreter is not instrumented, so the sanitizer's runtime is preloaded. The C++ library
 # comes with it, since NVRTC throws exceptions. Leaks have tests of their own.
-sanitize: build $(VENV)/extra-test
+sanitize: build $(TEST_TOOLS)
 	CUDA_EXT_SANITIZE=address,undefined $(BIN)/python setup.py -q build
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:protect_shadow_gap=0 \
 		UBSAN_OPTIONS=print_stacktrace=1 PYTHONMALLOC=malloc \
 		PYTHONPATH=$(CURDIR)/build/address-undefined $(BIN)/pytest --capture=sys $(PYTEST_ARGS)
 
-sanitize-threads: build $(VENV)/extra-test
+sanitize-threads:
+	+$(FREE_THREADED) run-tsan
+
+# The sanitizer ends a forked child that starts a thread.
+run-tsan: $(TEST_TOOLS)
 	CUDA_EXT_SANITIZE=thread $(BIN)/python setup.py -q build
 	PYTHONPATH=$(CURDIR)/build/thread CUDA_EXT_DRIVER=cpu OPENBLAS_NUM_THREADS=1 \
-		TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1 \
+		TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1:suppressions=$(SUPPRESSIONS) \
 		setarch -R env LD_PRELOAD="$$($(CC) -print-file-name=libtsan.so)" \
-		$(BIN)/pytest --capture=sys tests/runtime/test_threads.py
+		$(BIN)/pytest --capture=sys -k "not fork" $(PYTEST_ARGS) $(THREAD_TESTS)
 
 clean:
-	rm -rf build dist *.egg-info cuda_ext/*.so $(VENV)
+	rm -rf build dist *.egg-info cuda_ext/*.so $(VENV) $(FREE_THREADED_VENV)
 
 # Prints what a build needs beyond pyproject.toml: NVIDIA's headers, where there is no toolkit.
 BUILD_NEEDS := from setuptools.build_meta import get_requires_for_build_editable as needs; \
@@ -76,4 +95,15 @@ $(VENV)/installed: pyproject.toml
 $(VENV)/extra-%: $(VENV)/installed
 	$(BIN)/pip install -q --no-build-isolation -e '.[$*$(if $(CUDA),$(comma)$(CUDA))]' \
 		$(if $(CUDA),'numba-cuda[$(CUDA)]')
+	touch $@ $(if $(filter dev,$*),$(VENV)/extra-test)
+
+TEST_NEEDS := import tomllib; project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
+	print(*project['optional-dependencies']['test'], sep='\n')
+
+# As much of the test extra as has wheels for this Python. The tests of the rest skip themselves.
+$(VENV)/test-wheels: $(VENV)/installed
+	$(BIN)/python -c "$(TEST_NEEDS)" | while read -r need; do \
+		$(BIN)/pip install -q --only-binary :all: "$$need" 2> /dev/null || echo "without $$need"; \
+	done
+	$(BIN)/pytest --version
 	touch $@

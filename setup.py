@@ -35,6 +35,7 @@ SANITIZER_FLAGS = [
     "-O1",
     "-g1",
 ]
+TSAN_HOOKS = "tests/tsan_interpreter.c"
 
 # A launch crosses a dozen small files, and the driver evicts their code between launches.
 WHOLE_PROGRAM = ["-flto=auto", "-fno-plt", "-O3"]
@@ -170,6 +171,11 @@ class BuildObjects(build_ext):
         if not SANITIZE and self.can_link_with(WHOLE_PROGRAM):
             for ext in self.extensions:
                 ext.extra_link_args = WHOLE_PROGRAM if ext.name == "cuda_ext._core" else []
+        if SANITIZE == "thread":
+            core = next(ext for ext in self.extensions if ext.name == "cuda_ext._core")
+            core.sources.append(TSAN_HOOKS)
+            wrapped = re.findall(r"__wrap_(\w+)\(", Path(TSAN_HOOKS).read_text())
+            core.extra_link_args = [f"-Wl,--wrap={name}" for name in wrapped]
         plans = [self.commands_for(ext, headers) for ext in self.extensions]
         commands = {target: command for plan in plans for target, command in plan.items()}
         if self.force:
