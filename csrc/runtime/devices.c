@@ -88,7 +88,8 @@ Device *device_get(int ordinal)
         free(device);
         return NULL;
     }
-    return runtime.devices[ordinal] = device;
+    runtime.devices[ordinal] = device;
+    return device;
 }
 
 static int find_handle(int ordinal, CUdevice *handle)

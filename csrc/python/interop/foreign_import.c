@@ -215,7 +215,7 @@ static BufferObject *wrap_address(PyObject *const *given)
 static PyObject *asbuffer(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t nargs,
                           PyObject *kwnames)
 {
-    static Keywords keywords = {"asbuffer()", 1, 1, {"obj", "shape", "dtype", "owner"}, {0}};
+    static Keywords keywords = {"asbuffer()", 1, 1, .names = {"obj", "shape", "dtype", "owner"}};
     PyObject *given[ARGUMENT_COUNT] = {0};
     if (keywords_parse(&keywords, args, nargs, kwnames, given) < 0)
         return NULL;

@@ -119,28 +119,28 @@ static PyObject *create_alike(Keywords *keywords, PyObject *const *args, Py_ssiz
 static PyObject *empty(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t nargs,
                        PyObject *kwnames)
 {
-    static Keywords keywords = {"empty()", 2, 2, {"shape", "dtype", "memory", "stream"}, {0}};
+    static Keywords keywords = {"empty()", 2, 2, .names = {"shape", "dtype", "memory", "stream"}};
     return create_by_shape(&keywords, args, nargs, kwnames, false);
 }
 
 static PyObject *zeros(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t nargs,
                        PyObject *kwnames)
 {
-    static Keywords keywords = {"zeros()", 2, 2, {"shape", "dtype", "memory", "stream"}, {0}};
+    static Keywords keywords = {"zeros()", 2, 2, .names = {"shape", "dtype", "memory", "stream"}};
     return create_by_shape(&keywords, args, nargs, kwnames, true);
 }
 
 static PyObject *empty_like(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t nargs,
                             PyObject *kwnames)
 {
-    static Keywords keywords = {"empty_like()", 1, 2, {"a", "dtype", "memory", "stream"}, {0}};
+    static Keywords keywords = {"empty_like()", 1, 2, .names = {"a", "dtype", "memory", "stream"}};
     return create_alike(&keywords, args, nargs, kwnames, false);
 }
 
 static PyObject *zeros_like(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t nargs,
                             PyObject *kwnames)
 {
-    static Keywords keywords = {"zeros_like()", 1, 2, {"a", "dtype", "memory", "stream"}, {0}};
+    static Keywords keywords = {"zeros_like()", 1, 2, .names = {"a", "dtype", "memory", "stream"}};
     return create_alike(&keywords, args, nargs, kwnames, true);
 }
 
@@ -213,7 +213,8 @@ BufferObject *buffer_from_value(const Placement *placement, PyObject *value, PyO
 static PyObject *to_device(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t nargs,
                            PyObject *kwnames)
 {
-    static Keywords keywords = {"to_device()", 1, 2, {"array", "dtype", "memory", "stream"}, {0}};
+    static Keywords keywords = {"to_device()", 1, 2,
+                                .names = {"array", "dtype", "memory", "stream"}};
     PyObject *given[ARGUMENT_COUNT] = {0};
     Placement placement;
     if (keywords_parse(&keywords, args, nargs, kwnames, given) < 0 ||

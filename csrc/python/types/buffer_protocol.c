@@ -135,7 +135,7 @@ void buffer_release_buffer(PyObject *Py_UNUSED(self), Py_buffer *Py_UNUSED(view)
 
 PyObject *buffer_array(PyObject *object, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
 {
-    static Keywords keywords = {"__array__()", 0, 2, {"dtype", "copy"}, {0}};
+    static Keywords keywords = {"__array__()", 0, 2, .names = {"dtype", "copy"}};
     BufferObject *self = (BufferObject *)object;
     PyObject *given[2] = {0};
     if (keywords_parse(&keywords, args, nargs, kwnames, given) < 0 ||

@@ -132,7 +132,7 @@ static int read_into_host_object(BufferObject *source, PyObject *destination, Py
 PyObject *buffer_copy_to(PyObject *object, PyObject *const *args, Py_ssize_t nargs,
                          PyObject *kwnames)
 {
-    static Keywords keywords = {"copy_to()", 1, 1, {"dst", "stream"}, {0}};
+    static Keywords keywords = {"copy_to()", 1, 1, .names = {"dst", "stream"}};
     BufferObject *self = (BufferObject *)object, *target = NULL;
     PyObject *given[2] = {0};
     if (keywords_parse(&keywords, args, nargs, kwnames, given) < 0 || buffer_check_open(self) < 0 ||

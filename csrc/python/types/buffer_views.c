@@ -262,7 +262,7 @@ static int resize_last_axis(BufferObject *self, Draft *draft, PyArray_Descr *dty
 
 PyObject *buffer_view(PyObject *object, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
 {
-    static Keywords keywords = {"view()", 1, 1, {"dtype"}, {0}};
+    static Keywords keywords = {"view()", 1, 1, .names = {"dtype"}};
     BufferObject *self = (BufferObject *)object, *view = NULL;
     PyObject *given[1] = {0};
     PyArray_Descr *dtype =

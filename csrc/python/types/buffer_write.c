@@ -343,7 +343,7 @@ int write_value(BufferObject *target, PyObject *value, PyObject *stream_argument
 PyObject *buffer_copy_from(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
                            PyObject *kwnames)
 {
-    static Keywords keywords = {"copy_from()", 1, 1, {"src", "stream"}, {0}};
+    static Keywords keywords = {"copy_from()", 1, 1, .names = {"src", "stream"}};
     PyObject *given[2] = {0};
     if (keywords_parse(&keywords, args, nargs, kwnames, given) < 0)
         return NULL;
@@ -352,7 +352,7 @@ PyObject *buffer_copy_from(PyObject *self, PyObject *const *args, Py_ssize_t nar
 
 PyObject *buffer_fill(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames)
 {
-    static Keywords keywords = {"fill()", 1, 1, {"value", "stream"}, {0}};
+    static Keywords keywords = {"fill()", 1, 1, .names = {"value", "stream"}};
     PyObject *given[2] = {0};
     if (keywords_parse(&keywords, args, nargs, kwnames, given) < 0)
         return NULL;

@@ -150,7 +150,7 @@ static Plan *plan_of(PyObject *self)
 static PyObject *occupancy(PyObject *object, PyObject *const *args, Py_ssize_t nargs,
                            PyObject *kwnames)
 {
-    static Keywords keywords = {"occupancy()", 1, 2, {"block", "shared"}, {0}};
+    static Keywords keywords = {"occupancy()", 1, 2, .names = {"block", "shared"}};
     KernelObject *self = (KernelObject *)object;
     PyObject *named[2] = {0};
     if (keywords_parse(&keywords, args, nargs, kwnames, named) < 0)

@@ -125,7 +125,7 @@ static PyObject *find_plan(ModuleObject *self, PyObject *name, PyObject *signatu
 static PyObject *get_function(PyObject *object, PyObject *const *args, Py_ssize_t nargs,
                               PyObject *kwnames)
 {
-    static Keywords keywords = {"get_function()", 1, 2, {"name", "signature"}, {0}};
+    static Keywords keywords = {"get_function()", 1, 2, .names = {"name", "signature"}};
     ModuleObject *self = (ModuleObject *)object;
     PyObject *given[2] = {0};
     if (keywords_parse(&keywords, args, nargs, kwnames, given) < 0 || check_name(given[0]) < 0 ||
@@ -155,7 +155,7 @@ static PyObject *find_variable(ModuleObject *self, PyObject *name, PyObject *dty
 static PyObject *get_global(PyObject *object, PyObject *const *args, Py_ssize_t nargs,
                             PyObject *kwnames)
 {
-    static Keywords keywords = {"get_global()", 1, 3, {"name", "dtype", "shape"}, {0}};
+    static Keywords keywords = {"get_global()", 1, 3, .names = {"name", "dtype", "shape"}};
     ModuleObject *self = (ModuleObject *)object;
     PyObject *given[3] = {0};
     if (keywords_parse(&keywords, args, nargs, kwnames, given) < 0 || check_name(given[0]) < 0 ||

@@ -169,7 +169,7 @@ static BufferObject *begin_transfer(TextureObject *self, PyObject *stream_argume
 static PyObject *copy_from(PyObject *object, PyObject *const *args, Py_ssize_t nargs,
                            PyObject *kwnames)
 {
-    static Keywords keywords = {"copy_from()", 1, 1, {"src", "stream"}, {0}};
+    static Keywords keywords = {"copy_from()", 1, 1, .names = {"src", "stream"}};
     TextureObject *self = (TextureObject *)object;
     PyObject *given[2] = {0};
     if (keywords_parse(&keywords, args, nargs, kwnames, given) < 0)

@@ -102,9 +102,10 @@ static void remove_found(HoldSearch *search, Hold *hold)
 
 static int begin_change(HoldChange *change, Resource *holder, size_t count)
 {
-    if (!pointer_map_reserve(&holder->holds, count))
-        return fail_without_words(FAIL_HOST_MEMORY);
-    change->added = allocate(count * sizeof(Hold));
+    if (pointer_map_reserve(&holder->holds, count))
+        change->added = allocate(count * sizeof(Hold));
+    else
+        fail_without_words(FAIL_HOST_MEMORY);
     return change->added ? 0 : -1;
 }
 

@@ -8,12 +8,12 @@
 static const int64_t SPIN_NS = 200 * MICROSECOND;
 static const int64_t INTERRUPT_PERIOD_NS = 20 * MILLISECOND;
 
-static CUresult query(CUevent event, Stream *stream)
+static CUresult query(CUevent event, CUstream stream)
 {
-    return event ? cu.cuEventQuery(event) : cu.cuStreamQuery(stream->handle);
+    return event ? cu.cuEventQuery(event) : cu.cuStreamQuery(stream);
 }
 
-static CUresult spin(CUevent event, Stream *stream)
+static CUresult spin(CUevent event, CUstream stream)
 {
     CUresult code = query(event, stream);
     /* The CPU device needs this core more than we do. */
@@ -56,7 +56,7 @@ static int wait_entered(CUevent event, Stream *stream, uint64_t tick)
     bool spun = !event && tick == stream->queued && stream->kind != STREAM_BORROWED &&
                 !driver_is_cpu() && !stream_is_captured(stream);
     if (spun)
-        code = spin(NULL, stream);
+        code = spin(NULL, stream->handle);
     if (code == CUDA_ERROR_NOT_READY && !event) {
         TickEvent covering;
         if (check_driver(device, stream_cover(stream, tick, &covering), "waiting for a stream") < 0)
@@ -65,7 +65,7 @@ static int wait_entered(CUevent event, Stream *stream, uint64_t tick)
         tick = covering.tick;
     }
     if (!spun)
-        code = spin(event, stream);
+        code = spin(event, stream->handle);
     if (code == CUDA_ERROR_NOT_READY && (code = poll_paused(event)) == CUDA_ERROR_NOT_READY)
         return -1;
     if (code == CUDA_SUCCESS)
@@ -209,7 +209,7 @@ int event_is_done(CUevent event, Stream *stream, uint64_t tick)
     if (device_enter(device, &previous) < 0)
         return -1;
     CUresult code = !event && stream_is_captured(stream) ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
-                                                         : query(event, stream);
+                                                         : query(event, stream->handle);
     int status = code == CUDA_ERROR_NOT_READY ? 0 : check_driver(device, code, "asking a stream");
     if (code == CUDA_SUCCESS) {
         stream_advance(stream, tick);
