@@ -20,6 +20,8 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+#include "base/likely.h"
+
 int import_numpy(void);
 
 /* For PyMethodDef, whose one function type stands for several. */

@@ -45,14 +45,14 @@ static int queue(Work *work, const Launch *launch, bool prints)
 {
     const Function *function = launch->function;
     bool prints_now = prints && !work->graph;
-    if (prints_now)
+    if (unlikely(prints_now))
         output_before_launch(launch->catches_output);
     CUresult code = work_launch(work, function->handle, launch->shape, launch->parameters);
-    if (prints_now)
+    if (unlikely(prints_now))
         output_after_launch(code == CUDA_SUCCESS ? work->stream : NULL, work_last_tick(work));
-    if (code != CUDA_SUCCESS)
+    if (unlikely(code != CUDA_SUCCESS))
         return launch_fail(work->device, function, launch->shape, code);
-    if (work->graph) {
+    if (unlikely(work->graph)) {
         recent_kernels_add(NULL, &work->graph->kernels, function->id, function->name);
         work->graph->prints |= prints;
     } else
@@ -66,7 +66,9 @@ static int add_arguments(Work *work, const Launch *launch)
     for (size_t i = 0; i < launch->pointer_count; i++)
         if (work_add(work, lease_resource(launch->pointers[i].target)) < 0)
             return -1;
-    return work_add_foreign(work, launch->foreign, launch->foreign_count);
+    return unlikely(launch->foreign_count)
+               ? work_add_foreign(work, launch->foreign, launch->foreign_count)
+               : 0;
 }
 
 int launch_run(const Launch *launch)
@@ -76,7 +78,7 @@ int launch_run(const Launch *launch)
     const uint64_t *grid = launch->shape->grid;
     if (!module || launch_check(device, launch->function, launch->shape) < 0)
         return -1;
-    if (!grid[0] || !grid[1] || !grid[2])
+    if (unlikely(!grid[0] || !grid[1] || !grid[2]))
         return 0;
     Work work;
     work_init(&work);
@@ -86,14 +88,14 @@ int launch_run(const Launch *launch)
     int status = work_add(&work, &module->base) < 0 ? -1 : add_arguments(&work, launch);
     Stream *stream =
         stream_retain(launch->stream ? launch->stream : work_default_stream(&work, device));
-    if (status == 0 && launch->hosts)
+    if (status == 0 && unlikely(launch->hosts))
         status = upload_hosts(launch->hosts, &work, stream, device);
-    if (status == 0)
+    if (likely(status == 0))
         status = work_begin(&work, device, stream);
-    if (status == 0)
+    if (likely(status == 0))
         status = queue(&work, launch, module->prints);
     status = work_end(&work, status);
-    if (launch->hosts)
+    if (unlikely(launch->hosts))
         status = finish_hosts(launch->hosts, stream, status);
     stream_release(stream);
     return status;

@@ -43,8 +43,8 @@ static bool exceeds(const uint64_t size[3], const int limit[3])
            size[2] > (uint64_t)limit[2];
 }
 
-__attribute__((noinline)) static int fail_size(const Function *function, const char *what,
-                                               const uint64_t size[3], const int limit[3])
+__attribute__((cold, noinline)) static int fail_size(const Function *function, const char *what,
+                                                     const uint64_t size[3], const int limit[3])
 {
     return fail(FAIL_LAUNCH,
                 "kernel %s: the %s " SIZE3 " is past the device's limit of (%d, %d, %d)",
@@ -102,7 +102,7 @@ static int check_block_resources(Device *device, Function *function, const Launc
 {
     if (check_block(device, function, shape->block) < 0)
         return -1;
-    return shape->shared > function->max_dynamic_shared
+    return unlikely(shape->shared > function->max_dynamic_shared)
                ? allow_shared(device, function, shape->shared)
                : 0;
 }
@@ -166,9 +166,9 @@ int launch_check(Device *device, Function *function, const LaunchShape *shape)
         return -1;
     if (exceeds(shape->grid, device->limits.max_grid))
         return fail_size(function, "grid", shape->grid, device->limits.max_grid);
-    if (shape->cluster[0] && check_cluster(device, function, shape) < 0)
+    if (unlikely(shape->cluster[0]) && check_cluster(device, function, shape) < 0)
         return -1;
-    return shape->cooperative ? check_cooperative(device, function, shape) : 0;
+    return unlikely(shape->cooperative) ? check_cooperative(device, function, shape) : 0;
 }
 
 int launch_fail(Device *device, const Function *function, const LaunchShape *shape, CUresult code)

@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+#include "base/likely.h"
 #include "base/linked_list.h"
 
 enum { MAX_RECENT_KERNELS = 8, RECENT_NAME_BYTES = 120 };
@@ -26,7 +27,7 @@ static inline void recent_kernels_add(LinkedList *all, RecentKernels *recent, ui
                                       const char *name)
 {
     for (int i = 0; i < recent->count; i++)
-        if (recent->ids[i] == id)
+        if (likely(recent->ids[i] == id))
             return;
     recent_kernels_insert(all, recent, id, name);
 }

@@ -8,6 +8,7 @@
 
 #include <stdatomic.h>
 
+#include "base/likely.h"
 #include "base/linked_list.h"
 #include "driver/driver.h"
 #include "os/lock.h"

@@ -6,7 +6,7 @@
 #include "python/errors.h"
 #include "python/glue.h"
 
-static int refuse_type(Parameter *parameter, PyObject *value)
+__attribute__((cold, noinline)) static int refuse_type(Parameter *parameter, PyObject *value)
 {
     PyObject *problem = glue_wrong_argument(parameter->kernel, parameter->index, value);
     if (problem)
@@ -15,7 +15,7 @@ static int refuse_type(Parameter *parameter, PyObject *value)
     return -1;
 }
 
-static int refuse_range(Parameter *parameter, PyObject *value)
+__attribute__((cold, noinline)) static int refuse_range(Parameter *parameter, PyObject *value)
 {
     PyObject *range = scalar_range(&parameter->type.scalar);
     PyObject *shown = range ? glue_show(value) : NULL;
@@ -28,10 +28,11 @@ static int refuse_range(Parameter *parameter, PyObject *value)
     return -1;
 }
 
-static int pack_number(Parameter *parameter, PyObject *value, void *slot)
+__attribute__((always_inline)) static inline int pack_number(Parameter *parameter, PyObject *value,
+                                                             void *slot)
 {
     ScalarOutcome outcome = scalar_pack(&parameter->type.scalar, value, slot);
-    if (outcome == SCALAR_PACKED)
+    if (likely(outcome == SCALAR_PACKED))
         return 0;
     if (outcome == SCALAR_RAISED)
         return -1;
@@ -39,12 +40,17 @@ static int pack_number(Parameter *parameter, PyObject *value, void *slot)
                                         : refuse_range(parameter, value);
 }
 
+static bool is_pointer(const CType *type)
+{
+    return type->kind == CTYPE_POINTER || type->kind == CTYPE_SLICE;
+}
+
 /* A Rust slice is never null, even when it is empty. */
 static void store_pointer(const CType *type, Span span, void *slot)
 {
     uint64_t *words = slot;
     words[0] = span.address;
-    if (type->kind != CTYPE_SLICE)
+    if (likely(type->kind != CTYPE_SLICE))
         return;
     words[1] = type->pointee.dtype ? span.nbytes / dtype_size(type->pointee.dtype) : span.nbytes;
     if (span.nbytes == 0)
@@ -77,19 +83,13 @@ __attribute__((noinline)) static int take_host_pointer(Packing *packing, Paramet
 static inline int try_pointer(Packing *packing, Parameter *parameter, PyObject *value, void *slot)
 {
     Span span;
-    int taken = pointer_take(packing->targets, parameter->offset, &parameter->type, value,
-                             &parameter->place, &span);
-    if (taken == 0)
+    int taken = pointer_take_argument(packing->targets, parameter->offset, &parameter->type, value,
+                                      &parameter->place, &span);
+    if (unlikely(taken == 0))
         taken = take_host_pointer(packing, parameter, value, slot, &span);
     if (taken > 0)
         store_pointer(&parameter->type, span, slot);
     return taken;
-}
-
-static int pack_texture(Packing *packing, Parameter *parameter, PyObject *value, void *slot)
-{
-    return texture_take(packing->targets, parameter->offset, &parameter->type, value,
-                        &parameter->place, slot);
 }
 
 static int pack_bytes(Parameter *parameter, PyObject *value, void *slot)
@@ -104,36 +104,39 @@ static int pack_bytes(Parameter *parameter, PyObject *value, void *slot)
     return fits ? 0 : refuse_type(parameter, value);
 }
 
-/* A number or opaque bytes, which may also be a handle. */
-__attribute__((noinline)) static int pack_undeclared(Packing *packing, Parameter *parameter,
-                                                     PyObject *value, void *slot)
+/* What is neither a plain number nor taken as a pointer. */
+__attribute__((noinline)) static int pack_other(Packing *packing, Parameter *parameter,
+                                                PyObject *value, void *slot)
 {
     const CType *type = &parameter->type;
-    if (type->may_be_texture && is_texture(value))
-        return pack_texture(packing, parameter, value, slot);
-    int packed = type->may_be_pointer && !PyLong_Check(value) && !PyArray_IsScalar(value, Generic)
-                     ? try_pointer(packing, parameter, value, slot)
-                     : 0;
-    if (packed)
-        return packed < 0 ? -1 : 0;
+    if (type->kind == CTYPE_STRUCT)
+        return convert_struct(type, value, packing->block, parameter->offset, packing->targets,
+                              &parameter->place);
+    if (is_pointer(type))
+        return refuse_type(parameter, value);
+    if (ctype_is_handle(type) || (type->may_be_texture && is_texture(value)))
+        return texture_take(packing->targets, parameter->offset, type, value, &parameter->place,
+                            slot);
     return type->kind == CTYPE_NUMBER ? pack_number(parameter, value, slot)
                                       : pack_bytes(parameter, value, slot);
+}
+
+/* An image with no types does not tell a pointer from a number of its size. */
+__attribute__((noinline)) static bool may_be_pointer(const CType *type, PyObject *value)
+{
+    return type->may_be_pointer && !PyLong_Check(value) && !PyArray_IsScalar(value, Generic) &&
+           !(type->may_be_texture && is_texture(value));
 }
 
 static int pack_argument(Packing *packing, Parameter *parameter, PyObject *value, void *slot)
 {
     const CType *type = &parameter->type;
-    if (type->kind == CTYPE_POINTER || type->kind == CTYPE_SLICE) {
-        int packed = try_pointer(packing, parameter, value, slot);
-        return packed ? (packed < 0 ? -1 : 0) : refuse_type(parameter, value);
-    }
-    if (type->kind == CTYPE_NUMBER && !type->may_be_texture)
+    if (type->kind == CTYPE_NUMBER && likely(!type->may_be_texture))
         return pack_number(parameter, value, slot);
-    if (type->kind == CTYPE_STRUCT)
-        return convert_struct(type, value, packing->block, parameter->offset, packing->targets,
-                              &parameter->place);
-    return ctype_is_handle(type) ? pack_texture(packing, parameter, value, slot)
-                                 : pack_undeclared(packing, parameter, value, slot);
+    int packed = likely(is_pointer(type)) || may_be_pointer(type, value)
+                     ? try_pointer(packing, parameter, value, slot)
+                     : 0;
+    return likely(packed > 0) ? 0 : packed < 0 ? -1 : pack_other(packing, parameter, value, slot);
 }
 
 int pack_arguments(Packing *packing, PyObject *const *values)
@@ -145,5 +148,8 @@ int pack_arguments(Packing *packing, PyObject *const *values)
         if (pack_argument(packing, parameter, values[i], packing->slots[i]) < 0)
             return -1;
     }
-    return packing->hosts ? host_arguments_check(packing->hosts, plan, values) : 0;
+    if (unlikely(plan->has_structs) &&
+        targets_check_reach(packing->targets, packing->targets->device) < 0)
+        return -1;
+    return unlikely(packing->hosts) ? host_arguments_check(packing->hosts, plan, values) : 0;
 }

@@ -22,6 +22,7 @@ typedef struct {
     Function *function;
     const FunctionFacts *facts;
     size_t block_bytes, parameter_bytes;
+    bool has_structs;
     Parameter parameters[];
 } Plan;
 

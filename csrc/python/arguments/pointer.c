@@ -114,11 +114,11 @@ typedef struct {
     bool fits_layout, readonly, untyped;
 } Pointed;
 
-static inline int check_pointed(const CType *type, Pointed array, const Device *device,
-                                const Place *place)
+__attribute__((always_inline)) static inline int
+check_pointed(const CType *type, Pointed array, const Device *device, const Place *place)
 {
     const Pointee *pointee = &type->pointee;
-    if (!ctype_has_accepted(type, array.dtype) && pointee->dtype &&
+    if (unlikely(!ctype_has_accepted(type, array.dtype)) && pointee->dtype &&
         pointee_check_elements(type, array.dtype, array.span.nbytes,
                                array.untyped ? "an untyped symbol" : "a GPU array", place) < 0)
         return -1;
@@ -147,8 +147,10 @@ static inline int check_pointed(const CType *type, Pointed array, const Device *
     return 0;
 }
 
-static inline int take_buffer(Targets *targets, size_t offset, const CType *type,
-                              BufferObject *buffer, bool any_layout, const Place *place, Span *span)
+__attribute__((always_inline)) static inline int take_buffer(Targets *targets, size_t offset,
+                                                             const CType *type,
+                                                             BufferObject *buffer, bool any_layout,
+                                                             const Place *place, Span *span)
 {
     if (!lease_is_open(buffer->lease))
         return raise_about(place_text(place), PyExc_ValueError, "the %s has been closed",
@@ -187,8 +189,8 @@ __attribute__((noinline)) static int take_foreign_argument(Targets *targets, con
     return taken;
 }
 
-__attribute__((noinline)) static int take_other(Targets *targets, size_t offset, const CType *type,
-                                                PyObject *value, const Place *place, Span *span)
+__attribute__((noinline)) int pointer_take(Targets *targets, size_t offset, const CType *type,
+                                           PyObject *value, const Place *place, Span *span)
 {
     bool is_pointer = Py_IS_TYPE(value, &PointerType);
     BufferObject *buffer;
@@ -202,14 +204,14 @@ __attribute__((noinline)) static int take_other(Targets *targets, size_t offset,
     return taken;
 }
 
-int pointer_take(Targets *targets, size_t offset, const CType *type, PyObject *value,
-                 const Place *place, Span *span)
+int pointer_take_argument(Targets *targets, size_t offset, const CType *type, PyObject *value,
+                          const Place *place, Span *span)
 {
-    if (is_buffer(value))
+    if (likely(is_buffer(value)))
         return take_buffer(targets, offset, type, (BufferObject *)value, false, place, span);
-    if (targets->foreign && !place->outer && !Py_IS_TYPE(value, &PointerType))
+    if (!Py_IS_TYPE(value, &PointerType))
         return take_foreign_argument(targets, type, value, place, span);
-    return take_other(targets, offset, type, value, place, span);
+    return pointer_take(targets, offset, type, value, place, span);
 }
 
 int texture_take(Targets *targets, size_t offset, const CType *type, PyObject *value,

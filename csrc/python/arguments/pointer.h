@@ -16,6 +16,9 @@ typedef struct {
  * `value` is no GPU array. */
 int pointer_take(Targets *targets, size_t offset, const CType *type, PyObject *value,
                  const Place *place, Span *span);
+/* The same for a whole argument of a launch. Another library's array then needs no Buffer. */
+int pointer_take_argument(Targets *targets, size_t offset, const CType *type, PyObject *value,
+                          const Place *place, Span *span);
 /* The same for a Texture or Surface, whose handle it writes to `packed`: then 0. It refuses any
  * other value. */
 int texture_take(Targets *targets, size_t offset, const CType *type, PyObject *value,

@@ -192,7 +192,8 @@ size_t scalar_pack_long_doubles(const Scalar *scalar, const long double *values,
 
 static inline ScalarOutcome pack_integer(const Scalar *scalar, long long number, void *packed)
 {
-    if (number < scalar->lowest || (number > 0 && (unsigned long long)number > scalar->highest))
+    if (unlikely(number < scalar->lowest ||
+                 (number > 0 && (unsigned long long)number > scalar->highest)))
         return SCALAR_OUT_OF_RANGE;
     if (scalar->size == 4) /* a known size saves a call */
         memcpy(packed, &number, 4);
@@ -207,7 +208,7 @@ static inline ScalarOutcome pack_long(const Scalar *scalar, PyObject *value, voi
 {
     int overflow;
     long long number = PyLong_AsLongLongAndOverflow(value, &overflow);
-    if (!overflow)
+    if (likely(!overflow))
         return pack_integer(scalar, number, packed);
     if (overflow < 0 || scalar->highest != ~0ULL)
         return SCALAR_OUT_OF_RANGE;
@@ -345,12 +346,12 @@ __attribute__((noinline)) static ScalarOutcome pack_any(const Scalar *scalar, Py
 ScalarOutcome scalar_pack(const Scalar *scalar, PyObject *value, void *packed)
 {
     if (scalar->kind == SCALAR_INTEGER) {
-        if (PyLong_CheckExact(value))
+        if (likely(PyLong_CheckExact(value)))
             return pack_long(scalar, value, packed);
         if (Py_IS_TYPE(value, &PyIntArrType_Type))
             return pack_integer(scalar, PyArrayScalar_VAL(value, Int), packed);
     } else if (scalar->kind == SCALAR_FLOAT) {
-        if (PyFloat_CheckExact(value))
+        if (likely(PyFloat_CheckExact(value)))
             return pack_double(SCALAR_FLOAT, scalar->size, PyFloat_AS_DOUBLE(value), packed);
         if (Py_IS_TYPE(value, &PyFloatArrType_Type) && scalar->size == 4) {
             memcpy(packed, &PyArrayScalar_VAL(value, Float), 4);

@@ -22,9 +22,9 @@ void targets_truncate(Targets *targets, size_t count)
 void targets_clear(Targets *targets)
 {
     targets_truncate(targets, 0);
-    for (size_t i = 0; i < targets->foreign_count; i++)
+    for (size_t i = 0; unlikely(i < targets->foreign_count); i++)
         Py_XDECREF((PyObject *)targets->foreign[i].owner);
-    if (targets->items != targets->first_items)
+    if (unlikely(targets->items != targets->first_items))
         PyMem_Free(targets->items);
 }
 
@@ -51,7 +51,7 @@ int targets_add(Targets *targets, size_t offset, PyObject *object, const LeaseOb
     return 0;
 }
 
-int targets_check_reach(const Targets *targets, const Device *device)
+__attribute__((noinline)) int targets_check_reach(const Targets *targets, const Device *device)
 {
     for (size_t i = 0; i < targets->count; i++) {
         const Lease *lease = targets->items[i].target;

@@ -29,7 +29,7 @@ int targets_check_reach(const Targets *targets, const Device *device);
 /* Whether a kernel on `device`, which is NULL for any, can use memory of `home`. */
 static inline bool is_within_reach(const Device *home, Memory memory, const Device *device)
 {
-    return !device || home == device || memory_is_host_visible(memory) ||
+    return likely(home == device) || !device || memory_is_host_visible(memory) ||
            runtime_device_ordinal(home) == runtime_device_ordinal(device);
 }
 

@@ -32,7 +32,7 @@ static PyObject *bound_call(PyObject *object, PyObject *const *args, size_t flag
     BoundLaunch *self = (BoundLaunch *)object;
     Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
     PyObject *stream[1] = {0};
-    if (kwnames && keywords_parse(&keywords, args + count, 0, kwnames, stream) < 0)
+    if (unlikely(kwnames) && keywords_parse(&keywords, args + count, 0, kwnames, stream) < 0)
         return NULL;
     return none_unless_failed(launch_kernel(self->kernel->module, self->kernel->plan, &self->shape,
                                             is_given(stream[0]) ? stream[0] : self->stream, args,

@@ -78,15 +78,14 @@ static int queue(ModuleObject *module, const Packing *packing, const LaunchShape
         .stream = stream,
         .parameters = packing->slots,
         .parameter_bytes = packing->plan->parameter_bytes,
-        .catches_output = module->prints && prepare_for_output(),
+        .catches_output = unlikely(module->prints) && prepare_for_output(),
         .pointers = targets->items,
         .pointer_count = targets->count,
         .foreign = targets->foreign,
         .foreign_count = targets->foreign_count,
         .hosts = packing->hosts,
     };
-    return targets_check_reach(targets, targets->device) < 0 ? -1
-                                                             : checked(runtime_launch(&launch));
+    return checked(runtime_launch(&launch));
 }
 
 int launch_kernel(ModuleObject *module, Plan *plan, const LaunchShape *shape,
@@ -103,7 +102,7 @@ int launch_kernel(ModuleObject *module, Plan *plan, const LaunchShape *shape,
     ForeignMemory stack_foreign[STACK_SLOTS], *foreign = stack_foreign;
     Targets targets;
     Packing packing = {plan, &targets, NULL, block, slots};
-    if (plan->block_bytes > sizeof block || count > STACK_SLOTS) {
+    if (unlikely(plan->block_bytes > sizeof block || count > STACK_SLOTS)) {
         packing.block = allocate_or_raise(plan->block_bytes +
                                           (size_t)count * (sizeof *slots + sizeof *foreign));
         if (!packing.block)
@@ -114,14 +113,15 @@ int launch_kernel(ModuleObject *module, Plan *plan, const LaunchShape *shape,
     targets_init(&targets, module->lease->device, foreign);
     StreamObject *stream;
     int status = choose_stream(stream_argument, targets.device, &stream);
-    if (status == 0)
+    if (likely(status == 0))
         status = pack_arguments(&packing, values);
-    if (status == 0)
+    if (likely(status == 0))
         status = queue(module, &packing, shape, stream_of(stream));
     Py_XDECREF(stream);
     targets_clear(&targets);
-    host_arguments_free(packing.hosts);
-    if (packing.block != block)
+    if (unlikely(packing.hosts))
+        host_arguments_free(packing.hosts);
+    if (unlikely(packing.block != block))
         free(packing.block);
     return status;
 }

@@ -46,7 +46,7 @@ static StreamObject *foreign_stream(PyObject *argument, Device *device)
 
 int choose_stream(PyObject *argument, Device *device, StreamObject **chosen)
 {
-    if (!is_given(argument)) {
+    if (likely(!is_given(argument))) {
         *chosen = (StreamObject *)Py_XNewRef(scope_stream(device));
         return 0;
     }

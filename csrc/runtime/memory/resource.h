@@ -74,7 +74,7 @@ static inline Resource *resource_retain(Resource *resource)
 
 static inline void resource_release(Resource *resource)
 {
-    if (resource && --resource->references == 0)
+    if (resource && unlikely(--resource->references == 0))
         resource_die(resource);
 }
 
@@ -105,7 +105,7 @@ static inline bool resource_is_only_on(const Resource *resource, const Stream *s
 
 static inline void resource_stamp(Resource *resource, Stream *stream, uint64_t tick)
 {
-    if (resource_is_only_on(resource, stream))
+    if (likely(resource_is_only_on(resource, stream)))
         resource->uses[0].tick = tick;
     else
         resource_add_use(resource, stream, tick);

@@ -47,7 +47,7 @@ launch_with_attributes(Work *work, CUfunction function, const LaunchShape *shape
 
 CUresult work_launch(Work *work, CUfunction function, const LaunchShape *shape, void **parameters)
 {
-    if (work->graph || shape->cooperative || shape->cluster[0])
+    if (unlikely(work->graph || shape->cooperative || shape->cluster[0]))
         return launch_with_attributes(work, function, shape, parameters);
     return stream_launch(work->stream, function, shape, parameters);
 }

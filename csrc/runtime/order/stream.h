@@ -65,7 +65,7 @@ static inline Stream *stream_retain(Stream *stream)
 
 static inline void stream_release(Stream *stream)
 {
-    if (stream && --stream->references == 0)
+    if (stream && unlikely(--stream->references == 0))
         stream_destroy(stream);
 }
 
@@ -78,7 +78,8 @@ static inline bool stream_has_done(const Stream *stream, uint64_t tick)
 static inline bool stream_is_captured(Stream *stream)
 {
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    return stream->shared && cu.cuStreamIsCapturing(stream->handle, &status) == CUDA_SUCCESS &&
+    return unlikely(stream->shared) &&
+           cu.cuStreamIsCapturing(stream->handle, &status) == CUDA_SUCCESS &&
            status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
@@ -93,7 +94,7 @@ __attribute__((cold)) void stream_cover_borrowed(Stream *stream);
  * returns the last. */
 static inline uint64_t stream_tick(Stream *stream, uint64_t count)
 {
-    if (stream->queued == stream->completed)
+    if (unlikely(stream->queued == stream->completed))
         list_put_last(&stream->device->busy_streams, &stream->busy_link);
     stream->queued += count;
     if (stream->kind == STREAM_BORROWED)

@@ -13,9 +13,13 @@ enum { CHECK_TICKS = 256, QUEUE_TICKS = 512 };
 /* Arrays that only queued work keeps alive must not exhaust their library's memory. */
 static const size_t MAX_KEPT_BYTES = (size_t)1 << 30;
 
-/* In a loop, everything was last used on the same stream, and none of these has anything to do.
- * They stay out of line, since the driver evicts our code between two launches. */
+/* A loop over our own buffers on one stream needs none of these, so they stay out of line. */
 #define RARE __attribute__((noinline)) static
+
+static bool work_has_foreign(const Work *work)
+{
+    return work->foreign_count || work->has_producers;
+}
 
 int work_grow(Work *work)
 {
@@ -30,7 +34,7 @@ int work_grow(Work *work)
     return 0;
 }
 
-int work_add_foreign(Work *work, ForeignMemory *foreign, size_t count)
+__attribute__((noinline)) int work_add_foreign(Work *work, ForeignMemory *foreign, size_t count)
 {
     work->foreign = foreign;
     for (size_t i = 0; i < count; i++, work->foreign_count++) {
@@ -41,7 +45,7 @@ int work_add_foreign(Work *work, ForeignMemory *foreign, size_t count)
     return 0;
 }
 
-Stream *work_default_stream(const Work *work, Device *device)
+RARE Stream *first_producer(const Work *work, Device *device)
 {
     for (size_t i = 0; i < work->foreign_count; i++)
         if (work->foreign[i].producer->device == device)
@@ -52,6 +56,11 @@ Stream *work_default_stream(const Work *work, Device *device)
             return producer;
     }
     return device->legacy;
+}
+
+Stream *work_default_stream(const Work *work, Device *device)
+{
+    return unlikely(work_has_foreign(work)) ? first_producer(work, device) : device->legacy;
 }
 
 RARE int add_held_resources(Work *work)
@@ -164,6 +173,17 @@ RARE int follow_other_libraries(Stream *stream, const Resource *resource)
     return resource->address ? stream_follow_all(stream, resource->device->legacy) : 0;
 }
 
+RARE int follow_foreign(const Work *work)
+{
+    for (size_t i = 0; i < work->foreign_count; i++) {
+        const ForeignMemory *foreign = &work->foreign[i];
+        if (order_after_foreign(work->stream, foreign->device, foreign->producer, foreign->address,
+                                foreign->nbytes) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static int order(const Work *work)
 {
     Stream *stream = work->stream;
@@ -171,18 +191,12 @@ static int order(const Work *work)
         const Resource *resource = work->resources[i];
         if (resource->device->lost)
             return device_fail_pending(resource->device);
-        if ((!resource_is_only_on(resource, stream) && follow_uses(work, resource) < 0) ||
-            ((resource->producer || resource->sharing) &&
+        if ((unlikely(!resource_is_only_on(resource, stream)) && follow_uses(work, resource) < 0) ||
+            (unlikely(resource->producer || resource->sharing) &&
              follow_other_libraries(stream, resource) < 0))
             return -1;
     }
-    for (size_t i = 0; i < work->foreign_count; i++) {
-        const ForeignMemory *foreign = &work->foreign[i];
-        if (order_after_foreign(stream, foreign->device, foreign->producer, foreign->address,
-                                foreign->nbytes) < 0)
-            return -1;
-    }
-    return 0;
+    return unlikely(work->foreign_count) ? follow_foreign(work) : 0;
 }
 
 /* A graph outlives the call, so it keeps foreign arrays as resources. */
@@ -217,21 +231,21 @@ int work_begin(Work *work, Device *device, Stream *stream)
     work->entered = true;
     work->device = device;
     work->graph = work->runs_now ? NULL : graph_being_recorded();
-    if (work->graph)
+    if (unlikely(work->graph))
         return begin_recording(work);
     if (!stream)
         stream = work_default_stream(work, device);
-    if (stream->device != device)
+    if (unlikely(stream->device != device))
         return refuse_stream(stream, device);
     work->stream = stream_retain(stream);
     work->captured = stream_is_captured(stream);
-    if (!work->captured &&
-        ((stream->kept_bytes > MAX_KEPT_BYTES && limit_kept_memory(stream) < 0) ||
-         (stream->queued - stream->checkpoint >= CHECK_TICKS && limit_queue(stream) < 0)))
+    if (likely(!work->captured) &&
+        ((unlikely(stream->kept_bytes > MAX_KEPT_BYTES) && limit_kept_memory(stream) < 0) ||
+         (unlikely(stream->queued - stream->checkpoint >= CHECK_TICKS) && limit_queue(stream) < 0)))
         return -1;
-    if (work->runs_code && work->has_holders && add_held_resources(work) < 0)
+    if (unlikely(work->has_holders) && work->runs_code && add_held_resources(work) < 0)
         return -1;
-    if (work->captured)
+    if (unlikely(work->captured))
         return foreign_capture_keep(stream, work->resources, work->count);
     work->begun = order(work) == 0;
     return work->begun ? 0 : -1;
@@ -252,11 +266,9 @@ static int lead(Stream *producer, const Work *work, uint64_t tick)
     return producer && producer != work->stream ? stream_follow(producer, work->stream, tick) : 0;
 }
 
-static int note_uses(const Work *work, uint64_t tick, int status)
+RARE int note_foreign_uses(const Work *work, uint64_t tick, int status)
 {
     Stream *stream = work->stream;
-    for (size_t i = 0; i < work->count; i++)
-        resource_stamp(work->resources[i], stream, tick);
     for (size_t i = 0; i < work->foreign_count; i++) {
         const ForeignMemory *foreign = &work->foreign[i];
         if (!loan_renew(stream, foreign->owner, foreign->address, foreign->nbytes, tick))
@@ -269,23 +281,34 @@ static int note_uses(const Work *work, uint64_t tick, int status)
     return status;
 }
 
-int work_end(Work *work, int status)
+RARE void release_foreign(const Work *work)
 {
-    uint64_t tick = work->begun ? stream_tick(work->stream, work->ticks) : 0;
     if (work->begun)
-        status = note_uses(work, tick, status);
-    if (work->entered)
-        device_leave(work->device, work->previous);
-    if (work->begun && status == 0 && (work->host_reads || work->waits))
-        status = wait_for_tick(work->stream, tick);
-    if (work->begun && work->foreign_count)
         resources_poll_if_due(work->device);
-    stream_release(work->stream);
     for (size_t i = 0; i < work->foreign_count; i++)
         stream_release(work->foreign[i].producer);
+}
+
+int work_end(Work *work, int status)
+{
+    uint64_t tick = 0;
+    if (likely(work->begun)) {
+        tick = stream_tick(work->stream, work->ticks);
+        for (size_t i = 0; i < work->count; i++)
+            resource_stamp(work->resources[i], work->stream, tick);
+        if (unlikely(work_has_foreign(work)))
+            status = note_foreign_uses(work, tick, status);
+    }
+    if (likely(work->entered))
+        device_leave(work->device, work->previous);
+    if (unlikely(work->host_reads || work->waits) && work->begun && status == 0)
+        status = wait_for_tick(work->stream, tick);
+    if (unlikely(work->foreign_count))
+        release_foreign(work);
+    stream_release(work->stream);
     for (size_t i = 0; i < work->count; i++)
         resource_release(work->resources[i]);
-    if (work->resources != work->inline_resources)
+    if (unlikely(work->resources != work->inline_resources))
         free(work->resources);
     return status;
 }
