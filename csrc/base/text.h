@@ -92,11 +92,9 @@ static inline bool span_to_digits(Span text, unsigned base, uint64_t *value)
     return text.length != 0;
 }
 
-/* The same for an integer literal of C, with its prefix and suffix. */
+/* The same for an integer literal of C, with its prefix and no suffix. */
 static inline bool span_to_integer(Span text, uint64_t *value)
 {
-    while (text.length && ((span_end(text)[-1] | ' ') == 'u' || (span_end(text)[-1] | ' ') == 'l'))
-        text.length--;
     if (text.length < 2 || text.start[0] != '0')
         return span_to_digits(text, 10, value);
     unsigned base = (text.start[1] | ' ') == 'x' ? 16 : (text.start[1] | ' ') == 'b' ? 2 : 8;

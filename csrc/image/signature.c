@@ -250,9 +250,11 @@ static image_type_id parse_suffixes(struct parser *parser, image_type_id type)
     if (!at(parser, "[") || token_among(parser, parser->at + 1, "["))
         return type;
     const struct c_token *length = token_at(parser, parser->at + 1);
+    Span digits = {length->text, length->length};
+    while (digits.length && strchr("uUlL", span_end(digits)[-1]))
+        digits.length--;
     uint64_t count;
-    if (!token_among(parser, parser->at + 2, "]") ||
-        !span_to_integer((Span){length->text, length->length}, &count))
+    if (!token_among(parser, parser->at + 2, "]") || !span_to_integer(digits, &count))
         count = 0;
     skip(parser);
     if (!descend(parser))

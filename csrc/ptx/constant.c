@@ -43,7 +43,7 @@ static bool read_literal(Span text, PtxConstant *value)
         return text.length == (prefix == 'f' ? 10U : 18U) &&
                span_to_digits((Span){text.start + 2, text.length - 2}, 16, &value->bits);
     }
-    if (span_to_integer(text, &value->bits))
+    if (ptx_to_integer(text, &value->bits))
         return true;
     value->kind = PTX_FLOAT64;
     return read_fraction(text, &value->bits);

@@ -1,7 +1,5 @@
 #include "ptx/declaration.h"
 
-#include "ptx/constant.h"
-
 PtxSpace ptx_space_named(Span name)
 {
     if (span_is(name, "global"))
@@ -110,11 +108,8 @@ void ptx_read_specifiers(PtxLexer *lexer, PtxDeclaration *declaration)
 
 static uint64_t read_extent(PtxLexer *lexer, bool is_first)
 {
-    uint64_t extent = 0;
-    if (lexer->token.kind == PTX_TOKEN_NUMBER && !span_to_integer(lexer->token.text, &extent))
-        ptx_expected(lexer, "an integer");
-    else if (!is_first || lexer->token.punctuator != ']')
-        extent = ptx_read_integer(lexer);
+    bool is_unsized = is_first && lexer->token.punctuator == ']';
+    uint64_t extent = is_unsized ? 0 : ptx_expect_integer(lexer, UINT64_MAX);
     ptx_expect_char(lexer, "']'");
     return extent;
 }
@@ -173,10 +168,11 @@ static void read_tuning(PtxLexer *lexer, Arena *arena, PtxFunction *function)
         return;
     }
     tuning->directive = lexer->token;
-    for (ptx_advance(lexer); lexer->token.kind == PTX_TOKEN_NUMBER; ptx_accept_char(lexer, ',')) {
-        uint64_t value;
-        if (span_to_integer(ptx_advance(lexer), &value) &&
-            tuning->count++ < COUNT_OF(tuning->values))
+    ptx_advance(lexer);
+    for (bool more = lexer->token.kind == PTX_TOKEN_NUMBER; more;
+         more = ptx_accept_char(lexer, ',')) {
+        uint64_t value = ptx_expect_integer(lexer, UINT64_MAX);
+        if (tuning->count++ < COUNT_OF(tuning->values))
             tuning->values[tuning->count - 1] = value;
     }
 }

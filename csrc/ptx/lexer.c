@@ -164,7 +164,7 @@ Span ptx_expect_name(PtxLexer *lexer)
 uint64_t ptx_expect_integer(PtxLexer *lexer, uint64_t limit)
 {
     uint64_t value = 0;
-    if (lexer->token.kind != PTX_TOKEN_NUMBER || !span_to_integer(lexer->token.text, &value))
+    if (lexer->token.kind != PTX_TOKEN_NUMBER || !ptx_to_integer(lexer->token.text, &value))
         ptx_expected(lexer, "an integer");
     else if (value > limit)
         ptx_fail(lexer, "%llu is past the limit of %llu", (unsigned long long)value,

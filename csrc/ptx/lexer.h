@@ -74,6 +74,13 @@ static inline void ptx_expect_char(PtxLexer *lexer, const char *quoted)
         ptx_expected(lexer, quoted);
 }
 
+/* U is PTX's only suffix. */
+static inline bool ptx_to_integer(Span text, uint64_t *value)
+{
+    text.length -= text.length && span_end(text)[-1] == 'U';
+    return span_to_integer(text, value);
+}
+
 static inline Span ptx_without_dot(Span directive)
 {
     return (Span){directive.start + 1, directive.length - 1};

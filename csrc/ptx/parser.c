@@ -277,6 +277,8 @@ static PtxStatementKind read_outside_body(PtxParser *parser)
         return read_section(parser);
     if (ptx_accept(lexer, ".alias"))
         return read_alias(lexer, statement);
+    if (ptx_accept_char(lexer, ';'))
+        return PTX_UNKNOWN;
     if (lexer->token.punctuator == '@') { /* @@DWARF, which takes up a line */
         const char *at = lexer->token.text.start;
         const char *newline = memchr(at, '\n', (size_t)(lexer->end - at));
@@ -353,8 +355,7 @@ static PtxStatementKind read_statement(PtxParser *parser)
 {
     PtxLexer *lexer = &parser->lexer;
     PtxStatement *statement = &parser->statement;
-    while (parser->statement_count > 1 && !parser->declaration_continues &&
-           lexer->token.punctuator == ';')
+    while (parser->depth && !parser->declaration_continues && lexer->token.punctuator == ';')
         ptx_advance(lexer);
     statement->first = lexer->token;
     statement->is_in_body = parser->depth != 0;

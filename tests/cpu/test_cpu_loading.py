@@ -117,6 +117,24 @@ def test_a_hash_line_that_ptxas_refuses_is_refused(line, in_body):
         cx.Module(HEAD + text)
 
 
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        (kernel("mov.b32 %r0, 7L;"), "malformed"),
+        (kernel("mov.b32 %r0, 7u;"), "malformed"),
+        (kernel("") + ";", "found ';'"),
+        (".global .u32 g[1+2];", "expected ']'"),
+        (".entry k() .maxntid 64, 1, { ret; }", "expected an integer"),
+        (".entry k() .maxntid 64 1 { ret; }", "found '1'"),
+        (".target sm_80", "found '.target'"),
+        (kernel("") + ".address_size 64", "found '.address_size'"),
+    ],
+)
+def test_what_ptxas_refuses_does_not_pass_here(text, problem):
+    with pytest.raises(cx.ImageError, match=problem):
+        cx.Module(HEAD + text)
+
+
 def test_versions():
     assert result(cx.Module(HEAD.replace("8.0", "9.9") + kernel(""))) == 7
     with pytest.raises(cx.ImageError, match=r"99\.9"):

@@ -87,8 +87,12 @@ void load_source(Decoder *d, const ExecSource *source)
         fail(d, "the PTX is larger than %d bytes", MAX_SOURCE_BYTES);
     Span text = {source->text, source->text ? source->length : 0};
     ptx_start(&d->source.parser, &d->source.memory, text);
-    for (const PtxStatement *next; (next = next_statement(d)) && next->kind != PTX_END;)
-        if (!load_statement(d, next))
+    bool is_in_header = true;
+    for (const PtxStatement *next; (next = next_statement(d)) && next->kind != PTX_END;) {
+        bool needs_header = next->kind == PTX_TARGET || next->kind == PTX_ADDRESS_SIZE;
+        if ((needs_header && !is_in_header) || !load_statement(d, next))
             fail_expecting(d, "a kernel, function or variable", &next->first);
+        is_in_header = next->kind == PTX_VERSION || next->kind == PTX_TARGET;
+    }
     arena_release(&d->source.memory);
 }
