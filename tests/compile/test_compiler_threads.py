@@ -6,7 +6,7 @@ import pytest
 
 import cuda_ext as cx
 from cuda_ext import _compiler
-from cuda_ext._compile.toolchain import find_library
+from cuda_ext._compile.toolchain import open_toolchain
 
 # The extension by itself, as the process that compiles at a distance loads it.
 PRELUDE = """
@@ -16,11 +16,11 @@ from concurrent.futures import ThreadPoolExecutor
 spec = importlib.util.spec_from_file_location("cuda_ext._compiler", sys.argv[1])
 compiler = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(compiler)
-library = os.fsencode(sys.argv[2])
+library, *options = map(os.fsencode, sys.argv[2:])
 
 def start(name):
     source = b'extern "C" __global__ void %s() {}' % name
-    return compiler.Job(library, source, b"a.cu", (), (), (), ())
+    return compiler.Job(library, source, b"a.cu", (), (), tuple(options), ())
 
 def at_once(function, count=4):
     barrier = threading.Barrier(count)
@@ -31,10 +31,10 @@ def at_once(function, count=4):
 
 @pytest.fixture
 def run(python):
-    cx.current_device()
-    library = find_library("nvrtc", cx._core._driver_version())
+    toolchain = open_toolchain(cx._core._driver_version())
+    options = ["-no-cache"] * (toolchain.version >= (12, 9))  # or NVRTC starts the driver
     return lambda code: python(
-        PRELUDE + code, _compiler.__file__, library, prelude=False, check=True
+        PRELUDE + code, _compiler.__file__, toolchain.library, *options, prelude=False, check=True
     ).stdout.strip()
 
 
