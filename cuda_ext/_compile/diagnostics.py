@@ -17,11 +17,13 @@ _LIBRARY_HEADER = re.compile(
     r'(?:open source file "|fatal error: )'
     r"(?:(cublas|cufft|cusparse|cusolver|npp|nvjpeg|nvml|nvtx)|cuda_(profiler))"
 )
+_TEXTURE_REFERENCE = (
+    r'error: (texture|surface) is not a template|identifier "(texture|surface)" is undefined'
+)
 # Advice that holds for either compiler.
 _ADVICE = (
     (
-        r"error: texture is not a template|identifier \"(texture|surface)\" is undefined|"
-        r"error: surface is not a template",
+        _TEXTURE_REFERENCE,
         "CUDA 12 removed texture and surface references. Use a texture object: make the kernel "
         "take a `cudaTextureObject_t`, read it with `tex2D<float>(object, x, y)`, and pass a "
         "cuda_ext.Texture.",
@@ -47,7 +49,8 @@ _HOST_CODE = re.compile(
 
 
 def shows_host_code(nvrtc_log: str) -> bool:
-    return _HOST_CODE.search(nvrtc_log) is not None
+    # NVRTC takes a texture reference for a host variable, but nvcc would refuse it too.
+    return bool(_HOST_CODE.search(nvrtc_log)) and not re.search(_TEXTURE_REFERENCE, nvrtc_log)
 
 
 def count_errors(log: str) -> int:
