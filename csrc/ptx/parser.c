@@ -46,7 +46,7 @@ static void end_declarator(PtxParser *parser)
 }
 
 /* Returns what is wrong with their end, if anything. */
-static const PtxProblem *end_operands(PtxParser *parser, PtxListKind kind)
+static const PtxProblem *close_operands(PtxParser *parser, PtxListKind kind)
 {
     PtxLexer *lexer = &parser->lexer;
     if (parser->depth) /* braces that were left open are blocks, since we misread them */
@@ -76,7 +76,7 @@ bool ptx_next_operand(PtxParser *parser, PtxOperand *operand)
     ptx_read_operand(&parser->lexer, &parser->operands, operand);
     if (operand->kind != PTX_END_OF_OPERANDS)
         return true;
-    const PtxProblem *problem = end_operands(parser, kind);
+    const PtxProblem *problem = close_operands(parser, kind);
     if (problem)
         operand->problem = problem;
     return false;
@@ -89,7 +89,7 @@ bool ptx_next_name(PtxParser *parser, Span *name)
         return false;
     if (ptx_read_next_name(&parser->lexer, &parser->operands, name))
         return true;
-    end_operands(parser, kind);
+    close_operands(parser, kind);
     return false;
 }
 

@@ -148,7 +148,7 @@ static uint64_t room_for(MemoryKind kind, const Device *device)
     return physical_memory_bytes();
 }
 
-static Allocation *try_allocate(const Allocation *wanted, size_t alignment)
+static Allocation *allocate_once(const Allocation *wanted, size_t alignment)
 {
     Allocation *allocation = malloc(sizeof *allocation);
     if (!allocation)
@@ -172,10 +172,10 @@ Allocation *allocation_new(MemoryKind kind, Context *context, size_t size, size_
     }
     Allocation wanted = {
         .range.size = size, .id = ++last_id, .kind = kind, .context = context, .shared_file = -1};
-    Allocation *allocation = try_allocate(&wanted, alignment);
+    Allocation *allocation = allocate_once(&wanted, alignment);
     if (!allocation) {
         trim_quarantine(0);
-        allocation = try_allocate(&wanted, alignment);
+        allocation = allocate_once(&wanted, alignment);
     }
     if (!allocation) {
         call_fail_host_memory();

@@ -1,5 +1,5 @@
-/* The lock guards `leased`, `context` and `forgotten`. Whoever leased a chunk owns the rest, and
- * calls the driver with the lock released. */
+/* The lock guards `reserved`, `context` and `forgotten`. Whoever reserved a chunk owns the rest,
+ * and calls the driver with the lock released. */
 #include "runtime/transfer/chunks.h"
 
 #include "os/lock.h"
@@ -13,15 +13,16 @@ static const int MAX_CHUNKS_IN_FLIGHT = (16 << 20) / CHUNK_BYTES;
 static Mutex lock = MUTEX_INIT;
 static Chunk chunks[MAX_CHUNKS];
 
-/* Leases the first chunk from `*index` on that belongs to `context`; NULL owns the unused ones. */
-static Chunk *lease_next(CUcontext context, int *index)
+/* Reserves the first chunk from `*index` on that belongs to `context`; NULL owns the unused ones.
+ */
+static Chunk *reserve_next(CUcontext context, int *index)
 {
     Chunk *found = NULL;
     mutex_lock(&lock);
     for (; *index < MAX_CHUNKS && !found; ++*index) {
         Chunk *chunk = &chunks[*index];
-        if (!chunk->leased && chunk->context == context) {
-            chunk->leased = true;
+        if (!chunk->reserved && chunk->context == context) {
+            chunk->reserved = true;
             found = chunk;
         }
     }
@@ -29,13 +30,13 @@ static Chunk *lease_next(CUcontext context, int *index)
     return found;
 }
 
-void chunks_return(Chunk **leased, int count)
+void chunks_return(Chunk **reserved, int count)
 {
     mutex_lock(&lock);
     for (int i = 0; i < count; i++) {
-        if (leased[i]->forgotten)
-            *leased[i] = (Chunk){0};
-        leased[i]->leased = false;
+        if (reserved[i]->forgotten)
+            *reserved[i] = (Chunk){0};
+        reserved[i]->reserved = false;
     }
     mutex_unlock(&lock);
 }
@@ -52,19 +53,20 @@ typedef struct {
     int count, wanted;
     Chunk *in_flight[MAX_CHUNKS]; /* on the transfer's own stream */
     int in_flight_count;
-} Lease;
+} Reservation;
 
-static int lease_idle(Transfer *transfer, Lease *lease)
+static int reserve_idle(Transfer *transfer, Reservation *reservation)
 {
     Chunk *chunk;
     int index = 0;
-    while (lease->count < lease->wanted && (chunk = lease_next(transfer->copy->context, &index))) {
+    while (reservation->count < reservation->wanted &&
+           (chunk = reserve_next(transfer->copy->context, &index))) {
         int idle = chunk->busy_until ? transfer_poll(transfer, chunk->busy_until) : 1;
         if (idle > 0) {
             chunk->busy_until = NULL;
-            lease->ready[lease->count++] = chunk;
+            reservation->ready[reservation->count++] = chunk;
         } else if (chunk->stream == transfer->copy->stream) {
-            lease->in_flight[lease->in_flight_count++] = chunk;
+            reservation->in_flight[reservation->in_flight_count++] = chunk;
         } else {
             chunks_return(&chunk, 1);
         }
@@ -74,14 +76,14 @@ static int lease_idle(Transfer *transfer, Lease *lease)
     return 0;
 }
 
-static int lease_new(Transfer *transfer, Lease *lease)
+static int reserve_new(Transfer *transfer, Reservation *reservation)
 {
     Chunk *chunk;
     int index = 0;
-    while (lease->count < lease->wanted &&
-           (lease->count + lease->in_flight_count < lease->wanted ||
-            lease->count + lease->in_flight_count < MAX_CHUNKS_IN_FLIGHT) &&
-           (chunk = lease_next(NULL, &index))) {
+    while (reservation->count < reservation->wanted &&
+           (reservation->count + reservation->in_flight_count < reservation->wanted ||
+            reservation->count + reservation->in_flight_count < MAX_CHUNKS_IN_FLIGHT) &&
+           (chunk = reserve_next(NULL, &index))) {
         void *memory;
         CUresult code = cu.cuMemHostAlloc(&memory, CHUNK_BYTES, 0);
         if (code != CUDA_SUCCESS) {
@@ -93,33 +95,34 @@ static int lease_new(Transfer *transfer, Lease *lease)
         }
         chunk->memory = memory;
         set_context(chunk, transfer->copy->context);
-        lease->ready[lease->count++] = chunk;
+        reservation->ready[reservation->count++] = chunk;
     }
     return 0;
 }
 
-static int lease_in_flight(Transfer *transfer, Lease *lease)
+static int reserve_in_flight(Transfer *transfer, Reservation *reservation)
 {
-    while (lease->count < lease->wanted && lease->in_flight_count > 0) {
-        Chunk *chunk = lease->in_flight[lease->in_flight_count - 1];
+    while (reservation->count < reservation->wanted && reservation->in_flight_count > 0) {
+        Chunk *chunk = reservation->in_flight[reservation->in_flight_count - 1];
         if (transfer_wait(transfer, chunk->busy_until) < 0)
             return -1;
         chunk->busy_until = NULL;
-        lease->in_flight_count--;
-        lease->ready[lease->count++] = chunk;
+        reservation->in_flight_count--;
+        reservation->ready[reservation->count++] = chunk;
     }
     return 0;
 }
 
-int chunks_lease(Transfer *transfer, Chunk **leased, int wanted)
+int chunks_reserve(Transfer *transfer, Chunk **reserved, int wanted)
 {
-    Lease lease = {.ready = leased, .wanted = wanted};
-    bool failed = lease_idle(transfer, &lease) < 0 || lease_new(transfer, &lease) < 0 ||
-                  lease_in_flight(transfer, &lease) < 0;
-    chunks_return(lease.in_flight, lease.in_flight_count);
+    Reservation reservation = {.ready = reserved, .wanted = wanted};
+    bool failed = reserve_idle(transfer, &reservation) < 0 ||
+                  reserve_new(transfer, &reservation) < 0 ||
+                  reserve_in_flight(transfer, &reservation) < 0;
+    chunks_return(reservation.in_flight, reservation.in_flight_count);
     if (failed)
-        chunks_return(leased, lease.count);
-    return failed ? -1 : lease.count;
+        chunks_return(reserved, reservation.count);
+    return failed ? -1 : reservation.count;
 }
 
 static int record(Transfer *transfer, CUevent *event)
@@ -167,7 +170,7 @@ static void free_chunk(Chunk *chunk)
 void chunks_free(CUcontext context)
 {
     Chunk *chunk;
-    for (int index = 0; context && (chunk = lease_next(context, &index));) {
+    for (int index = 0; context && (chunk = reserve_next(context, &index));) {
         free_chunk(chunk);
         chunks_return(&chunk, 1);
     }
@@ -177,7 +180,7 @@ void chunks_forget(CUcontext context)
 {
     mutex_lock(&lock);
     for (Chunk *chunk = chunks; context && chunk < chunks + MAX_CHUNKS; chunk++) {
-        if (chunk->context == context && chunk->leased)
+        if (chunk->context == context && chunk->reserved)
             chunk->forgotten = true;
         else if (chunk->context == context)
             *chunk = (Chunk){0};

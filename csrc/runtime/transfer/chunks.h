@@ -1,4 +1,4 @@
-/* The pinned memory that copies pass through: chunks of one size, pinned on first need and leased
+/* The pinned memory that copies pass through: chunks of one size, pinned on first need and reserved
  * to one transfer at a time. */
 #ifndef CX_RUNTIME_TRANSFER_CHUNKS_H
 #define CX_RUNTIME_TRANSFER_CHUNKS_H
@@ -13,17 +13,17 @@ typedef struct {
     CUevent busy_until;           /* the device may use the memory until then; or NULL */
     CUstream stream;              /* where that was recorded */
     CUcontext context;
-    bool leased;
-    bool forgotten; /* while leased: to be dropped on its return */
+    bool reserved;
+    bool forgotten; /* while reserved: to be dropped on its return */
 } Chunk;
 
-/* Leases up to `wanted` chunks that the device is done with, and returns how many: perhaps none.
+/* Reserves up to `wanted` chunks that the device is done with, and returns how many: perhaps none.
  * It may wait for the transfer's own stream, but never for another. */
-int chunks_lease(Transfer *transfer, Chunk **leased, int wanted);
-void chunks_return(Chunk **leased, int count);
+int chunks_reserve(Transfer *transfer, Chunk **reserved, int wanted);
+void chunks_return(Chunk **reserved, int count);
 /* Records one of the chunk's events behind a copy that uses it. */
 int chunk_set_busy(Transfer *transfer, Chunk *chunk, int event);
-/* Frees the chunks of `context` that are not leased. */
+/* Frees the chunks of `context` that are not reserved. */
 void chunks_free(CUcontext context);
 /* Drops them, with no driver call. */
 void chunks_forget(CUcontext context);

@@ -264,7 +264,7 @@ int pipeline_run(Transfer *transfer, int threads)
     size_t wanted = smaller(divide_up(pipeline.step_count, slots_per_chunk),
                             count_ring_chunks(transfer, threads));
     Chunk *chunks[MAX_RING_CHUNKS];
-    int chunk_count = chunks_lease(transfer, chunks, (int)wanted);
+    int chunk_count = chunks_reserve(transfer, chunks, (int)wanted);
     if (chunk_count <= 0)
         return chunk_count;
     pipeline.slot_count = (size_t)chunk_count * slots_per_chunk;
