@@ -8,7 +8,7 @@
 #include "python/errors.h"
 
 int runtime_calls_register(PyObject *module);
-__attribute__((cold)) int finish_runtime_call(int status);
+__attribute__((cold, noinline)) int finish_runtime_call(int status);
 
 /* Takes the result of a runtime call, and raises if it failed. Keeps an exception that is set. */
 static inline int checked(int status)

@@ -5,7 +5,7 @@
 #include "python/runtime_calls.h"
 
 int startup_register(PyObject *module);
-int start_driver(void);
+__attribute__((cold, noinline)) int start_driver(void);
 
 static inline int ensure_started(void)
 {

@@ -159,7 +159,7 @@ int runtime_synchronize(void)
 Device *runtime_device(int ordinal)
 {
     Device *device = runtime.devices[ordinal];
-    if (device)
+    if (likely(device))
         return device;
     lock();
     return unlock_with_handle(device_get(ordinal));

@@ -41,6 +41,7 @@ struct Device {
     LinkedList busy_streams;    /* with work that is not known to be complete */
     LinkedList keeping_streams; /* with dead resources or loans; first those that have advanced */
     LinkedList recent_kernels;  /* the RecentKernels that are not empty */
+    bool has_shared_streams;    /* ever, with another library; apart from the legacy stream */
     CUevent spare_event;        /* for waits on the whole context */
 
     CUmemoryPool pool;

@@ -74,7 +74,7 @@ static int open_device(Device *device)
     return device->legacy ? 0 : -1;
 }
 
-Device *device_get(int ordinal)
+__attribute__((noinline)) Device *device_get(int ordinal)
 {
     if (runtime.devices[ordinal])
         return runtime.devices[ordinal];

@@ -102,7 +102,8 @@ int shape_parse(PyObject *object, ptrdiff_t *shape)
     return (int)ndim;
 }
 
-static int refuse_shape(const ptrdiff_t *shape, int ndim, const char *problem)
+__attribute__((cold, noinline)) static int refuse_shape(const ptrdiff_t *shape, int ndim,
+                                                        const char *problem)
 {
     PyObject *tuple = shape_tuple(shape, ndim);
     if (tuple)

@@ -168,9 +168,11 @@ __attribute__((always_inline)) static inline int take_buffer(Targets *targets, s
     return targets_add(targets, offset, (PyObject *)buffer, buffer->lease) < 0 ? -1 : 1;
 }
 
-__attribute__((noinline)) static int take_foreign_argument(Targets *targets, const CType *type,
-                                                           PyObject *value, const Place *place,
-                                                           Span *span)
+/* One straight run of code for a tensor, since what is rare below it is never inlined. */
+__attribute__((flatten, noinline)) static int take_foreign_argument(Targets *targets,
+                                                                    const CType *type,
+                                                                    PyObject *value,
+                                                                    const Place *place, Span *span)
 {
     ForeignArray foreign;
     int taken = describe_gpu_array(value, &targets->asked, &foreign);

@@ -15,7 +15,7 @@ static Exchange known[KNOWN_TYPES];
 static unsigned next_known;
 static Guard known_guard;
 
-__attribute__((cold)) static int learn_exchange(PyTypeObject *type, Exchange *found)
+__attribute__((cold, noinline)) static int learn_exchange(PyTypeObject *type, Exchange *found)
 {
     PyObject *answer = glue_exchange_api(type), *capsule;
     int is_torch;
@@ -39,16 +39,22 @@ __attribute__((cold)) static int learn_exchange(PyTypeObject *type, Exchange *fo
     return 0;
 }
 
-static int find_exchange(PyTypeObject *type, Exchange *found)
+static bool recall_exchange(const PyTypeObject *type, Exchange *found)
 {
     int index = 0;
     guard_lock(&known_guard);
-    while (index < KNOWN_TYPES && known[index].type != type)
+    while (index < KNOWN_TYPES && unlikely(known[index].type != type))
         index++;
     if (index < KNOWN_TYPES)
         *found = known[index];
     guard_unlock(&known_guard);
-    return index < KNOWN_TYPES ? 0 : learn_exchange(type, found);
+    return index < KNOWN_TYPES;
+}
+
+bool is_known_tensor(PyObject *object)
+{
+    Exchange exchange;
+    return recall_exchange(Py_TYPE(object), &exchange) && exchange.is_torch;
 }
 
 /* PyTorch's own streams are never destroyed, so they need no event after each piece of work. */
@@ -59,7 +65,8 @@ static int ask_for_stream(const Exchange *exchange, Device *device, AskedStream 
     if (exchange->api->current_stream(runtime_is_cpu() ? DL_CPU : DL_CUDA, ordinal,
                                       &stream.handle) < 0)
         return -1;
-    if (stream.handle && exchange->is_torch && !runtime_knows_stream(device, stream.handle)) {
+    if (unlikely(stream.handle) && exchange->is_torch &&
+        !runtime_knows_stream(device, stream.handle)) {
         PyObject *lasts = glue_current_stream_lasts(ordinal);
         if (!lasts)
             return -1;
@@ -75,7 +82,7 @@ static int refuse_lazy_tensor(PyObject *tensor, bool conjugate)
 {
     static _Atomic(PyObject *) names[2];
     PyObject *name = names[conjugate];
-    if (!name && (name = PyUnicode_InternFromString(conjugate ? "is_conj" : "is_neg")))
+    if (unlikely(!name) && (name = PyUnicode_InternFromString(conjugate ? "is_conj" : "is_neg")))
         name = publish_once(&names[conjugate], name);
     PyObject *answer = name ? PyObject_CallMethodNoArgs(tensor, name) : NULL;
     int status = answer ? 0 : -1;
@@ -88,7 +95,7 @@ static int refuse_lazy_tensor(PyObject *tensor, bool conjugate)
 }
 
 /* PyTorch refuses a sparse or meta tensor with a RuntimeError that holds a C++ stack trace. */
-static int refuse_undescribed(PyObject *object)
+__attribute__((cold, noinline)) static int refuse_undescribed(PyObject *object)
 {
     if (!PyErr_ExceptionMatches(PyExc_RuntimeError))
         return -1;
@@ -102,19 +109,12 @@ static int refuse_undescribed(PyObject *object)
 /* To a GPU, whether host memory is pinned is for __dlpack__ to say. */
 static bool is_worth_reading(const DLTensor *tensor)
 {
-    return dlpack_is_on_gpu(tensor) || runtime_is_cpu();
+    return likely(dlpack_is_on_gpu(tensor)) || runtime_is_cpu();
 }
 
-/* Only a PyTorch tensor is known to be writable, which a bare description does not say. */
-static int read_array(const Exchange *exchange, PyObject *object, bool lasting, ForeignArray *array)
+__attribute__((noinline)) static int read_managed(const Exchange *exchange, PyObject *object,
+                                                  ForeignArray *array)
 {
-    if (!lasting && exchange->is_torch && exchange->api->describe) {
-        DLTensor tensor;
-        array->owner = Py_NewRef(object);
-        if (exchange->api->describe(object, &tensor) < 0)
-            return refuse_undescribed(object);
-        return is_worth_reading(&tensor) ? dlpack_read(&tensor, array) : 0;
-    }
     DLManagedTensorVersioned *managed = NULL;
     if (exchange->api->to_managed(object, &managed) < 0)
         return refuse_undescribed(object);
@@ -124,19 +124,33 @@ static int read_array(const Exchange *exchange, PyObject *object, bool lasting, 
     return skips ? 0 : dlpack_read_versioned(managed, array);
 }
 
+/* Only a PyTorch tensor is known to be writable, which a bare description does not say. */
+static int read_array(const Exchange *exchange, PyObject *object, bool lasting, ForeignArray *array)
+{
+    if (unlikely(lasting || !exchange->is_torch || !exchange->api->describe))
+        return read_managed(exchange, object, array);
+    DLTensor tensor;
+    array->owner = Py_NewRef(object);
+    if (exchange->api->describe(object, &tensor) < 0)
+        return refuse_undescribed(object);
+    return likely(is_worth_reading(&tensor)) ? dlpack_read(&tensor, array) : 0;
+}
+
 int exchange_describe(PyObject *object, bool lasting, AskedStream *asked, ForeignArray *array)
 {
     Exchange exchange;
-    if (find_exchange(Py_TYPE(object), &exchange) < 0)
+    if (!recall_exchange(Py_TYPE(object), &exchange) &&
+        learn_exchange(Py_TYPE(object), &exchange) < 0)
         return -1;
-    if (!exchange.api)
+    if (unlikely(!exchange.api))
         return 0;
     if (ensure_started() < 0 || read_array(&exchange, object, lasting, array) < 0)
         return -1;
-    if (!array->device)
+    if (unlikely(!array->device))
         return !lasting || runtime_is_cpu();
-    if (exchange.is_torch && (refuse_lazy_tensor(object, false) < 0 ||
-                              (array->dtype->kind == 'c' && refuse_lazy_tensor(object, true) < 0)))
+    if (exchange.is_torch &&
+        (refuse_lazy_tensor(object, false) < 0 ||
+         (unlikely(array->dtype->kind == 'c') && refuse_lazy_tensor(object, true) < 0)))
         return -1;
     if ((asked->api != exchange.api || asked->device != array->device) &&
         ask_for_stream(&exchange, array->device, asked) < 0)

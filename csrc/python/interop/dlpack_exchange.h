@@ -12,6 +12,8 @@ typedef struct {
     ForeignStream stream;
 } AskedStream;
 
+/* Whether it is a type of PyTorch's that has been met before. */
+bool is_known_tensor(PyObject *object);
 /* 1 if the table has settled what `object` is, and 0 if the other protocols have to. */
 int exchange_describe(PyObject *object, bool lasting, AskedStream *asked, ForeignArray *array);
 

@@ -16,7 +16,7 @@ static _Atomic(PyObject *) *dtype_slot(DLDataType type)
 static PyArray_Descr *dtype_for(DLDataType type)
 {
     _Atomic(PyObject *) *slot = dtype_slot(type);
-    if (slot && *slot)
+    if (likely(slot && *slot))
         return (PyArray_Descr *)Py_NewRef(*slot);
     PyArray_Descr *dtype = glue_dtype_from_dlpack(type.code, type.bits, type.lanes);
     if (slot && dtype)
@@ -28,7 +28,8 @@ static int place(const DLTensor *tensor, ForeignArray *array)
 {
     int ordinal = tensor->device.device_id;
     Whereabouts whereabouts;
-    if (tensor->device.device_type == DL_CPU || tensor->device.device_type == DL_CUDA_HOST)
+    if (unlikely(tensor->device.device_type == DL_CPU ||
+                 tensor->device.device_type == DL_CUDA_HOST))
         return foreign_array_locate(array, &whereabouts);
     if (!dlpack_is_on_gpu(tensor))
         return raise_error(PyExc_ValueError,

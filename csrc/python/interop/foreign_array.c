@@ -10,7 +10,7 @@ static bool is_empty(const ForeignArray *array)
     return false;
 }
 
-int foreign_array_locate(ForeignArray *array, Whereabouts *whereabouts)
+__attribute__((noinline)) int foreign_array_locate(ForeignArray *array, Whereabouts *whereabouts)
 {
     Device *current = scope_device();
     *whereabouts = (Whereabouts){.device = current, .memory = MEMORY_DEVICE};
@@ -37,7 +37,7 @@ int foreign_array_measure(ForeignArray *array)
         return raise_error(PyExc_ValueError, "the array has elements, but a null address");
     array->contiguous = !layout.strides || layout_is_contiguous(&layout);
     ptrdiff_t extent = (ptrdiff_t)layout.itemsize, step;
-    for (int axis = 0; !array->contiguous && axis < layout.ndim; axis++)
+    for (int axis = 0; unlikely(!array->contiguous) && axis < layout.ndim; axis++)
         if (__builtin_mul_overflow(layout.strides[axis], layout.shape[axis] - 1, &step) ||
             step == PTRDIFF_MIN || __builtin_add_overflow(extent, labs(step), &extent))
             return raise_error(PyExc_ValueError,
@@ -48,7 +48,7 @@ int foreign_array_measure(ForeignArray *array)
 ForeignMemory foreign_array_memory(const ForeignArray *array)
 {
     uintptr_t start = array->address, end = start + array->nbytes;
-    if (!array->contiguous) {
+    if (unlikely(!array->contiguous)) {
         Layout layout = layout_of(array);
         layout_bounds(&layout, &start, &end);
     }

@@ -139,7 +139,7 @@ __attribute__((noinline)) static int describe_through_python(PyObject *object, b
     return status;
 }
 
-static bool is_plainly_on_host(PyObject *object)
+__attribute__((noinline)) static bool is_plainly_on_host(PyObject *object)
 {
     return PyArray_CheckExact(object) || PyLong_Check(object) || PyFloat_CheckExact(object) ||
            PyList_CheckExact(object) || PyTuple_CheckExact(object) || PyDict_CheckExact(object) ||
@@ -151,9 +151,9 @@ static int describe(PyObject *object, bool lasting, AskedStream *asked, ForeignA
 {
     foreign_array_init(array);
     int status = exchange_describe(object, lasting, asked, array);
-    if (status == 0)
+    if (unlikely(status == 0))
         status = describe_through_python(object, lasting, array);
-    if (status >= 0 && array->device && (status = foreign_array_measure(array)) == 0)
+    if (likely(status >= 0 && array->device && (status = foreign_array_measure(array)) == 0))
         return 1;
     foreign_array_clear(array);
     return status < 0 ? -1 : 0;
@@ -161,7 +161,9 @@ static int describe(PyObject *object, bool lasting, AskedStream *asked, ForeignA
 
 int describe_gpu_array(PyObject *object, AskedStream *asked, ForeignArray *array)
 {
-    return is_plainly_on_host(object) ? 0 : describe(object, false, asked, array);
+    return unlikely(!is_known_tensor(object)) && is_plainly_on_host(object)
+               ? 0
+               : describe(object, false, asked, array);
 }
 
 /* `*buffer` stays NULL if `object` is not a GPU array. */

@@ -11,7 +11,7 @@ void stream_share(Stream *stream)
 {
     if (stream->kind == STREAM_LEGACY)
         return;
-    stream->shared = true;
+    stream->shared = stream->device->has_shared_streams = true;
     list_put_first(bucket_of(stream->device, stream->handle), &stream->shared_link);
 }
 
@@ -89,11 +89,9 @@ static Device *device_of_stream(Device *likely, CUstream handle)
     return NULL;
 }
 
-Stream *stream_adopt(Device *device, ForeignStream foreign)
+__attribute__((noinline)) static Stream *adopt_other(Device *device, ForeignStream foreign)
 {
     CUstream handle = foreign.handle;
-    if (!handle || handle == CU_STREAM_LEGACY)
-        return stream_retain(device->legacy);
     Stream *stream = stream_find(device, handle);
     if (!stream && handle != CU_STREAM_PER_THREAD) {
         device = device_of_stream(device, handle);
@@ -105,6 +103,12 @@ Stream *stream_adopt(Device *device, ForeignStream foreign)
         return stream_retain(stream);
     bool lasts = foreign.lasts && handle != CU_STREAM_PER_THREAD;
     return new_stream(device, handle, lasts ? STREAM_LASTING : STREAM_BORROWED);
+}
+
+Stream *stream_adopt(Device *device, ForeignStream foreign)
+{
+    bool is_legacy = !foreign.handle || foreign.handle == CU_STREAM_LEGACY;
+    return likely(is_legacy) ? stream_retain(device->legacy) : adopt_other(device, foreign);
 }
 
 void stream_destroy(Stream *stream)

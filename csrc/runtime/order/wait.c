@@ -155,10 +155,11 @@ static int wait_for_known_streams(Device *device)
     return status;
 }
 
-/* Polls for the work of other libraries' streams, where the driver has an event for it. */
+/* Polls for the work of other libraries' streams, where the driver has an event for it. That adds
+ * 2 us to a wait, so it is left out until we have met such a stream. */
 static int poll_context(Device *device)
 {
-    if (!cu.cuCtxRecordEvent)
+    if (!cu.cuCtxRecordEvent || !device->has_shared_streams)
         return 0;
     CUevent event = device->spare_event;
     device->spare_event = NULL;

@@ -34,7 +34,7 @@ int work_grow(Work *work)
     return 0;
 }
 
-__attribute__((noinline)) int work_add_foreign(Work *work, ForeignMemory *foreign, size_t count)
+int work_add_foreign(Work *work, ForeignMemory *foreign, size_t count)
 {
     work->foreign = foreign;
     for (size_t i = 0; i < count; i++, work->foreign_count++) {
@@ -45,7 +45,7 @@ __attribute__((noinline)) int work_add_foreign(Work *work, ForeignMemory *foreig
     return 0;
 }
 
-RARE Stream *first_producer(const Work *work, Device *device)
+static Stream *first_producer(const Work *work, Device *device)
 {
     for (size_t i = 0; i < work->foreign_count; i++)
         if (work->foreign[i].producer->device == device)
@@ -133,16 +133,16 @@ RARE int follow_kept(Stream *stream, Stream *other, uintptr_t address, size_t nb
     return stream_follow(stream, other, tick);
 }
 
-static int order_after_foreign(Stream *stream, Device *device, Stream *producer, uintptr_t address,
-                               size_t nbytes)
+static inline int order_after_foreign(Stream *stream, Device *device, Stream *producer,
+                                      uintptr_t address, size_t nbytes)
 {
-    if (producer != stream && stream_follow_all(stream, producer) < 0)
+    if (unlikely(producer != stream) && stream_follow_all(stream, producer) < 0)
         return -1;
     if (stream->kind != STREAM_LEGACY)
         return follow_kept(stream, device->legacy, address, nbytes);
     for (ListNode *node = device->keeping_streams.first; node; node = node->next) {
         Stream *other = LIST_ITEM(node, Stream, keeping_link);
-        if (other != stream && follow_kept(stream, other, address, nbytes) < 0)
+        if (unlikely(other != stream) && follow_kept(stream, other, address, nbytes) < 0)
             return -1;
     }
     return 0;
@@ -173,7 +173,7 @@ RARE int follow_other_libraries(Stream *stream, const Resource *resource)
     return resource->address ? stream_follow_all(stream, resource->device->legacy) : 0;
 }
 
-RARE int follow_foreign(const Work *work)
+static int follow_foreign(const Work *work)
 {
     for (size_t i = 0; i < work->foreign_count; i++) {
         const ForeignMemory *foreign = &work->foreign[i];
@@ -263,15 +263,17 @@ RARE void begin_loan(Stream *stream, const ForeignMemory *foreign, uint64_t tick
 /* The libraries of foreign arrays go on using them on their own streams. */
 static int lead(Stream *producer, const Work *work, uint64_t tick)
 {
-    return producer && producer != work->stream ? stream_follow(producer, work->stream, tick) : 0;
+    return unlikely(producer && producer != work->stream)
+               ? stream_follow(producer, work->stream, tick)
+               : 0;
 }
 
-RARE int note_foreign_uses(const Work *work, uint64_t tick, int status)
+static int note_foreign_uses(const Work *work, uint64_t tick, int status)
 {
     Stream *stream = work->stream;
     for (size_t i = 0; i < work->foreign_count; i++) {
         const ForeignMemory *foreign = &work->foreign[i];
-        if (!loan_renew(stream, foreign->owner, foreign->address, foreign->nbytes, tick))
+        if (unlikely(!loan_renew(stream, foreign->owner, foreign->address, foreign->nbytes, tick)))
             begin_loan(stream, foreign, tick);
         if (status == 0)
             status = lead(foreign->producer, work, tick);
@@ -281,7 +283,7 @@ RARE int note_foreign_uses(const Work *work, uint64_t tick, int status)
     return status;
 }
 
-RARE void release_foreign(const Work *work)
+static void release_foreign(const Work *work)
 {
     if (work->begun)
         resources_poll_if_due(work->device);
