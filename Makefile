@@ -58,13 +58,15 @@ lint-c: build
 	printf '%s\n' $(C_SOURCES) | xargs -P $(JOBS) -n 4 clang-tidy --quiet -p build
 
 # The interpreter is not instrumented, so the sanitizer's runtime is preloaded. The C++ library
-# comes with it, since NVRTC throws exceptions. Leaks have tests of their own.
+# comes with it, since NVRTC throws exceptions. Leaks have tests of their own. Its allocator can
+# stay locked in a child that is forked beside busy threads.
 sanitize: build $(TEST_TOOLS)
 	CUDA_EXT_SANITIZE=address,undefined $(BIN)/python setup.py -q build
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:protect_shadow_gap=0 \
 		UBSAN_OPTIONS=print_stacktrace=1 PYTHONMALLOC=malloc \
-		PYTHONPATH=$(CURDIR)/build/address-undefined $(BIN)/pytest --capture=sys $(PYTEST_ARGS)
+		PYTHONPATH=$(CURDIR)/build/address-undefined $(BIN)/pytest --capture=sys \
+		-k "not (fork_during or fork_while)" $(PYTEST_ARGS)
 
 sanitize-threads:
 	+$(FREE_THREADED) run-tsan
