@@ -149,8 +149,3 @@ void stdout_write(const char *text, size_t length)
     fwrite(text, 1, length, file);
     fflush(file);
 }
-
-void stdout_flush(void)
-{
-    fflush(current_stdout());
-}

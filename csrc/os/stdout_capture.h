@@ -16,8 +16,7 @@ void stdout_capture_end(void);
  * is none. */
 char *stdout_capture_take(size_t *length);
 
-/* These two are safe while another thread begins or ends a capture. Writing also flushes. */
+/* Also flushes. It is safe while another thread begins or ends a capture. */
 void stdout_write(const char *text, size_t length);
-void stdout_flush(void);
 
 #endif
