@@ -16,7 +16,8 @@ TOOLKIT := $(wildcard $(CUDA_HOME)/lib*/libnvrtc.so.1[23])
 CUDA ?= $(if $(TOOLKIT),,$(if $(shell nvidia-smi 2>/dev/null | grep 'CUDA Version: 12'),cu12,cu13))
 comma := ,
 
-SUPPRESSIONS := $(CURDIR)/tests/tsan.supp
+# A suppression needs the earlier access's stack, which a short history loses.
+SUPPRESSIONS := suppressions=$(CURDIR)/tests/tsan.supp history_size=7
 THREAD_TESTS = $(wildcard tests/*/test_*thread*.py)
 C_SOURCES = $(shell find $(wildcard csrc tests fuzz benchmarks) -name '*.c')
 C_HEADERS = $(shell find $(wildcard csrc tests fuzz benchmarks) -name '*.h')
@@ -75,7 +76,7 @@ sanitize-threads:
 run-tsan: $(TEST_TOOLS)
 	CUDA_EXT_SANITIZE=thread $(BIN)/python setup.py -q build
 	PYTHONPATH=$(CURDIR)/build/thread CUDA_EXT_DRIVER=cpu OPENBLAS_NUM_THREADS=1 \
-		TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1:suppressions=$(SUPPRESSIONS) \
+		TSAN_OPTIONS="halt_on_error=1 ignore_noninstrumented_modules=1 $(SUPPRESSIONS)" \
 		setarch -R env LD_PRELOAD="$$($(CC) -print-file-name=libtsan.so)" \
 		$(BIN)/pytest --capture=sys -k "not fork" $(PYTEST_ARGS) $(THREAD_TESTS)
 

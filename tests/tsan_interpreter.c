@@ -48,6 +48,24 @@ PyObject *__wrap_PyDict_GetItemWithError(PyObject *dict, PyObject *key)
     return found(__real_PyDict_GetItemWithError(dict, key));
 }
 
+/* Making a kernel comes before its use by whoever gets it from Python's record of instances, which
+ * is under a threading.Lock. */
+
+PyObject *__real_kernel_new(void *module, void *plan);
+PyObject *__wrap_kernel_new(void *module, void *plan)
+{
+    PyObject *kernel = __real_kernel_new(module, plan);
+    if (kernel)
+        __tsan_release(kernel);
+    return kernel;
+}
+
+PyObject *__real_glue_instantiate(PyObject *module, PyObject *arguments);
+PyObject *__wrap_glue_instantiate(PyObject *module, PyObject *arguments)
+{
+    return found(__real_glue_instantiate(module, arguments));
+}
+
 /* Freeing memory comes before its next use. A page's blocks may be cut to another size between. */
 
 static void *page_of(void *block)
