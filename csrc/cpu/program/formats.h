@@ -2,37 +2,8 @@
 #ifndef CUDA_EXT_CPU_FORMATS_H
 #define CUDA_EXT_CPU_FORMATS_H
 
+#include "base/float_bits.h"
 #include "cpu/program/instruction.h"
-
-#include <string.h>
-
-static inline float float_of_bits(uint32_t bits)
-{
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-static inline double double_of_bits(uint64_t bits)
-{
-    double value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-static inline uint32_t bits_of_float(float value)
-{
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
-static inline uint64_t bits_of_double(double value)
-{
-    uint64_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
 
 /* What a GPU makes when there is no NaN to pass on; below f64 it passes none on. */
 #define DEFAULT_NAN_F64 UINT64_C(0xFFF8000000000000)

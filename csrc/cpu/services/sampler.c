@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/float_bits.h"
 #include "cpu/services/service_error.h"
 
 /* Filter weights have 8 fractional bits, and normalised coordinates 21. */
@@ -16,33 +17,19 @@ typedef struct {
     int weight;
 } TexelPair;
 
-static uint32_t bits_of(float value)
-{
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
-static float float_of(uint32_t bits)
-{
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
 static float widen_half(uint32_t half)
 {
     uint32_t sign = (half & 0x8000) << 16, magnitude = half & 0x7FFF;
     if (magnitude >= 0x7C00)
-        return float_of(sign | 0x7F800000 | (magnitude << 13));
-    return float_of(sign | bits_of(float_of(magnitude << 13) * 0x1p112F));
+        return float_of_bits(sign | 0x7F800000 | (magnitude << 13));
+    return float_of_bits(sign | bits_of_float(float_of_bits(magnitude << 13) * 0x1p112F));
 }
 
 static uint32_t read_channel(const Sampler *sampler, const int64_t at[3], uint32_t channel)
 {
     const TexelGrid *grid = &sampler->grid;
     if (at[0] == OUTSIDE || at[1] == OUTSIDE || at[2] == OUTSIDE)
-        return bits_of(sampler->border[channel]);
+        return bits_of_float(sampler->border[channel]);
     uint32_t bits = 0;
     memcpy(&bits,
            texel_row(grid, (size_t)at[1], (size_t)at[2]) + (size_t)at[0] * texel_bytes(grid) +
@@ -51,7 +38,7 @@ static uint32_t read_channel(const Sampler *sampler, const int64_t at[3], uint32
     if (grid->channel_bytes == 4)
         return bits;
     if (grid->kind == CHANNEL_FLOAT)
-        return bits_of(widen_half(bits));
+        return bits_of_float(widen_half(bits));
     int32_t range = 1 << (8 * grid->channel_bytes);
     int32_t value = (int32_t)bits;
     if (grid->kind == CHANNEL_SIGNED) {
@@ -60,7 +47,7 @@ static uint32_t read_channel(const Sampler *sampler, const int64_t at[3], uint32
     }
     if (sampler->gives_integers)
         return (uint32_t)value;
-    return bits_of((float)value / (float)(range - 1));
+    return bits_of_float((float)value / (float)(range - 1));
 }
 
 static int64_t apply_address_mode(AddressMode mode, int64_t index, int64_t extent)
@@ -121,9 +108,9 @@ static uint32_t blend(const Sampler *sampler, const TexelPair pairs[3], uint32_t
         weight = share(weight, &pairs[1], y, x);
         int64_t at[3] = {pairs[0].index[x], pairs[1].index[y], pairs[2].index[z]};
         if (weight)
-            sum += weight * (double)float_of(read_channel(sampler, at, channel));
+            sum += weight * (double)float_of_bits(read_channel(sampler, at, channel));
     }
-    return bits_of((float)round_filtered(&sampler->grid, sum / WEIGHT_ONE));
+    return bits_of_float((float)round_filtered(&sampler->grid, sum / WEIGHT_ONE));
 }
 
 static void gather(const Sampler *sampler, const TexelPair pairs[3], uint32_t channel,
@@ -171,6 +158,6 @@ int sampler_fetch(const Sampler *sampler, const ExecTextureFetch *fetch, uint32_
                 between ? blend(sampler, pairs, channel) : read_channel(sampler, nearest, channel);
     /* The most negative integer scales to a little below -1. */
     for (int i = 0; i < 4 && grid->kind == CHANNEL_SIGNED && !sampler->gives_integers; i++)
-        texel[i] = bits_of(fmaxf(float_of(texel[i]), -1));
+        texel[i] = bits_of_float(fmaxf(float_of_bits(texel[i]), -1));
     return 0;
 }

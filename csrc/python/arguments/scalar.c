@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/float_bits.h"
 #include "python/arguments/dtypes.h"
 #include "python/glue.h"
 
@@ -82,17 +83,10 @@ PyObject *scalar_range(const Scalar *scalar)
 /* Rounding. A value that passes through a wider format is rounded to odd there: the last bit then
  * tells that something was lost, so the second rounding gives what a single one would. */
 
-static uint32_t bits_of(float value)
-{
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
 static uint32_t odd_float_bits(double value)
 {
     float nearest = (float)value;
-    return (bits_of(nearest) - (fabs((double)nearest) > fabs(value))) | (nearest != value);
+    return (bits_of_float(nearest) - (fabs((double)nearest) > fabs(value))) | (nearest != value);
 }
 
 /* `excess` has the sign of the exact value less `nearest`. */
@@ -121,14 +115,14 @@ static uint32_t half_magnitude(uint32_t magnitude)
 {
     if (magnitude > FLOAT_INFINITY)
         return HALF_INFINITY | 0x200 | (magnitude >> 13 & 0x3FF);
-    if (magnitude >= bits_of(0x1p16F))
+    if (magnitude >= bits_of_float(0x1p16F))
         return HALF_INFINITY;
-    if (magnitude >= bits_of(0x1p-14F))
+    if (magnitude >= bits_of_float(0x1p-14F))
         return shift_to_nearest_even(magnitude - ((127U - 15) << 23), 13);
     /* Beside 0.5, a float's last place is that of a subnormal half. */
     float value;
     memcpy(&value, &magnitude, sizeof value);
-    return bits_of(value + 0.5F) - bits_of(0.5F);
+    return bits_of_float(value + 0.5F) - bits_of_float(0.5F);
 }
 
 /* Returns whether it stored an infinity. */
@@ -140,7 +134,8 @@ __attribute__((always_inline)) static inline bool store_real(ScalarKind kind, si
         return isinf(value);
     }
     if (size == 4) {
-        uint32_t bits = kind == SCALAR_ODD_FLOAT ? odd_float_bits(value) : bits_of((float)value);
+        uint32_t bits =
+            kind == SCALAR_ODD_FLOAT ? odd_float_bits(value) : bits_of_float((float)value);
         memcpy(packed, &bits, 4);
         return (bits & INT32_MAX) == FLOAT_INFINITY;
     }
