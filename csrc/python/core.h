@@ -52,26 +52,61 @@ static inline PyObject *publish_once(_Atomic(PyObject *) *slot, PyObject *made)
 typedef struct {
     const char *text;
     _Atomic(PyObject *) interned; /* on first use */
-} MethodName;
+} Name;
 
-static inline PyObject *call_method(PyObject *object, MethodName *method)
+/* Borrowed. */
+static inline PyObject *interned(Name *name)
 {
-    PyObject *name = method->interned;
-    if (unlikely(!name) && (name = PyUnicode_InternFromString(method->text)))
-        name = publish_once(&method->interned, name);
+    PyObject *text = name->interned;
+    if (unlikely(!text) && (text = PyUnicode_InternFromString(name->text)))
+        text = publish_once(&name->interned, text);
+    return text;
+}
+
+static inline PyObject *call_method(PyObject *object, Name *method)
+{
+    PyObject *name = interned(method);
     return name ? PyObject_CallMethodNoArgs(object, name) : NULL;
 }
 
-/* Guards a few lines that run no Python code. Where there is a GIL, that does it. */
+/* Passes a NULL object on. */
+static inline PyObject *get_attribute(PyObject *object, Name *attribute)
+{
+    PyObject *name = object ? interned(attribute) : NULL;
+    return name ? PyObject_GetAttr(object, name) : NULL;
+}
+
+/* Guards a few lines that run no Python code; the second pair, those that read a list or a dict in
+ * place. Where there is a GIL, that does it. */
 #ifdef Py_GIL_DISABLED
 typedef PyMutex Guard;
 #define guard_lock PyMutex_Lock
 #define guard_unlock PyMutex_Unlock
+#define BEGIN_READING Py_BEGIN_CRITICAL_SECTION
+#define END_READING Py_END_CRITICAL_SECTION
 #else
 typedef char Guard;
 #define guard_lock(guard) ((void)(guard))
 #define guard_unlock(guard) ((void)(guard))
+#define BEGIN_READING(container) {
+#define END_READING() }
 #endif
+
+/* Whether it is an int of one digit, which is read with no call into the interpreter. */
+static inline bool read_small_int(PyObject *value, long long *number)
+{
+    const PyLongObject *digits = (PyLongObject *)value;
+#if PY_VERSION_HEX >= 0x030C0000
+    if (!PyLong_CheckExact(value) || !PyUnstable_Long_IsCompact(digits))
+        return false;
+    *number = PyUnstable_Long_CompactValue(digits);
+#else
+    if (!PyLong_CheckExact(value) || Py_SIZE(value) < -1 || Py_SIZE(value) > 1)
+        return false;
+    *number = Py_SIZE(value) ? Py_SIZE(value) * (long long)digits->ob_digit[0] : 0;
+#endif
+    return true;
+}
 
 static inline const char *type_name(PyObject *object)
 {

@@ -54,12 +54,14 @@
     /* Other libraries */ \
     X(array_interface, ANY, (PyObject *buffer, int contiguous), "(Oi)", buffer, contiguous) \
     X(current_streams, TUPLE, (int ordinal), "(i)", ordinal) \
+    X(cupy_access, TUPLE, (PyTypeObject *type), "(O)", type) \
     X(dlpack_code, ANY, (PyArray_Descr *dtype), "(O)", dtype) \
     X(dtype_from_dlpack, DTYPE, (int code, int bits, int lanes), "(iii)", code, bits, lanes) \
     X(exchange_api, TUPLE, (PyTypeObject *type), "(O)", type) \
     X(interface_dtype, DTYPE, (PyObject *object, PyObject *interface), "(OO)", object, interface) \
     X(request_dlpack, ANY, (PyObject *object, int lasting), "(Oi)", object, lasting) \
     X(stream_handle, TUPLE, (PyObject *object), "(O)", object) \
+    X(tensor_samples, TUPLE, (void), "()") \
     X(current_stream_lasts, ANY, (int ordinal), "(i)", ordinal) \
     /* Values and dtypes */ \
     X(argument_dtype, DTYPE, (PyArrayObject *array, PyObject *subject), "(ON)", array, subject) \

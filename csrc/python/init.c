@@ -2,6 +2,7 @@
 #include "python/core.h"
 
 #include "python/arguments/declaration.h"
+#include "python/arguments/described.h"
 #include "python/arguments/pointer.h"
 #include "python/arguments/stored_pointers.h"
 #include "python/errors.h"
@@ -43,7 +44,7 @@ PyMODINIT_FUNC PyInit__core(void)
     };
     if (import_numpy() < 0 || lease_register() < 0 || plan_register() < 0 ||
         result_array_register() < 0 || buffer_protocol_register() < 0 || scope_register() < 0 ||
-        stored_pointers_register() < 0)
+        stored_pointers_register() < 0 || described_register() < 0)
         return NULL;
     PyObject *module = PyModule_Create(&definition);
 #ifdef Py_GIL_DISABLED

@@ -71,7 +71,7 @@ int parse_choice(PyObject *value, const char *name, const char *const *choices)
                        "%s must be %s, not %R", name, listed, value);
 }
 
-int parse_count(PyObject *value, const char *name, uint64_t *count)
+__attribute__((noinline)) static int parse_any_count(PyObject *value, const char *name, uint64_t *count)
 {
     if (!PyLong_CheckExact(value) && !PyIndex_Check(value))
         return raise_error(PyExc_TypeError, "%s must be an integer, not %s", name,
@@ -83,5 +83,14 @@ int parse_count(PyObject *value, const char *name, uint64_t *count)
     if (overflow < 0 || (!overflow && number < 0))
         return raise_error(PyExc_ValueError, "%s cannot be negative, and got %R", name, value);
     *count = overflow ? UINT64_MAX : (uint64_t)number;
+    return 0;
+}
+
+int parse_count(PyObject *value, const char *name, uint64_t *count)
+{
+    long long number;
+    if (unlikely(!read_small_int(value, &number) || number < 0))
+        return parse_any_count(value, name, count);
+    *count = (uint64_t)number;
     return 0;
 }

@@ -505,6 +505,17 @@ int runtime_write(const View *target, const Layout *host, size_t swap, Stream *s
     return release_and_unlock(to.resource, is_ready ? copy_from_host(&to, host, swap, stream) : -1);
 }
 
+int runtime_write_pointers(const View *target, const Layout *host, size_t swap,
+                           const StoredPointer *pointers, size_t pointer_count, Stream *stream)
+{
+    lock();
+    Region to = claim_region(target);
+    bool is_ready = to.resource && wait_for_host_array(host) == 0;
+    return release_and_unlock(
+        to.resource,
+        is_ready ? upload_with_pointers(&to, host, swap, pointers, pointer_count, stream) : -1);
+}
+
 int runtime_read(const Layout *host, size_t swap, const View *source, Stream *stream)
 {
     lock();

@@ -282,6 +282,11 @@ int runtime_fill(const View *target, const Layout *item, size_t swap, Stream *st
  * 0, or the size of the units whose bytes are reversed on the way (4 for ">c8"). */
 int runtime_write(const View *target, const Layout *host, size_t swap, Stream *stream);
 int runtime_read(const Layout *host, size_t swap, const View *source, Stream *stream);
+/* The same write with `pointers` among its bytes, to contiguous device memory, while no graph is
+ * being recorded. Up to this size it is one step, so it cannot leave some of them behind. */
+enum { MAX_POINTER_WRITE_BYTES = 64 << 10 };
+int runtime_write_pointers(const View *target, const Layout *host, size_t swap,
+                           const StoredPointer *pointers, size_t pointer_count, Stream *stream);
 /* To new, packed device memory; at once, even while a graph is being recorded. */
 Lease *runtime_upload(Device *device, const Layout *host, size_t swap,
                       const StoredPointer *pointers, size_t pointer_count, Stream *stream);

@@ -180,6 +180,7 @@ class Table:
     current_streams: Fn[[int], tuple[tuple[int, bool], ...]] = lambda ordinal: (
         _foreign.current_streams(ordinal)
     )
+    cupy_access: Fn[[type], tuple[object, ...]] = lambda cls: _foreign.array_access(cls)
     dlpack_code: Fn[[DType], int | None] = lambda dtype: _foreign.dlpack_code(dtype)
     dtype_from_dlpack: Fn[[int, int, int], DType] = lambda code, bits, lanes: (
         _foreign.dtype_from_dlpack(code, bits, lanes)
@@ -192,6 +193,7 @@ class Table:
         lambda obj, lasting: _foreign.request_dlpack(obj, lasting)
     )
     stream_handle: Fn[[object], tuple[int, bool, int]] = lambda obj: _foreign.stream_handle(obj)
+    tensor_samples: Fn[[], tuple[object, ...]] = lambda: _foreign.tensor_samples()
     current_stream_lasts: Fn[[int], bool] = lambda ordinal: _foreign.current_stream_lasts(ordinal)
 
     # Values and dtypes

@@ -1,17 +1,25 @@
-"""CuPy: its streams, and its header of complex numbers."""
+"""CuPy: its arrays and streams, and its header of complex numbers."""
 
 from __future__ import annotations
 
 import sys
 from typing import Any
 
-from cuda_ext._interop import is_from
+from cuda_ext._interop import if_imported, is_from
 
 COMPLEX_HEADER = "cupy/complex.cuh"  # which defines thrust::complex
 
 
 def owns(obj: object) -> bool:
     return is_from("cupy", obj)
+
+
+def array_access(cls: type) -> tuple[object, ...]:
+    """For its own arrays: their type, what gives their stream, and the handle that 0 stands for."""
+    default_stream = if_imported("cupy_backends.cuda.stream", "get_default_stream_ptr")
+    if cls is if_imported("cupy", "ndarray") and default_stream and hasattr(cls, "_c_contiguous"):
+        return cls, sys.modules["cupy"].cuda.get_current_stream, default_stream()
+    return ()
 
 
 def is_stream(obj: object) -> bool:

@@ -78,6 +78,9 @@ def exchange_api(cls: type) -> tuple[object, bool, bool]:
     return table, is_torch, is_torch and hasattr(cls, "untyped_storage")
 
 
+array_access, tensor_samples = cupy.array_access, torch.samples
+
+
 def _current_stream(obj: Any, ordinal: int) -> tuple[int, bool] | None:
     if torch.owns(obj):
         return torch.current_stream(ordinal)

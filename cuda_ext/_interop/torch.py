@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import weakref
 from typing import Any
 
 from cuda_ext._interop import if_imported, is_from
@@ -24,6 +25,27 @@ def is_its_own_memory(tensor_type: type) -> bool:
     """A subclass may keep its values elsewhere."""
     torch = sys.modules["torch"]
     return tensor_type in (torch.Tensor, torch.nn.Parameter)
+
+
+def samples() -> tuple[object, ...]:
+    """Host tensors by which the extension checks PyTorch's fields; none if they cannot be made.
+
+    A plain one; the addresses of its C++ object, its storage's, its storage and its memory; then
+    tensors that each differ from it in one way that matters.
+    """
+    torch = sys.modules["torch"]
+
+    def sample(dtype: Any = None) -> Any:
+        return torch.empty(40, dtype=dtype or torch.complex64, device="cpu")[5:].view(5, 7)
+
+    try:
+        plain, shared = sample(), sample()
+        storage = weakref.ref(plain.untyped_storage())()  # None unless its tensor keeps it
+        addresses = plain._cdata, storage._cdata, id(storage), storage.data_ptr()  # type: ignore[union-attr]
+        unlike = plain.T, plain[:, :6], plain.conj(), plain._neg_view(), sample(torch.float64)
+        return plain, addresses, (*unlike, shared._lazy_clone(), shared)
+    except Exception:
+        return ()
 
 
 def exportable(tensor: Any) -> Any | None:

@@ -1,10 +1,9 @@
 #include "python/arguments/arrays.h"
 
 #include "python/arguments/dtypes.h"
+#include "python/arguments/small_arrays.h"
 #include "python/glue.h"
 #include "python/runtime_calls.h"
-
-enum { SMALL_COUNT = 2048 }; /* up to here, calling on NumPy costs more than the work */
 
 /* Numbers. `to` and `from` have one shape throughout. */
 
@@ -446,31 +445,6 @@ static int store(const CType *type, PyArrayObject *to, PyArrayObject *from, bool
                                      : store_numbers(type, to, from, place);
 }
 
-/* Small arrays of the right dtype, or of NumPy's default ones for CUDA's usual ones. False for any
- * other, and if a value does not fit. */
-static bool pack_directly(const CType *type, PyArrayObject *array, void *packed)
-{
-    size_t count = (size_t)PyArray_SIZE(array);
-    if (count > SMALL_COUNT || !PyArray_ISCARRAY_RO(array))
-        return false;
-    if (PyArray_DESCR(array) == type->dtype && !type->has_padding) {
-        memcpy(packed, PyArray_DATA(array), count * type->size);
-        return true;
-    }
-    if (PyArray_TYPE(array) == NPY_DOUBLE && type->dtype->type_num == NPY_FLOAT)
-        return scalar_pack_doubles(&type->scalar, PyArray_DATA(array), count, packed) == count;
-    if (PyArray_TYPE(array) != NPY_LONG || type->dtype->type_num != NPY_INT)
-        return false;
-    const long *values = PyArray_DATA(array);
-    bool fits = true;
-    for (size_t i = 0; i < count; i++) {
-        int narrow = (int)values[i];
-        memcpy((char *)packed + i * sizeof narrow, &narrow, sizeof narrow);
-        fits &= narrow == values[i];
-    }
-    return fits;
-}
-
 int wait_for_array(PyArrayObject *array)
 {
     return checked(runtime_wait_for_host((uintptr_t)PyArray_DATA(array)));
@@ -478,8 +452,6 @@ int wait_for_array(PyArrayObject *array)
 
 int array_pack(const CType *type, PyArrayObject *array, int ndim, void *packed, const Place *place)
 {
-    if (pack_directly(type, array, packed))
-        return 0;
     PyArrayObject *to = array_over(type->dtype, ndim, PyArray_DIMS(array), packed);
     if (!to)
         return -1;

@@ -3,11 +3,12 @@
 #include "python/arguments/arrays.h"
 #include "python/arguments/dtypes.h"
 #include "python/arguments/nesting.h"
+#include "python/arguments/small_arrays.h"
 #include "python/arguments/spans.h"
 #include "python/arguments/uploads.h"
 #include "python/glue.h"
 
-enum { MAX_AXES = 32, MAX_DEPTH = 200 };
+enum { MAX_AXES = 32, MAX_DEPTH = 200, STACK_FIELDS = 32, BYTES_BETWEEN_SIGNALS = 4096 };
 
 /* A value's shape is known only once it is written, so the bytes move to `memory` if it turns out
  * larger than the room that the caller gave. Positions are therefore offsets. */
@@ -17,7 +18,8 @@ typedef struct {
     PyArrayObject *memory;
     Targets *targets;
     int depth;
-    bool copies_padding; /* nobody will look at it */
+    size_t unchecked_bytes; /* stored since the last look at the signals */
+    bool is_argument; /* so nobody will look at its padding */
     /* The first of a list of numbers that is out of range. It is refused at the end, since a later
      * one of the wrong kind goes first: on that, to_device() falls back to astype(). */
     PyObject *out_of_range;
@@ -36,7 +38,7 @@ typedef struct {
 /* Each of the functions that take a shape gives it the value's, and is given it with no axes. */
 static int convert(Output *out, const Slot *slot, PyObject *value, Shape *shape);
 
-static int grow(Output *out, size_t needed)
+__attribute__((noinline)) static int grow(Output *out, size_t needed)
 {
     npy_intp capacity = (npy_intp)Py_MAX(needed, 2 * out->capacity);
     PyArrayObject *memory = (PyArrayObject *)PyArray_SimpleNew(1, &capacity, NPY_UBYTE);
@@ -176,10 +178,32 @@ static int store_opaque(Output *out, const Slot *slot, PyObject *value)
 
 /* Arrays */
 
+/* 1 if it is stored, and 0 if it is left to NumPy. */
+__attribute__((noinline)) static int store_small_array(Output *out, const Slot *slot, PyArrayObject *array, Shape *shape)
+{
+    SmallArray small;
+    if (wait_for_array(array) < 0)
+        return -1;
+    if (!small_array_take(&small, slot->type, array))
+        return 0;
+    if (reserve(out, slot->offset, layout_count(&small.layout), small.element->size) < 0)
+        return -1;
+    if (!small_array_pack(&small, out->bytes + slot->offset))
+        return 0;
+    for (; shape->ndim < small.value_axes; shape->ndim++)
+        shape->lengths[shape->ndim] = small.layout.shape[shape->ndim];
+    return 1;
+}
+
 /* Takes `made` over; passes NULL on. */
 static int store_array(Output *out, const Slot *slot, PyObject *made, Shape *shape)
 {
     PyArrayObject *given = (PyArrayObject *)made, *array = NULL;
+    int stored = given && PyArray_CheckExact(given) ? store_small_array(out, slot, given, shape) : 0;
+    if (stored) {
+        Py_DECREF(given);
+        return stored < 0 ? -1 : 0;
+    }
     /* A view is ours alone, so no other thread can reshape it halfway. */
     if (given && PyArray_CheckExact(given) && !PyDataType_REFCHK(PyArray_DESCR(given)))
         array = (PyArrayObject *)PyArray_View(given, NULL, NULL);
@@ -201,16 +225,20 @@ static int store_array(Output *out, const Slot *slot, PyObject *made, Shape *sha
 static bool copy_record(Output *out, const Slot *slot, PyObject *value)
 {
     const CType *type = slot->type;
-    if (!PyArray_IsScalar(value, Void) || (type->has_padding && !out->copies_padding))
+    if (!PyArray_IsScalar(value, Void))
         return false;
     PyVoidScalarObject *record = (PyVoidScalarObject *)value;
     PyArray_Descr *dtype = (PyArray_Descr *)record->descr;
     if (!ctype_has_accepted(type, dtype)) {
         if (!dtypes_equal(dtype, type->dtype))
             return false;
-        ctype_accept(type, dtype);
+        if (out->is_argument) /* any other type is shared by all that have its dtype */
+            ctype_accept(type, dtype);
     }
-    memcpy(out->bytes + slot->offset, record->obval, type->size);
+    if (out->is_argument)
+        memcpy(out->bytes + slot->offset, record->obval, type->size);
+    else
+        copy_values(type, record->obval, 1, out->bytes + slot->offset);
     return true;
 }
 
@@ -277,7 +305,7 @@ static int store_bit_field(unsigned char *packed, const Field *field, PyObject *
     return 0;
 }
 
-static int store_field(Output *out, const Slot *outer, const Field *field, PyObject *value)
+__attribute__((noinline)) static int store_field(Output *out, const Slot *outer, const Field *field, PyObject *value)
 {
     Place place = {.outer = outer->place, .field = field->name};
     size_t offset = outer->offset + field->offset;
@@ -292,46 +320,77 @@ static int store_elements(Output *out, const Slot *slot, PyObject *value)
     return store_at(out, slot->offset + field->offset, &field->type, value, slot->place);
 }
 
-/* `record` is the slot's type, or its members. */
+/* `record` is the slot's type, or its members. There is a value for each of its fields. */
+static int store_fields(Output *out, const Slot *slot, const CType *record, PyObject *const *values)
+{
+    if (record->has_padding)
+        memset(out->bytes + slot->offset, 0, record->size);
+    for (size_t i = 0; i < record->field_count; i++) {
+        const Field *field = &record->fields[i];
+        bool is_stored = field->type.kind == CTYPE_NUMBER && !field->bits &&
+                         scalar_pack_usual(&field->type.scalar, values[i], out->bytes + slot->offset + field->offset);
+        if (!is_stored && store_field(out, slot, field, values[i]) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static int store_by_position(Output *out, const Slot *slot, const CType *record, PyObject *tuple)
 {
     if ((size_t)PyTuple_GET_SIZE(tuple) != record->field_count)
         return glue_refused(
             glue_refuse_count(place_text(slot->place), record->names, PyTuple_GET_SIZE(tuple)));
-    if (record->has_padding)
-        memset(out->bytes + slot->offset, 0, record->size);
-    for (size_t i = 0; i < record->field_count; i++)
-        if (store_field(out, slot, &record->fields[i], PyTuple_GET_ITEM(tuple, i)) < 0)
-            return -1;
-    return 0;
+    return store_fields(out, slot, record, PySequence_Fast_ITEMS(tuple));
 }
 
 /* 1 if `*value` is found, as a new reference. */
 static int look_up(PyObject *dict, PyObject *name, PyObject **value)
 {
-    *value = PyObject_GetItem(dict, name);
-    if (*value || !PyErr_ExceptionMatches(PyExc_KeyError))
-        return *value ? 1 : -1;
-    PyErr_Clear();
-    return 0;
+#if PY_VERSION_HEX >= 0x030D0000
+    return PyDict_GetItemRef(dict, name, value);
+#else
+    *value = Py_XNewRef(PyDict_GetItemWithError(dict, name));
+    return *value ? 1 : PyErr_Occurred() ? -1 : 0;
+#endif
+}
+
+/* Most dicts are in the order of the fields. Returns how many values it took, as new references. */
+static size_t take_in_order(PyObject *dict, const CType *record, PyObject **values)
+{
+    size_t found = 0;
+    Py_ssize_t position = 0;
+    PyObject *key, *value;
+    BEGIN_READING(dict);
+    while (found < record->field_count && PyDict_Next(dict, &position, &key, &value) &&
+           key == record->fields[found].name)
+        values[found++] = Py_NewRef(value);
+    END_READING();
+    return found;
 }
 
 /* These two return 1 if they stored it, and 0 if the dict's keys are not just those needed. */
 
 static int store_every_field(Output *out, const Slot *slot, const CType *record, PyObject *dict)
 {
-    if ((size_t)PyDict_Size(dict) != record->field_count)
+    size_t count = record->field_count;
+    if ((size_t)PyDict_GET_SIZE(dict) != count)
         return 0;
-    PyObject *values = PyTuple_New((Py_ssize_t)record->field_count);
-    int stored = values ? 1 : -1;
-    for (size_t i = 0; stored > 0 && i < record->field_count; i++) {
-        PyObject *value = NULL;
-        stored = look_up(dict, record->fields[i].name, &value);
-        PyTuple_SET_ITEM(values, i, value);
+    PyObject *on_stack[STACK_FIELDS];
+    PyObject **values = count <= STACK_FIELDS ? on_stack : PyMem_New(PyObject *, count);
+    if (!values) {
+        PyErr_NoMemory();
+        return -1;
     }
-    if (stored > 0 && store_by_position(out, slot, record, values) < 0)
+    int stored = 1;
+    size_t found = take_in_order(dict, record, values);
+    while (found < count && (stored = look_up(dict, record->fields[found].name, &values[found])) > 0)
+        found++;
+    if (stored > 0 && store_fields(out, slot, record, values) < 0)
         stored = -1;
-    Py_XDECREF(values);
+    for (size_t i = 0; i < found; i++)
+        Py_DECREF(values[i]);
+    if (values != on_stack)
+        PyMem_Free((void *)values);
     return stored;
 }
 
@@ -392,8 +451,7 @@ static bool same_shape(const Shape *a, const Shape *b)
 static int store_axis(Output *out, Slot slot, PyObject *items, Shape *shape)
 {
     Py_ssize_t count = PyTuple_GET_SIZE(items);
-    if (PyErr_CheckSignals() < 0 ||
-        (count && convert(out, &slot, PyTuple_GET_ITEM(items, 0), shape) < 0))
+    if (count &&         convert(out, &slot, PyTuple_GET_ITEM(items, 0), shape) < 0)
         return -1;
     if (shape->ndim >= MAX_AXES)
         return refuse_depth(slot.place);
@@ -404,12 +462,18 @@ static int store_axis(Output *out, Slot slot, PyObject *items, Shape *shape)
         Shape other;
         other.ndim = 0;
         slot.offset += step;
+        if ((out->unchecked_bytes += step + 1) > BYTES_BETWEEN_SIGNALS) {
+            out->unchecked_bytes = 0;
+            if (PyErr_CheckSignals() < 0)
+                return -1;
+        }
         if (convert(out, &slot, PyTuple_GET_ITEM(items, i), &other) < 0)
             return -1;
         if (!same_shape(shape, &other))
             return refuse_ragged(slot.place, shape, &other);
     }
-    memmove(shape->lengths + 1, shape->lengths, (size_t)shape->ndim++ * sizeof *shape->lengths);
+    if (shape->ndim++)
+        memmove(shape->lengths + 1, shape->lengths, (size_t)(shape->ndim - 1) * sizeof *shape->lengths);
     shape->lengths[0] = count;
     return 0;
 }
@@ -471,9 +535,34 @@ static int store_items(Output *out, const Slot *slot, PyObject *value, PyObject 
     }
 }
 
-/* A tuple, a list or a range. It is read from a tuple, which nothing can change meanwhile. */
+/* For a list or a tuple: 1 if it was a row of usual numbers, or the lanes of a vector, and is
+ * stored; 0 if not. */
+static int store_row(Output *out, const Slot *slot, PyObject *row, Shape *shape)
+{
+    const CType *type = slot->type, *element = type->is_vector ? &type->fields[0].type : type;
+    Py_ssize_t count = PySequence_Fast_GET_SIZE(row);
+    bool stored;
+    /* One item may be the bits of a narrow float, as the struct that it is. */
+    if (element->kind != CTYPE_NUMBER || !count || (count == 1 && element->scalar.rank == RANK_REAL && element->size < sizeof(float)) ||
+        (type->is_vector && (type->has_padding || (size_t)count != type->field_count)))
+        return 0;
+    if (reserve(out, slot->offset, (size_t)count, element->size) < 0)
+        return -1;
+    BEGIN_READING(row);
+    stored = Py_SIZE(row) == count && scalar_pack_items(&element->scalar, PySequence_Fast_ITEMS(row), (size_t)count, out->bytes + slot->offset);
+    END_READING();
+    if (stored && !type->is_vector)
+        shape->lengths[shape->ndim++] = count;
+    return stored;
+}
+
+/* A tuple, a list or a range. Where Python code can run, it is read from a tuple, which nothing can
+ * change meanwhile. */
 static int store_sequence(Output *out, const Slot *slot, PyObject *value, Shape *shape)
 {
+    int stored = PyList_CheckExact(value) || PyTuple_CheckExact(value) ? store_row(out, slot, value, shape) : 0;
+    if (stored)
+        return stored < 0 ? -1 : 0;
     PyObject *items = PySequence_Tuple(value);
     int status = items ? store_items(out, slot, value, items, shape) : -1;
     Py_XDECREF(items);
@@ -528,6 +617,8 @@ static int store_object(Output *out, const Slot *slot, PyObject *value, Shape *s
         return store_sequence(out, slot, value, shape);
     if (has_names && PyDict_CheckExact(value))
         return store_by_name(out, slot, value);
+    if (PyArray_CheckExact(value) && (type->kind == CTYPE_NUMBER || (is_struct && !type->span)))
+        return store_array(out, slot, Py_NewRef(value), shape);
     if (is_struct && copy_record(out, slot, value))
         return 0;
     int taken = store_reference(out, slot, value);
@@ -555,7 +646,7 @@ static int store_object(Output *out, const Slot *slot, PyObject *value, Shape *s
 /* On its own, a NumPy integer is an array of integers, which bool does not take. */
 static bool is_taken_by_value(const Output *out, const CType *type, PyObject *value)
 {
-    return type->kind == CTYPE_NUMBER && is_plain_number(value) &&
+    return type->kind == CTYPE_NUMBER && !PyList_CheckExact(value) && !PyTuple_CheckExact(value) && !PyArray_CheckExact(value) && is_plain_number(value) &&
            (out->depth || type->scalar.rank != RANK_BOOL || !PyArray_IsScalar(value, Integer));
 }
 
@@ -622,21 +713,21 @@ static int convert_whole(Output *out, const Slot *slot, PyObject *value, Shape *
 
 int convert_values(Converted *converted, PyArray_Descr *dtype, PyObject *value, const Place *place)
 {
-    CType type;
+    const Described *described = converted->described = describe_dtype(dtype);
+    if (!described)
+        return -1;
+    const CType *type = &described->type;
     Shape *shape = &converted->shape;
     Output out = {.bytes = converted->first_bytes,
                   .capacity = sizeof converted->first_bytes,
                   .targets = &converted->targets};
-    int status = ctype_from_dtype(&type, dtype);
-    if (status == 0)
-        status = convert_whole(&out, &(Slot){&type, 0, place, 0, false}, value, shape);
+    int status = convert_whole(&out, &(Slot){type, 0, place, 0, false}, value, shape);
     converted->memory = out.memory;
     if (status == 0) {
-        set_contiguous_strides(converted->strides, shape->lengths, shape->ndim, type.size);
-        converted->layout = (Layout){(uintptr_t)out.bytes, type.size, shape->ndim, shape->lengths,
+        set_contiguous_strides(converted->strides, shape->lengths, shape->ndim, type->size);
+        converted->layout = (Layout){(uintptr_t)out.bytes, type->size, shape->ndim, shape->lengths,
                                      converted->strides};
     }
-    ctype_clear(&type);
     return status;
 }
 
@@ -644,12 +735,14 @@ void converted_init(Converted *converted)
 {
     targets_init(&converted->targets, NULL, NULL);
     converted->memory = NULL;
+    converted->described = NULL;
 }
 
 void converted_clear(Converted *converted)
 {
     targets_clear(&converted->targets);
     Py_XDECREF(converted->memory);
+    Py_XDECREF(converted->described);
 }
 
 int goes_by_name(const CType *type, PyObject *value)
@@ -667,7 +760,7 @@ int convert_argument(const CType *type, PyObject *value, void *block, size_t off
     Output out = {.bytes = block,
                   .capacity = offset + type->size,
                   .targets = targets,
-                  .copies_padding = true};
+                  .is_argument = true};
     Slot slot = {type, offset, place, 0, true};
     if (type->kind == CTYPE_STRUCT && copy_record(&out, &slot, value))
         return 0;

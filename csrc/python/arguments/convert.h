@@ -8,6 +8,7 @@
 #define CX_PYTHON_ARGUMENTS_CONVERT_H
 
 #include "base/layout.h"
+#include "python/arguments/described.h"
 #include "python/arguments/pointer.h"
 
 typedef struct {
@@ -18,6 +19,7 @@ typedef struct {
 /* Values in C order, in the shape in which they came. It refers to itself, so it cannot move. */
 typedef struct {
     Layout layout;
+    Described *described; /* of their dtype */
     Targets targets;
     PyArrayObject *memory; /* NULL while `first_bytes` is enough */
     Shape shape;

@@ -24,8 +24,10 @@ static void free_part(CType *part)
 
 void ctype_clear(CType *type)
 {
-    for (size_t i = 0; i < type->field_count; i++)
+    for (size_t i = 0; i < type->field_count; i++) {
+        Py_DECREF(type->fields[i].name);
         ctype_clear(&type->fields[i].type);
+    }
     free_part(type->element);
     free_part(type->pointee.element);
     free_part(type->members);
@@ -131,6 +133,14 @@ static int describe_field_type(CType *type, PyArray_Descr *dtype)
     return status == 0 && PyDataType_HASSUBARRAY(dtype) ? describe_array(type) : status;
 }
 
+static Field *add_field(CType *type, PyObject *name)
+{
+    Field *field = &type->fields[type->field_count++];
+    field->name = Py_NewRef(name);
+    PyUnicode_InternInPlace(&field->name);
+    return field;
+}
+
 static int describe_field(Field *field, PyObject *fields)
 {
     PyObject *entry = PyObject_GetItem(fields, field->name);
@@ -165,10 +175,11 @@ static int describe_struct(CType *type)
     size_t count = (size_t)PyTuple_GET_SIZE(type->names), end = 0;
     int status = (type->fields = new_parts(count, sizeof(Field))) ? 0 : -1;
     while (status == 0 && type->field_count < count) {
-        Field *field = &type->fields[type->field_count];
-        field->name = PyTuple_GET_ITEM(type->names, type->field_count++);
+        Field *field = add_field(type, PyTuple_GET_ITEM(type->names, type->field_count));
         status = describe_field(field, fields);
         type->has_padding |= field->offset != end || field->type.has_padding;
+        type->has_inner_structs |=
+            (field->type.element ? field->type.element : &field->type)->kind == CTYPE_STRUCT;
         end = field->offset + field->type.size;
         if (status == 0 && (field->offset > type->size || end > type->size))
             status = raise_error(PyExc_ValueError, "a field lies outside of %R", type->dtype);
@@ -193,12 +204,13 @@ static bool lies_within(const CType *type, size_t offset, size_t size)
 static int describe_member(CType *members, PyObject *spec)
 {
     Field *field = &members->fields[members->field_count];
+    PyObject *name;
     PyArray_Descr *dtype;
-    if (!PyArg_Parse(spec, "(UO!nII)", &field->name, &PyArrayDescr_Type, &dtype, &field->offset,
+    if (!PyArg_Parse(spec, "(UO!nII)", &name, &PyArrayDescr_Type, &dtype, &field->offset,
                      &field->shift, &field->bits))
         return -1;
-    PyTuple_SET_ITEM(members->names, members->field_count++, Py_NewRef(field->name));
-    CType *type = &field->type;
+    PyTuple_SET_ITEM(members->names, members->field_count, Py_NewRef(name));
+    CType *type = &add_field(members, name)->type;
     if (describe_field_type(type, dtype) < 0)
         return -1;
     if (!field->bits)

@@ -48,7 +48,7 @@ typedef struct CType {
     /* For eight bytes whose declaration leaves open what they are. */
     bool may_be_pointer, may_be_texture;
     bool warns_of_address; /* it may be a pointer, though it is declared as something else */
-    bool has_padding;
+    bool has_padding, has_inner_structs;
     bool is_vector; /* a struct like float4 */
     size_t size;
     /* A reference to the last dtype that was found to be this struct, or this pointer's T. It is
@@ -74,7 +74,7 @@ typedef struct CType {
 } CType;
 
 typedef struct Field {
-    PyObject *name; /* borrowed from `names` */
+    PyObject *name; /* interned if it can be, so that a dict finds it by its address */
     size_t offset;
     unsigned shift, bits; /* of a bit-field */
     CType type;

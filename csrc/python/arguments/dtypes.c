@@ -146,6 +146,11 @@ int dtype_check_readable(PyArray_Descr *dtype)
 
 static int parse_length(PyObject *object, ptrdiff_t *length)
 {
+    long long small;
+    if (likely(read_small_int(object, &small))) {
+        *length = small;
+        return 0;
+    }
     if (PyBool_Check(object) || !PyIndex_Check(object))
         return raise_error(PyExc_TypeError, "a shape is made of integers, not of %s",
                            type_name(object));

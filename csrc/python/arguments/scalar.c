@@ -216,6 +216,8 @@ static inline ScalarOutcome pack_integer(const Scalar *scalar, long long number,
         memcpy(packed, &number, 4);
     else if (scalar->size == 8)
         memcpy(packed, &number, 8);
+    else if (scalar->size == 1)
+        memcpy(packed, &number, 1);
     else
         memcpy(packed, &number, scalar->size);
     return SCALAR_PACKED;
@@ -360,20 +362,108 @@ __attribute__((noinline)) static ScalarOutcome pack_any(const Scalar *scalar, Py
     return outcome;
 }
 
+/* Numbers that C reads by itself */
+
+__attribute__((noinline)) static bool pack_narrow_real(const Scalar *scalar, double number, void *packed)
+{
+    return scalar->rank == RANK_REAL && scalar->kind != SCALAR_NUMPY &&
+           pack_double(scalar->kind, scalar->size, number, packed) == SCALAR_PACKED;
+}
+
+static inline bool pack_c_double(const Scalar *scalar, double number, void *packed)
+{
+    if (unlikely(scalar->kind != SCALAR_FLOAT || scalar->size < sizeof(float)))
+        return pack_narrow_real(scalar, number, packed);
+    return pack_double(SCALAR_FLOAT, scalar->size == 4 ? 4 : 8, number, packed) == SCALAR_PACKED;
+}
+
+static inline bool pack_c_integer(const Scalar *scalar, long long number, void *packed)
+{
+    if (likely(scalar->kind == SCALAR_INTEGER))
+        return pack_integer(scalar, number, packed) == SCALAR_PACKED;
+    return fabs((double)number) < 0x1p53 && pack_c_double(scalar, (double)number, packed);
+}
+
+/* clang-format off */
+#define C_INTEGERS(X) \
+    X(INT, Int, npy_int) X(LONG, Long, npy_long) X(UINT, UInt, npy_uint) \
+    X(ULONG, ULong, npy_ulong) X(UBYTE, UByte, npy_ubyte) X(BYTE, Byte, npy_byte) \
+    X(SHORT, Short, npy_short) X(USHORT, UShort, npy_ushort) X(LONGLONG, LongLong, npy_longlong)
+/* clang-format on */
+
+/* `element` is aligned, and of that type of NumPy's. */
+static inline bool pack_element(const Scalar *scalar, int type, const void *element, void *packed)
+{
+#define CASE(NUMBER, Name, c_type)                                                                 \
+    case NPY_##NUMBER:                                                                             \
+        return pack_c_integer(scalar, (long long)*(const c_type *)element, packed);
+    if (type == NPY_ULONG && *(const npy_ulong *)element > LLONG_MAX)
+        return false;
+    switch (type) {
+        C_INTEGERS(CASE)
+    case NPY_BOOL:
+        return pack_c_integer(scalar, *(const npy_bool *)element != 0, packed);
+    case NPY_FLOAT:
+        if (scalar->kind == SCALAR_FLOAT && scalar->size == 4) /* a NaN keeps its bits */
+            return memcpy(packed, element, 4);
+        return pack_c_double(scalar, *(const float *)element, packed);
+    default:
+        return type == NPY_DOUBLE && pack_c_double(scalar, *(const double *)element, packed);
+    }
+#undef CASE
+}
+
+bool scalar_pack_elements(const Scalar *scalar, int type, const char *elements, size_t size,
+                          size_t count, char *packed)
+{
+    if (type == NPY_DOUBLE && scalar->rank == RANK_REAL && scalar->kind != SCALAR_NUMPY)
+        return scalar_pack_doubles(scalar, (const double *)elements, count, packed) == count;
+    const Scalar own = *scalar; /* which the stores cannot change */
+    for (size_t i = 0; i < count; i++)
+        if (!pack_element(&own, type, elements + i * size, packed + i * own.size))
+            return false;
+    return true;
+}
+
+__attribute__((noinline)) static bool pack_less_usual(const Scalar *scalar, PyObject *value,
+                                                      void *packed)
+{
+#define TRY(NUMBER, Name, c_type)                                                                  \
+    if (Py_IS_TYPE(value, &Py##Name##ArrType_Type))                                                \
+        return pack_element(scalar, NPY_##NUMBER, &PyArrayScalar_VAL(value, Name), packed);
+    if (PyBool_Check(value))
+        return pack_c_integer(scalar, value == Py_True, packed);
+    TRY(FLOAT, Float, npy_float)
+    TRY(DOUBLE, Double, npy_double)
+    C_INTEGERS(TRY)
+    TRY(BOOL, Bool, npy_bool)
+    return false;
+#undef TRY
+}
+
+__attribute__((always_inline)) inline bool scalar_pack_usual(const Scalar *scalar, PyObject *value, void *packed)
+{
+    long long number;
+    if (PyFloat_CheckExact(value))
+        return pack_c_double(scalar, PyFloat_AS_DOUBLE(value), packed);
+    return likely(read_small_int(value, &number)) ? pack_c_integer(scalar, number, packed)
+                                                  : pack_less_usual(scalar, value, packed);
+}
+
+bool scalar_pack_items(const Scalar *scalar, PyObject *const *items, size_t count, char *packed)
+{
+    size_t i = 0;
+    if (scalar->kind == SCALAR_FLOAT && scalar->size == sizeof(float))
+        while (i < count && PyFloat_CheckExact(items[i]) &&
+               !store_real(SCALAR_FLOAT, sizeof(float), PyFloat_AS_DOUBLE(items[i]), packed + i * sizeof(float)))
+            i++;
+    while (i < count && scalar_pack_usual(scalar, items[i], packed + i * scalar->size))
+        i++;
+    return i == count;
+}
+
 ScalarOutcome scalar_pack(const Scalar *scalar, PyObject *value, void *packed)
 {
-    if (scalar->kind == SCALAR_INTEGER) {
-        if (likely(PyLong_CheckExact(value)))
-            return pack_long(scalar, value, packed);
-        if (Py_IS_TYPE(value, &PyIntArrType_Type))
-            return pack_integer(scalar, PyArrayScalar_VAL(value, Int), packed);
-    } else if (scalar->kind == SCALAR_FLOAT) {
-        if (likely(PyFloat_CheckExact(value)))
-            return pack_double(SCALAR_FLOAT, scalar->size, PyFloat_AS_DOUBLE(value), packed);
-        if (Py_IS_TYPE(value, &PyFloatArrType_Type) && scalar->size == 4) {
-            memcpy(packed, &PyArrayScalar_VAL(value, Float), 4);
-            return SCALAR_PACKED;
-        }
-    }
-    return pack_any(scalar, value, packed);
+    return likely(scalar_pack_usual(scalar, value, packed)) ? SCALAR_PACKED
+                                                            : pack_any(scalar, value, packed);
 }

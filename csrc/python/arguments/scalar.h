@@ -46,6 +46,12 @@ PyObject *scalar_range(const Scalar *scalar);
 /* Whether scalar_pack reads it with no help from the Python side. */
 bool is_plain_number(PyObject *value);
 ScalarOutcome scalar_pack(const Scalar *scalar, PyObject *value, void *packed);
+/* These run no Python code and raise nothing. They are false unless the numbers are of the
+ * usual types, and fit. The elements are aligned and packed, of that type and size in NumPy. */
+bool scalar_pack_usual(const Scalar *scalar, PyObject *value, void *packed);
+bool scalar_pack_items(const Scalar *scalar, PyObject *const *items, size_t count, char *packed);
+bool scalar_pack_elements(const Scalar *scalar, int type, const char *elements, size_t size,
+                          size_t count, char *packed);
 
 /* Both round every value to a real scalar that is not NumPy's. They return the index of
  * the first finite value that became infinite, or else `count`, and need no interpreter. */

@@ -3,7 +3,7 @@
 #include "python/arguments/declaration.h"
 #include "python/errors.h"
 
-enum { WORD = sizeof(uintptr_t), CACHE_SIZE = 16 };
+enum { WORD = sizeof(uintptr_t) };
 /* An array of numbers that starts with so many bytes and no address is not taken for a table. */
 enum { PROBE_BYTES = 64 << 10 };
 enum { DECLARED_USES = 1 << WORD_POINTER | 1 << WORD_TEXTURE | 1 << WORD_SURFACE };
@@ -174,62 +174,11 @@ static int search_array(Search *search, const CType *type, const Layout *host, b
     return 0;
 }
 
-/* Describing a struct costs more than a small write, so the last few are kept, in capsules. */
-typedef struct {
-    CType type;
-    unsigned uses;
-} Described;
-
-static void free_described(PyObject *capsule)
+static unsigned word_uses(Described *described)
 {
-    Described *described = PyCapsule_GetPointer(capsule, NULL);
-    ctype_clear(&described->type);
-    PyMem_Free(described);
-}
-
-static PyObject *describe_anew(PyArray_Descr *dtype)
-{
-    Described *described = PyMem_Calloc(1, sizeof *described);
-    if (!described)
-        return PyErr_NoMemory();
-    PyObject *capsule = PyCapsule_New(described, NULL, free_described);
-    if (!capsule)
-        PyMem_Free(described);
-    else if (ctype_from_dtype(&described->type, dtype) < 0)
-        Py_CLEAR(capsule);
-    else
-        described->uses = uses_in(&described->type);
-    return capsule;
-}
-
-static PyObject *describe(PyArray_Descr *dtype)
-{
-    static Guard guard;
-    static struct {
-        PyArray_Descr *dtype; /* which the capsule keeps */
-        PyObject *capsule;
-    } cache[CACHE_SIZE];
-    static size_t next;
-    PyObject *capsule = NULL;
-    guard_lock(&guard);
-    for (size_t i = 0; i < CACHE_SIZE && !capsule; i++)
-        if (cache[i].dtype == dtype)
-            capsule = Py_NewRef(cache[i].capsule);
-    guard_unlock(&guard);
-    if (capsule || !(capsule = describe_anew(dtype)))
-        return capsule;
-    guard_lock(&guard);
-    size_t slot = 0; /* one whose dtype nobody else has, if there is one */
-    while (slot < CACHE_SIZE && !(cache[slot].dtype && Py_REFCNT(cache[slot].dtype) == 1))
-        slot++;
-    if (slot == CACHE_SIZE)
-        slot = next++ % CACHE_SIZE;
-    PyObject *former = cache[slot].capsule;
-    cache[slot].dtype = dtype;
-    cache[slot].capsule = Py_NewRef(capsule);
-    guard_unlock(&guard);
-    Py_XDECREF(former);
-    return capsule;
+    if (described->word_uses < 0)
+        described->word_uses = (int)uses_in(&described->type);
+    return (unsigned)described->word_uses;
 }
 
 static bool holds_any(const BufferObject *buffer)
@@ -240,37 +189,38 @@ static bool holds_any(const BufferObject *buffer)
 
 /* These return the uses of the type's words. `buffer` is where it goes, or NULL. */
 
-static int search_described(Search *search, const Described *described, const Layout *host,
+static int search_by_type(Search *search, const CType *type, unsigned uses, const Layout *host,
                             const BufferObject *buffer)
 {
     bool any_read = search->bounds.any_read;
-    unsigned uses = described->uses & ~(any_read ? 0 : 1U << WORD_BYTES);
+    uses &= ~(any_read ? 0 : 1U << WORD_BYTES);
     if (!uses || (host->ndim == 0 && host->itemsize < WORD))
         return 0;
     if (host->ndim == 0)
-        return search_values(search, &described->type, (char *)host->address, 1, 0) < 0 ? -1
+        return search_values(search, type, (char *)host->address, 1, 0) < 0 ? -1
                                                                                         : (int)uses;
     bool is_long = layout_count(host) * host->itemsize > PROBE_BYTES;
     bool thorough = uses & DECLARED_USES ||
                     (any_read && is_long && (uses & 1U << WORD_PLAIN || holds_any(buffer)));
-    return search_array(search, &described->type, host, thorough) < 0 ? -1 : (int)uses;
+    return search_array(search, type, host, thorough) < 0 ? -1 : (int)uses;
 }
 
 static int search_by_dtype(Search *search, PyArray_Descr *dtype, const Layout *host,
                            const BufferObject *buffer)
 {
-    static const Described WORDS = {{.kind = CTYPE_OPAQUE, .may_be_pointer = true, .size = WORD},
-                                    1U << WORD_PLAIN},
-                           INTEGERS = {{.kind = CTYPE_OPAQUE, .size = WORD}, 1U << WORD_BYTES};
-    if (dtype_is_number(dtype) && !(dtype_is_word(dtype) && PyDataType_METADATA(dtype)))
+    static const CType WORDS = {.kind = CTYPE_OPAQUE, .may_be_pointer = true, .size = WORD},
+                       INTEGERS = {.kind = CTYPE_OPAQUE, .size = WORD};
+    if (dtype_is_number(dtype) && !(dtype_is_word(dtype) && PyDataType_METADATA(dtype))) {
+        const CType *type = dtype_is_word(dtype) ? &WORDS : &INTEGERS;
         return PyTypeNum_ISINTEGER(dtype->type_num)
-                   ? search_described(search, dtype_is_word(dtype) ? &WORDS : &INTEGERS, host,
-                                      buffer)
+                   ? search_by_type(search, type, 1U << use_of(type), host, buffer)
                    : 0;
-    PyObject *capsule = describe(dtype);
-    int uses =
-        capsule ? search_described(search, PyCapsule_GetPointer(capsule, NULL), host, buffer) : -1;
-    Py_XDECREF(capsule);
+    }
+    Described *described = describe_dtype(dtype);
+    if (!described)
+        return -1;
+    int uses = search_by_type(search, &described->type, word_uses(described), host, buffer);
+    Py_DECREF(described);
     return uses;
 }
 
@@ -306,6 +256,14 @@ bool integers_may_point(const PyArray_Descr *dtype, const void *bytes, size_t nb
         may = may_lead_anywhere(&bounds, word, is_word ? WORD_PLAIN : WORD_BYTES);
     }
     return may;
+}
+
+bool values_may_point(Described *described, const void *bytes, size_t nbytes)
+{
+    if (dtype_is_number(described->type.dtype))
+        return numbers_may_point(described->type.dtype, bytes, nbytes);
+    unsigned uses = word_uses(described);
+    return uses && (uses != 1U << WORD_BYTES || runtime_word_bounds().any_read);
 }
 
 /* One of each dtype that a stored pointer has led to. */
@@ -350,12 +308,14 @@ int find_targets_in_write(Targets *targets, const Targets *given, const BufferOb
                           const Layout *host, size_t swap, const Place *place)
 {
     size_t given_count = given ? given->count : 0;
+    bool is_sorted = true;
     for (size_t i = 0; i < given_count; i++) {
         if (targets_add(targets, 0, given->items[i].object, buffer->lease) < 0)
             return -1;
         targets->items[i] = given->items[i];
+        is_sorted &= !i || given->items[i - 1].offset < given->items[i].offset;
     }
-    if (given_count > 1)
+    if (!is_sorted)
         qsort(targets->items, given_count, sizeof *targets->items, compare_offsets);
     Search search = search_for(targets, buffer->lease->device, place);
     search.swaps = swap != 0;

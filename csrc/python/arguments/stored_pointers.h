@@ -3,7 +3,7 @@
 #ifndef CX_PYTHON_ARGUMENTS_STORED_POINTERS_H
 #define CX_PYTHON_ARGUMENTS_STORED_POINTERS_H
 
-#include "python/arguments/ctype.h"
+#include "python/arguments/described.h"
 #include "python/arguments/dtypes.h"
 #include "python/arguments/place.h"
 #include "python/arguments/targets.h"
@@ -22,7 +22,8 @@ int find_targets_in_argument(Targets *targets, const CType *pointer, PyArray_Des
  * and those that it finds, each with its kind. `given` may be NULL. */
 int find_targets_in_write(Targets *targets, const Targets *given, const BufferObject *buffer,
                           const Layout *host, size_t swap, const Place *place);
-/* False if that would find nothing in these packed numbers. */
+/* False if that would find nothing in these packed values. */
+bool values_may_point(Described *described, const void *bytes, size_t nbytes);
 bool integers_may_point(const PyArray_Descr *dtype, const void *bytes, size_t nbytes);
 
 static inline bool numbers_may_point(const PyArray_Descr *dtype, const void *bytes, size_t nbytes)

@@ -8,7 +8,7 @@ void targets_init(Targets *targets, Device *device, ForeignMemory *foreign)
     targets->device = device;
     targets->foreign = foreign;
     targets->foreign_count = 0;
-    targets->asked.api = NULL;
+    targets->asked.library = NULL;
 }
 
 void targets_truncate(Targets *targets, size_t count)

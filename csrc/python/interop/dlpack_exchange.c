@@ -1,16 +1,18 @@
 #include "python/interop/dlpack_exchange.h"
 
 #include "python/glue.h"
+#include "python/interop/tensor_fields.h"
 #include "python/startup.h"
 
 typedef struct {
     PyTypeObject *type; /* a reference, in `known` */
     const DLPackExchangeAPI *api;
     bool is_torch, has_storage;
+    bool has_fields; /* for tensor_fields.h */
     PyCFunction is_neg, untyped_storage; /* which each launch calls; may be NULL */
 } Exchange;
 
-enum { KNOWN_TYPES = 4 };
+enum { KNOWN_TYPES = 4, LASTING_STREAMS = 251 };
 
 static Exchange known[KNOWN_TYPES];
 static unsigned next_known;
@@ -42,7 +44,12 @@ __attribute__((cold, noinline)) static int learn_exchange(PyTypeObject *type, Ex
                                        : NULL;
     while (api && api->version.major != DL_MAJOR_VERSION)
         api = api->previous_version;
-    *found = (Exchange){(PyTypeObject *)Py_NewRef(type), api, is_torch, has_storage, NULL, NULL};
+    int has_fields = is_torch && has_storage && api && api->describe ? tensor_fields_check(type) : 0;
+    if (has_fields < 0) {
+        Py_DECREF(answer);
+        return -1;
+    }
+    *found = (Exchange){(PyTypeObject *)Py_NewRef(type), api, is_torch, has_storage, has_fields, NULL, NULL};
     if (is_torch) {
         found->is_neg = native_method(type, "is_neg");
         found->untyped_storage = native_method(type, "untyped_storage");
@@ -80,36 +87,48 @@ int has_tensor_storage(PyObject *object)
     return find_exchange(Py_TYPE(object), &exchange) < 0 ? -1 : exchange.has_storage;
 }
 
-bool is_known_tensor(PyObject *object)
+/* PyTorch's own streams are never destroyed, so they need no event after each piece of work. */
+__attribute__((noinline)) static int ask_if_stream_lasts(Device *device, void *handle)
 {
-    Exchange exchange;
-    return recall_exchange(Py_TYPE(object), &exchange) && exchange.is_torch;
+    if (runtime_knows_stream(device, handle))
+        return false;
+    PyObject *answer = glue_current_stream_lasts(runtime_device_ordinal(device));
+    int lasts = answer ? answer == Py_True : -1;
+    Py_XDECREF(answer);
+    return lasts;
 }
 
-/* PyTorch's own streams are never destroyed, so they need no event after each piece of work. */
 static int ask_for_stream(const Exchange *exchange, Device *device, AskedStream *asked)
 {
-    int ordinal = runtime_device_ordinal(device);
-    ForeignStream stream = {0};
-    if (exchange->api->current_stream(runtime_is_cpu() ? DL_CPU : DL_CUDA, ordinal,
-                                      &stream.handle) < 0)
+    static _Atomic(void *) lasting[LASTING_STREAMS];
+    void *handle = NULL;
+    if (exchange->api->current_stream(runtime_is_cpu() ? DL_CPU : DL_CUDA,
+                                      runtime_device_ordinal(device), &handle) < 0)
         return -1;
-    if (unlikely(stream.handle) && exchange->is_torch &&
-        !runtime_knows_stream(device, stream.handle)) {
-        PyObject *lasts = glue_current_stream_lasts(ordinal);
-        if (!lasts)
-            return -1;
-        stream.lasts = lasts == Py_True;
-        Py_DECREF(lasts);
+    int lasts = false;
+    if (handle && exchange->is_torch) {
+        _Atomic(void *) *slot = &lasting[(uintptr_t)handle % LASTING_STREAMS];
+        lasts = *slot == handle;
+        if (unlikely(!lasts) && (lasts = ask_if_stream_lasts(device, handle)) > 0)
+            *slot = handle;
     }
-    *asked = (AskedStream){exchange->api, device, stream};
-    return 0;
+    *asked = (AskedStream){exchange->api, device, {handle, lasts > 0}};
+    return lasts < 0 ? -1 : 0;
+}
+
+static int find_stream(const Exchange *exchange, AskedStream *asked, ForeignArray *array)
+{
+    if ((asked->library != exchange->api || asked->device != array->device) &&
+        ask_for_stream(exchange, array->device, asked) < 0)
+        return -1;
+    array->stream = asked->stream;
+    return 1;
 }
 
 /* A tensor can be the negative or the conjugate of its memory, which DLPack cannot say. */
 static int refuse_lazy_tensor(PyObject *tensor, PyCFunction native, bool conjugate)
 {
-    static MethodName names[2] = {{.text = "is_neg"}, {.text = "is_conj"}};
+    static Name names[2] = {{.text = "is_neg"}, {.text = "is_conj"}};
     PyObject *answer =
         likely(native) ? native(tensor, NULL) : call_method(tensor, &names[conjugate]);
     int status = answer ? 0 : -1;
@@ -135,7 +154,7 @@ __attribute__((cold, noinline)) static int refuse_undescribed(PyObject *object)
 /* To a GPU, whether host memory is pinned is for __dlpack__ to say. */
 static bool is_worth_reading(const DLTensor *tensor)
 {
-    return likely(dlpack_is_on_gpu(tensor)) || runtime_is_cpu();
+    return likely(dlpack_is_on_gpu(tensor->device)) || runtime_is_cpu();
 }
 
 __attribute__((noinline)) static int read_managed(const Exchange *exchange, PyObject *object,
@@ -151,37 +170,48 @@ __attribute__((noinline)) static int read_managed(const Exchange *exchange, PyOb
 }
 
 /* Only a PyTorch tensor is known to be writable, which a bare description does not say. */
-static int read_array(const Exchange *exchange, PyObject *object, bool lasting, ForeignArray *array)
+static int read_array(const Exchange *exchange, PyObject *object, bool lasting, DLTensor *bare, ForeignArray *array)
 {
-    if (unlikely(lasting || !exchange->is_torch || !exchange->api->describe))
+    if (lasting || !exchange->is_torch || !exchange->api->describe)
         return read_managed(exchange, object, array);
-    DLTensor tensor;
     array->owner = Py_NewRef(object);
-    if (exchange->api->describe(object, &tensor) < 0)
+    if (exchange->api->describe(object, bare) < 0)
         return refuse_undescribed(object);
-    return likely(is_worth_reading(&tensor)) ? dlpack_read(&tensor, array) : 0;
+    return is_worth_reading(bare) ? dlpack_read(bare, array) : 0;
 }
 
 int exchange_describe(PyObject *object, bool lasting, AskedStream *asked, ForeignArray *array)
 {
     Exchange exchange;
+    DLTensor bare;
     if (find_exchange(Py_TYPE(object), &exchange) < 0)
         return -1;
     array->has_storage = exchange.has_storage;
     array->untyped_storage = exchange.untyped_storage;
-    if (unlikely(!exchange.api))
+    if (!exchange.api)
         return 0;
-    if (ensure_started() < 0 || read_array(&exchange, object, lasting, array) < 0)
+    if (ensure_started() < 0 || read_array(&exchange, object, lasting, &bare, array) < 0)
         return -1;
-    if (unlikely(!array->device))
+    if (!array->device)
         return !lasting || runtime_is_cpu();
     if (exchange.is_torch &&
         (refuse_lazy_tensor(object, exchange.is_neg, false) < 0 ||
-         (unlikely(array->dtype->kind == 'c') && refuse_lazy_tensor(object, NULL, true) < 0)))
+         (array->dtype->kind == 'c' && refuse_lazy_tensor(object, NULL, true) < 0)))
         return -1;
-    if ((asked->api != exchange.api || asked->device != array->device) &&
-        ask_for_stream(&exchange, array->device, asked) < 0)
+    if (exchange.has_fields && !lasting)
+        tensor_fields_learn(object, &bare, array->dtype);
+    return find_stream(&exchange, asked, array);
+}
+
+int describe_usual_tensor(PyObject *object, AskedStream *asked, ForeignArray *array)
+{
+    Exchange exchange;
+    DLDevice device;
+    if (!recall_exchange(Py_TYPE(object), &exchange) || !exchange.has_fields ||
+        !tensor_fields_read(object, array, &device))
+        return 0;
+    array->untyped_storage = exchange.untyped_storage;
+    if (dlpack_place(device, array) < 0)
         return -1;
-    array->stream = asked->stream;
-    return 1;
+    return likely(array->device) ? find_stream(&exchange, asked, array) : 0;
 }

@@ -24,17 +24,17 @@ static PyArray_Descr *dtype_for(DLDataType type)
     return dtype;
 }
 
-static int place(const DLTensor *tensor, ForeignArray *array)
+int dlpack_place(DLDevice device, ForeignArray *array)
 {
-    int ordinal = tensor->device.device_id;
+    int ordinal = device.device_id;
     Whereabouts whereabouts;
-    if (unlikely(tensor->device.device_type == DL_CPU ||
-                 tensor->device.device_type == DL_CUDA_HOST))
+    if (unlikely(device.device_type == DL_CPU ||
+                 device.device_type == DL_CUDA_HOST))
         return foreign_array_locate(array, &whereabouts);
-    if (!dlpack_is_on_gpu(tensor))
+    if (!dlpack_is_on_gpu(device))
         return raise_error(PyExc_ValueError,
                            "the array is on a DLPack device of type %d, which is not CUDA",
-                           (int)tensor->device.device_type);
+                           (int)device.device_type);
     if (ensure_started() < 0)
         return -1;
     if (runtime_is_cpu())
@@ -44,7 +44,7 @@ static int place(const DLTensor *tensor, ForeignArray *array)
     if (ordinal < 0 || ordinal >= runtime_device_count())
         return raise_error(PyExc_ValueError, "the array is on device %d, and this process sees %d",
                            ordinal, runtime_device_count());
-    array->memory = tensor->device.device_type == DL_CUDA ? MEMORY_DEVICE : MEMORY_MANAGED;
+    array->memory = device.device_type == DL_CUDA ? MEMORY_DEVICE : MEMORY_MANAGED;
     array->device = checked_handle(runtime_device(ordinal));
     return array->device ? 0 : -1;
 }
@@ -74,7 +74,7 @@ int dlpack_read(const DLTensor *tensor, ForeignArray *array)
             return raise_error(PyExc_ValueError, "the DLPack tensor's strides overflow");
     }
     array->dtype = dtype_for(tensor->dtype);
-    return array->dtype ? place(tensor, array) : -1;
+    return array->dtype ? dlpack_place(tensor->device, array) : -1;
 }
 
 /* A deleter may be Python code, which must not start with an exception set. */

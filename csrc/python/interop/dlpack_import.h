@@ -8,11 +8,13 @@
 /* Through __dlpack__. With `lasting`, pinned host memory counts as within reach. */
 int dlpack_describe(PyObject *object, bool lasting, ForeignArray *array);
 
-static inline bool dlpack_is_on_gpu(const DLTensor *tensor)
+static inline bool dlpack_is_on_gpu(DLDevice device)
 {
-    return tensor->device.device_type == DL_CUDA || tensor->device.device_type == DL_CUDA_MANAGED;
+    return device.device_type == DL_CUDA || device.device_type == DL_CUDA_MANAGED;
 }
 
+/* Fills in `device` and `memory`, given the address and the shape. */
+int dlpack_place(DLDevice device, ForeignArray *array);
 /* These fill in all but the owner and the stream. Only the second knows what is read-only. */
 int dlpack_read(const DLTensor *tensor, ForeignArray *array);
 int dlpack_read_versioned(const DLManagedTensorVersioned *managed, ForeignArray *array);

@@ -23,6 +23,14 @@ typedef struct {
     Dimensions dimensions;
 } ForeignArray;
 
+/* A library's current stream on a device, so that one call asks for it once. Starts with `library`
+ * NULL. */
+typedef struct {
+    const void *library;
+    Device *device;
+    ForeignStream stream;
+} AskedStream;
+
 /* It is too large to zero on every launch. */
 static inline void foreign_array_init(ForeignArray *array)
 {

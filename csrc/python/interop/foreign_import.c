@@ -1,6 +1,7 @@
 #include "python/interop/foreign_import.h"
 
 #include "python/glue.h"
+#include "python/interop/cupy_array.h"
 #include "python/interop/tensor_storage.h"
 #include "python/keywords.h"
 
@@ -109,25 +110,29 @@ static int describe_interface(PyObject *object, PyObject *interface, bool has_dl
 }
 
 /* `*value` is NULL if there is no such attribute. */
-static int look_up(PyObject *object, const char *name, PyObject **value)
+static int look_up(PyObject *object, Name *name, PyObject **value)
 {
-    *value = PyObject_GetAttrString(object, name);
+    *value = get_attribute(object, name);
     if (*value || !PyErr_ExceptionMatches(PyExc_AttributeError))
         return *value ? 0 : -1;
     PyErr_Clear();
     return 0;
 }
 
-__attribute__((noinline)) static int describe_through_python(PyObject *object, bool lasting,
+__attribute__((noinline)) static int describe_through_python(PyObject *object, bool lasting, AskedStream *asked,
                                                              ForeignArray *array)
 {
+    static Name dlpack_name = {.text = "__dlpack__"}, interface_name = {.text = "__cuda_array_interface__"};
     PyObject *dlpack, *interface;
     foreign_array_clear(array);
-    if (look_up(object, "__dlpack__", &dlpack) < 0)
+    int is_cupys = cupy_describe(object, asked, array);
+    if (is_cupys)
+        return is_cupys < 0 ? -1 : locate_or_refuse(array, &(Whereabouts){0});
+    if (look_up(object, &dlpack_name, &dlpack) < 0)
         return -1;
     bool has_dlpack = dlpack != NULL;
     Py_XDECREF(dlpack);
-    if (look_up(object, "__cuda_array_interface__", &interface) < 0) {
+    if (look_up(object, &interface_name, &interface) < 0) {
         /* Libraries refuse bfloat16 and gradients there, and not in DLPack. */
         if (!has_dlpack || !PyErr_ExceptionMatches(PyExc_Exception))
             return -1;
@@ -157,13 +162,13 @@ static int hold_storage(PyObject *tensor, bool is_for_one_launch, ForeignArray *
     return array->owner ? 0 : -1;
 }
 
-static int describe(PyObject *object, bool lasting, bool is_for_one_launch, AskedStream *asked,
+__attribute__((noinline)) static int describe(PyObject *object, bool lasting, bool is_for_one_launch, AskedStream *asked,
                     ForeignArray *array)
 {
     foreign_array_init(array);
     int status = exchange_describe(object, lasting, asked, array);
     if (unlikely(status == 0))
-        status = describe_through_python(object, lasting, array);
+        status = describe_through_python(object, lasting, asked, array);
     if (likely(status >= 0 && array->device && (status = foreign_array_measure(array)) == 0 &&
                (!array->has_storage ||
                 (status = hold_storage(object, is_for_one_launch, array)) == 0)))
@@ -174,9 +179,15 @@ static int describe(PyObject *object, bool lasting, bool is_for_one_launch, Aske
 
 int describe_gpu_array(PyObject *object, AskedStream *asked, ForeignArray *array)
 {
-    return unlikely(!is_known_tensor(object)) && is_plainly_on_host(object)
-               ? 0
-               : describe(object, false, !runtime_is_recording(NULL), asked, array);
+    bool is_for_one_launch = !runtime_is_recording(NULL);
+    foreign_array_init(array);
+    int found = likely(is_for_one_launch) ? describe_usual_tensor(object, asked, array) : 0;
+    if (likely(found > 0) && (likely(!array->has_storage) || (found = hold_storage(object, true, array)) == 0))
+        return 1;
+    foreign_array_clear(array);
+    if (found < 0)
+        return -1;
+    return is_plainly_on_host(object) ? 0 : describe(object, false, is_for_one_launch, asked, array);
 }
 
 /* `*buffer` stays NULL if `object` is not a GPU array. */

@@ -5,7 +5,7 @@ enum { STORAGE_WORDS = 8 };
 
 PyObject *tensor_storage(PyObject *tensor, const ForeignArray *array)
 {
-    static MethodName name = {.text = "untyped_storage"};
+    static Name name = {.text = "untyped_storage"};
     return likely(array->untyped_storage) ? array->untyped_storage(tensor, NULL)
                                           : call_method(tensor, &name);
 }
@@ -33,7 +33,7 @@ static Watch find_fields(const uintptr_t *words, uintptr_t start, size_t nbytes)
 
 static int watch_storage(PyObject *storage, ForeignArray *array)
 {
-    static MethodName data_ptr = {.text = "data_ptr"}, size = {.text = "nbytes"};
+    static Name data_ptr = {.text = "data_ptr"}, size = {.text = "nbytes"};
     uintptr_t start = as_word(call_method(storage, &data_ptr));
     size_t nbytes = PyErr_Occurred() ? 0 : as_word(call_method(storage, &size));
     uintptr_t fields = PyErr_Occurred() ? 0 : as_word(PyObject_GetAttrString(storage, "_cdata"));

@@ -174,6 +174,22 @@ static int write_through_device(BufferObject *target, const View *to, const Layo
     return status;
 }
 
+/* Another library's memory may be on a stream that it captures, where only a copy can go. */
+static bool takes_pointers_directly(const BufferObject *target)
+{
+    return target->contiguous && target->nbytes <= MAX_POINTER_WRITE_BYTES &&
+           !memory_is_host_visible(target->memory) && !target->lease->has_owner &&
+           !runtime_is_recording(NULL);
+}
+
+static int write_pointers(BufferObject *target, const View *to, const Layout *host, size_t swap,
+                          const Targets *targets, Stream *stream)
+{
+    if (targets_check_reach(targets, target->lease->device) < 0)
+        return -1;
+    return checked(runtime_write_pointers(to, host, swap, targets->items, targets->count, stream));
+}
+
 static int write_elements(BufferObject *target, const View *to, const Layout *host, size_t swap,
                           Stream *stream)
 {
@@ -192,6 +208,10 @@ static int write_layout(BufferObject *target, const Layout *host, size_t swap, c
         buffer_open_view(target, &to) < 0)
         return -1;
     size_t count = layout_count(host);
+    /* As one axis, packed bytes are copied with no walk over their shape. */
+    const Layout row = {host->address, host->itemsize, 1, &(ptrdiff_t){(ptrdiff_t)count},
+                        &(ptrdiff_t){(ptrdiff_t)host->itemsize}};
+    const Layout *whole = layout_is_contiguous(host) ? &row : host;
     Targets targets;
     targets_init(&targets, NULL, NULL);
     int status;
@@ -199,7 +219,9 @@ static int write_layout(BufferObject *target, const Layout *host, size_t swap, c
                               &(Place){.subject = subject_of, .owner = target}) < 0)
         status = -1;
     else if (!targets.count && count == layout_count(&to.layout))
-        status = write_elements(target, &to, host, swap, stream);
+        status = write_elements(target, &to, whole, swap, stream);
+    else if (count == layout_count(&to.layout) && takes_pointers_directly(target))
+        status = write_pointers(target, &to, whole, swap, &targets, stream);
     else if (!targets.count && count == 1 && host->itemsize <= MAX_FILL_ITEMSIZE)
         status = checked(runtime_fill(&to, host, swap, stream)) < 0
                      ? -1
@@ -210,13 +232,34 @@ static int write_layout(BufferObject *target, const Layout *host, size_t swap, c
     return status;
 }
 
+/* Packed bytes that are just what the target should hold, with no pointers among them. */
+static int write_image(BufferObject *target, const void *bytes, Stream *stream)
+{
+    View to;
+    if (buffer_open_view(target, &to) < 0)
+        return -1;
+    ptrdiff_t count = (ptrdiff_t)layout_count(&to.layout), step = (ptrdiff_t)to.layout.itemsize;
+    Layout host = {(uintptr_t)bytes, to.layout.itemsize, 1, &count, &step};
+    return write_elements(target, &to, &host, 0, stream);
+}
+
+static bool is_converted_image(const BufferObject *target, const Converted *converted, ShapeRule rule)
+{
+    const Layout *host = &converted->layout;
+    return !converted->targets.count && same_shape(&target->layout, host) &&
+           host->itemsize == target->layout.itemsize && (rule != ONE_VALUE || !host->ndim) &&
+           !values_may_point(converted->described, (void *)host->address, target->nbytes);
+}
+
 static int write_converted(BufferObject *target, PyObject *value, Stream *stream, ShapeRule rule)
 {
     Converted converted;
     converted_init(&converted);
     int status = convert_values(&converted, target->dtype, value,
                                 &(Place){.subject = subject_of, .owner = target});
-    if (status == 0)
+    if (status == 0 && is_converted_image(target, &converted, rule))
+        status = write_image(target, (void *)converted.layout.address, stream);
+    else if (status == 0)
         status = write_layout(target, &converted.layout, 0,
                               converted.targets.count ? &converted.targets : NULL, stream, rule);
     converted_clear(&converted);
@@ -283,8 +326,24 @@ static int is_text_for(const BufferObject *target, PyObject *value)
     return is_text;
 }
 
+/* An array whose bytes are just what the target should hold, under every rule but ONE_VALUE. */
+static bool is_image_of(const BufferObject *target, PyObject *value)
+{
+    PyArrayObject *array = (PyArrayObject *)value;
+    if (!PyArray_CheckExact(value) || PyArray_DESCR(array) != target->dtype || target->untyped ||
+        !PyArray_IS_C_CONTIGUOUS(array) || PyArray_NDIM(array) != target->layout.ndim)
+        return false;
+    for (int axis = 0; axis < target->layout.ndim; axis++)
+        if (PyArray_DIM(array, axis) != target->layout.shape[axis])
+            return false;
+    return dtype_is_number(target->dtype) &&
+           !numbers_may_point(target->dtype, PyArray_DATA(array), target->nbytes);
+}
+
 static int write_host_value(BufferObject *target, PyObject *value, Stream *stream, ShapeRule rule)
 {
+    if (rule != ONE_VALUE && is_image_of(target, value))
+        return write_image(target, PyArray_DATA((PyArrayObject *)value), stream);
     PyArrayObject *bytes = NULL;
     int is_text = is_text_for(target, value);
     if (is_text < 0 || (!is_text && rule != ONE_VALUE && as_raw_bytes(value, &bytes) < 0))
@@ -324,41 +383,11 @@ static int check_writable(BufferObject *target)
         PyTuple_GET_ITEM(target->variable, VARIABLE_NAME));
 }
 
-/* An array whose bytes are just what the target should hold, under every rule but ONE_VALUE. */
-static bool is_image_of(const BufferObject *target, PyObject *value)
-{
-    PyArrayObject *array = (PyArrayObject *)value;
-    if (!PyArray_CheckExact(value) || PyArray_DESCR(array) != target->dtype || target->untyped ||
-        !PyArray_IS_C_CONTIGUOUS(array) || PyArray_NDIM(array) != target->layout.ndim)
-        return false;
-    for (int axis = 0; axis < target->layout.ndim; axis++)
-        if (PyArray_DIM(array, axis) != target->layout.shape[axis])
-            return false;
-    return dtype_is_number(target->dtype) &&
-           !numbers_may_point(target->dtype, PyArray_DATA(array), target->nbytes);
-}
-
-static int write_image(BufferObject *target, PyArrayObject *array)
-{
-    View to;
-    if (buffer_open_view(target, &to) < 0)
-        return -1;
-    ptrdiff_t count = (ptrdiff_t)layout_count(&to.layout), step = (ptrdiff_t)to.layout.itemsize;
-    Layout host = {(uintptr_t)PyArray_DATA(array), to.layout.itemsize, 1, &count, &step};
-    StreamObject *stream;
-    choose_stream(NULL, target->lease->device, &stream);
-    int status = write_elements(target, &to, &host, 0, stream_of(stream));
-    Py_XDECREF(stream);
-    return status;
-}
-
 int write_value(BufferObject *target, PyObject *value, PyObject *stream_argument, ShapeRule rule)
 {
     BufferObject *source = NULL;
     if (check_writable(target) < 0)
         return -1;
-    if (rule != ONE_VALUE && !stream_argument && is_image_of(target, value))
-        return write_image(target, (PyArrayObject *)value);
     if (as_gpu_array(value, &source) < 0)
         return -1;
     /* Into pointer elements a GPU array goes by its address, unless it holds pointers too. */

@@ -5,6 +5,8 @@
 #include "python/types/event.h"
 #include "python/types/scope.h"
 
+enum { LAST_SPECIAL_HANDLE = 2, LOWEST_HANDLE = 1 << 16 };
+
 static PyTypeObject StreamType;
 
 static Stream *own_stream(PyObject *self)
@@ -36,6 +38,11 @@ StreamObject *adopt_stream(Device *device, ForeignStream foreign)
 
 static StreamObject *foreign_stream(PyObject *argument, Device *device)
 {
+    /* DLPack's consumers give a bare handle each time. The glue refuses one that cannot be. */
+    int overflow = 1;
+    long long bare = PyLong_CheckExact(argument) ? PyLong_AsLongLongAndOverflow(argument, &overflow) : 0;
+    if (!overflow && ((bare >= 0 && bare <= LAST_SPECIAL_HANDLE) || bare >= LOWEST_HANDLE))
+        return adopt_stream(device, (ForeignStream){(void *)(uintptr_t)bare, false});
     PyObject *found = glue_stream_handle(argument);
     unsigned long long handle;
     int lasts, ordinal;

@@ -221,20 +221,30 @@ void holds_abandon(HoldChange *change)
     *change = (HoldChange){0};
 }
 
-int holds_store(Resource *holder, const StoredPointer *pointers, size_t count)
+int holds_prepare_store(HoldChange *change, Resource *holder, uintptr_t address,
+                        const StoredPointer *pointers, size_t count)
 {
-    HoldChange change = {0};
-    if (count == 0 || begin_change(&change, holder, count) < 0)
+    *change = (HoldChange){0};
+    if (count == 0 || begin_change(change, holder, count) < 0)
         return count ? -1 : 0;
     for (size_t i = 0; i < count; i++) {
         Resource *target = lease_resource(pointers[i].target);
         if (!target) {
-            holds_abandon(&change);
+            holds_abandon(change);
             return -1;
         }
-        holds_add(&change, holder->address + pointers[i].offset, target, pointers[i].kind);
+        holds_add(change, address + pointers[i].offset, target, pointers[i].kind);
     }
-    holds_apply(&change, holder, &(Layout){0});
+    return 0;
+}
+
+int holds_store(Resource *holder, const StoredPointer *pointers, size_t count)
+{
+    HoldChange change;
+    if (holds_prepare_store(&change, holder, holder->address, pointers, count) < 0)
+        return -1;
+    if (count)
+        holds_apply(&change, holder, &(Layout){0});
     return 0;
 }
 

@@ -14,6 +14,9 @@ typedef struct {
 /* For a copy between layouts of one shape: the pointers in `source` will be in `target` too. */
 int holds_prepare_copy(HoldChange *change, Resource *holder, const Layout *target,
                        Resource *source_holder, const Layout *source);
+/* For a write of packed bytes to `address`, with `pointers` among them. */
+int holds_prepare_store(HoldChange *change, Resource *holder, uintptr_t address,
+                        const StoredPointer *pointers, size_t count);
 /* Lets go of what `written` held, and ends the change. */
 void holds_apply(HoldChange *change, Resource *holder, const Layout *written);
 void holds_abandon(HoldChange *change);

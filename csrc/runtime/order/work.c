@@ -48,7 +48,10 @@ int work_add_foreign(Work *work, ForeignMemory *foreign, size_t count)
 {
     work->foreign = foreign;
     for (size_t i = 0; i < count; i++, work->foreign_count++) {
-        foreign[i].producer = stream_adopt(foreign[i].device, foreign[i].stream);
+        bool is_as_before = i && foreign[i].stream.handle == foreign[i - 1].stream.handle &&
+                            foreign[i].device == foreign[i - 1].device;
+        foreign[i].producer = is_as_before ? stream_retain(foreign[i - 1].producer)
+                                           : stream_adopt(foreign[i].device, foreign[i].stream);
         if (!foreign[i].producer)
             return -1;
     }
@@ -175,8 +178,9 @@ static inline int order_after_foreign(Stream *stream, Device *device, Stream *pr
 {
     if (unlikely(producer != stream) && stream_follow_all(stream, producer) < 0)
         return -1;
+    Stream *legacy = device->legacy;
     if (stream->kind != STREAM_LEGACY)
-        return follow_kept(stream, device->legacy, address, nbytes);
+        return legacy->retired || legacy->loans.first ? follow_kept(stream, legacy, address, nbytes) : 0;
     for (ListNode *node = device->keeping_streams.first; node; node = node->next) {
         Stream *other = LIST_ITEM(node, Stream, keeping_link);
         if (unlikely(other != stream) && follow_kept(stream, other, address, nbytes) < 0)

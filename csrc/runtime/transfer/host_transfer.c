@@ -82,7 +82,9 @@ static int upload_small(Stream *stream, uintptr_t address, const Layout *host, s
                   as_it_is ? (const void *)host->address : pageable, nbytes, stream->handle);
 }
 
-static int upload_contiguous(const Region *target, const Layout *host, size_t swap, Stream *stream)
+/* `change` is NULL unless there are pointers among the bytes. */
+static int upload_contiguous(const Region *target, const Layout *host, size_t swap, Stream *stream,
+                             HoldChange *change)
 {
     size_t nbytes = layout_count(host) * host->itemsize;
     if (nbytes == 0)
@@ -95,9 +97,22 @@ static int upload_contiguous(const Region *target, const Layout *host, size_t sw
         status = nbytes <= SMALL_COPY_BYTES
                      ? upload_small(work.stream, target->layout.address, host, swap, nbytes)
                      : run_staged(&work, staging_upload, target->layout.address, host, swap);
-    if (status == 0)
+    if (status == 0 && unlikely(change))
+        holds_apply(change, target->resource, &target->layout);
+    else if (status == 0)
         holds_overwrite(target->resource, &target->layout);
     return work_end(&work, status);
+}
+
+int upload_with_pointers(const Region *target, const Layout *host, size_t swap,
+                         const StoredPointer *pointers, size_t count, Stream *stream)
+{
+    HoldChange change;
+    if (holds_prepare_store(&change, target->resource, target->layout.address, pointers, count) < 0)
+        return -1;
+    int status = upload_contiguous(target, host, swap, stream, &change);
+    holds_abandon(&change);
+    return status;
 }
 
 Resource *upload_packed(Device *device, const Layout *host, size_t swap, Stream *stream)
@@ -109,7 +124,7 @@ Resource *upload_packed(Device *device, const Layout *host, size_t swap, Stream 
         return NULL;
     ptrdiff_t strides[LAYOUT_MAX_DIMS];
     Region packed = region_packed(storage, host, strides);
-    if (upload_contiguous(&packed, host, swap, stream) == 0)
+    if (upload_contiguous(&packed, host, swap, stream, NULL) == 0)
         return storage;
     resource_release(storage);
     return NULL;
@@ -178,7 +193,7 @@ int copy_from_host(const Region *target, const Layout *host, size_t swap, Stream
         return 0;
     }
     if (layout_is_contiguous(&target->layout) && !graph_being_recorded())
-        return upload_contiguous(target, host, swap, stream);
+        return upload_contiguous(target, host, swap, stream, NULL);
     if (!layout_is_contiguous(&target->layout) && are_both_column_major(&target->layout, host))
         return copy_transposed(target, host, swap, stream, true);
     stream = region_stream(target, stream);

@@ -7,6 +7,9 @@
 
 int copy_from_host(const Region *target, const Layout *host, size_t swap, Stream *stream);
 int copy_to_host(const Layout *host, size_t swap, const Region *source, Stream *stream);
+/* As runtime_write_pointers. */
+int upload_with_pointers(const Region *target, const Layout *host, size_t swap,
+                         const StoredPointer *pointers, size_t count, Stream *stream);
 
 /* Uploads to new memory, at once even while a graph is being recorded. */
 Resource *upload_packed(Device *device, const Layout *host, size_t swap, Stream *stream);
