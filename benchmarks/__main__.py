@@ -24,6 +24,7 @@ from benchmarks.contestants import PEERS
 
 SECTIONS = {
     "launch": launches.launch,
+    "values": launches.values,
     "tensors": launches.tensors,
     "copy": copies.copy,
     "sweep": copies.sweep,

@@ -6,14 +6,16 @@ some work lacks its method. `x` and `y` are the contestant's own arrays of `THRE
 
 from __future__ import annotations
 
+import functools
 import importlib
+import itertools
 import timeit
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from benchmarks.c_driver import SOURCE, Driver, bind, call, output_of
+from benchmarks.c_driver import HERE, SOURCE, Driver, bind, call, output_of
 
 Loop = Callable[[int], object]
 THREADS = 256
@@ -25,6 +27,11 @@ def loop(statement: str, then: Callable[[], object] | None = None, **names: Any)
     setup = "; ".join(f"{name} = names[{name!r}]" for name in names)
     repeat = timeit.Timer(statement, setup, globals={"names": names}).timeit
     return repeat if then is None else lambda count: (repeat(count), then())
+
+
+def rotate(statement: str, pairs: list[tuple[Any, Any]], **names: Any) -> Loop:
+    """The same with `x` and `y` as each of the pairs in turn."""
+    return loop(f"x, y = take(); {statement}", take=itertools.cycle(pairs).__next__, **names)
 
 
 def grid_of(frame: np.ndarray) -> tuple[int, int]:
@@ -60,6 +67,9 @@ class C:
 
     def launch_tensors(self, x: Any, y: Any) -> Loop:
         return self.launch(x.data_ptr(), y.data_ptr())
+
+    def launch_cupy(self, x: Any, y: Any) -> Loop:
+        return self.launch(x.data.ptr, y.data.ptr)
 
     def write_and_launch(self, table: np.ndarray, x: int, y: int, out: Any = None) -> Loop:
         return self.bind(
@@ -107,7 +117,10 @@ class CudaExt:
     def launch(self, x: Any, y: Any) -> Loop:
         return loop("axpy(2.0, x, y, 256)", axpy=self.kernel("axpy"), x=x, y=y)
 
-    launch_tensors = launch
+    launch_tensors = launch_side_stream = launch_cupy = launch
+
+    def launch_rotating(self, pairs: list[tuple[Any, Any]]) -> Loop:
+        return rotate("axpy(2.0, x, y, 256)", pairs, axpy=self.kernel("axpy"))
 
     def launch_keywords(self, x: Any, y: Any) -> Loop:
         axpy = self.module.get_function("axpy")
@@ -185,6 +198,8 @@ class CuPy:
 
     def launch(self, x: Any, y: Any) -> Loop:
         return loop("kernel((1,), (256,), (a, x, y, n))", **self.names("axpy", x=x, y=y))
+
+    launch_cupy = launch
 
     def launch_struct(self, line: np.void, x: Any, y: Any) -> Loop:
         names = self.names("add_line", line=np.array(line), x=x, y=y)
@@ -334,6 +349,20 @@ class PyTorch:
     def head(self, array: Any, count: int) -> Any:
         return array[:count]
 
+    @functools.cached_property
+    def names(self) -> dict[str, Any]:
+        """It passes a Python float as a double, so `a` goes as the bits of a float."""
+        axpy = self.torch.cuda._compile_kernel(SOURCE, "axpy")
+        return {"axpy": axpy, "a": int(np.float32(2).view("i4"))}
+
+    def launch_tensors(self, x: Any, y: Any) -> Loop:
+        return loop("axpy((1, 1, 1), (256, 1, 1), [a, x, y, 256])", x=x, y=y, **self.names)
+
+    launch_side_stream = launch_tensors
+
+    def launch_rotating(self, pairs: list[tuple[Any, Any]]) -> Loop:
+        return rotate("axpy((1, 1, 1), (256, 1, 1), [a, x, y, 256])", pairs, **self.names)
+
     def allocate(self, count: int, dtype: np.dtype) -> Loop:
         names = {"dtype": getattr(self.torch, dtype.name), "gpu": self.torch.device("cuda", 0)}
         code = "empty(count, dtype=dtype, device=gpu)"
@@ -353,4 +382,25 @@ class PyTorch:
         return loop("box[0] = device.cpu().numpy()", device=device, box=box)
 
 
-PEERS = {peer.name: peer for peer in (CuPy, PyCuda, CudaCore, PyTorch)}
+class TvmFfi:
+    name = "tvm-ffi"
+
+    def __init__(self, driver: Driver) -> None:
+        self.version = importlib.import_module("tvm_ffi").__version__
+
+    @functools.cached_property
+    def axpy(self) -> Any:
+        source = SOURCE + (HERE / "tvm_wrapper.cu").read_text()
+        build = importlib.import_module("tvm_ffi.cpp").load_inline
+        return build("benchmarks", cuda_sources=source, functions="checked_axpy").checked_axpy
+
+    def launch_tensors(self, x: Any, y: Any) -> Loop:
+        return loop("axpy(2.0, x, y, 256)", axpy=self.axpy, x=x, y=y)
+
+    launch_side_stream = launch_tensors
+
+    def launch_rotating(self, pairs: list[tuple[Any, Any]]) -> Loop:
+        return rotate("axpy(2.0, x, y, 256)", pairs, axpy=self.axpy)
+
+
+PEERS = {peer.name: peer for peer in (CuPy, PyCuda, CudaCore, PyTorch, TvmFfi)}

@@ -10,6 +10,25 @@ struct Line {
     int n;
 };
 
+struct Settings {
+    float dt, damping;
+    int step;
+    bool wraps;
+    float3 wind;
+    float bounds[2];
+    double time;
+};
+
+__constant__ Settings settings;
+__constant__ float settings_as_floats[sizeof(Settings) / sizeof(float)];
+__constant__ float gravity[3];
+
+// So that the symbols count as used.
+extern "C" __global__ void read_settings(float *out)
+{
+    *out = settings.dt + settings_as_floats[0] + gravity[0];
+}
+
 extern "C" __global__ void axpy(float a, const float *x, float *y, int n)
 {
     int i = blockIdx.x * blockDim.x + threadIdx.x;

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from benchmarks.contest import Contest, Trial, require_equal
-from benchmarks.contestants import GRAPH_LAUNCHES, THREADS, Loop
+from benchmarks.contestants import GRAPH_LAUNCHES, THREADS, Loop, loop
 
 BATCH = 200
 ROUNDS = 61
@@ -50,9 +51,10 @@ def race(
     make: Callable[[Callable[..., Loop], Sums], Trial],
     count: int = BATCH,
     owner: Any = None,
+    during: Callable[[], Any] = nullcontext,
 ) -> None:
     trials = contest.enter(method, lambda c: make(getattr(c, method), Sums(contest, owner or c)))
-    contest.race(method, trials, rounds=ROUNDS, count=count)
+    contest.race(method, trials, rounds=ROUNDS, count=count, during=during)
 
 
 def plain(work: Callable[..., Loop], sums: Sums) -> Trial:
@@ -67,6 +69,9 @@ def launch(contest: Contest) -> None:
     )
     trials.update({f"{name}, by keyword": trial for name, trial in keywords.items()})
     contest.race("launch", trials, rounds=ROUNDS, count=BATCH)
+    times = contest.rows["launch"]["values"]
+    by_keyword = {"cuda_ext": times.pop("cuda_ext, by keyword"), "C": times["C"]}
+    contest.rows["launch_keywords"] = {"values": by_keyword, "nbytes": None}
 
     race(contest, "write_and_launch", lambda w, s: s.trial(w(s.table, s.x, s.y), s.axpy_table))
     race(
@@ -100,7 +105,68 @@ def allocation(contest: Contest, contestant: Any) -> Trial:
     return Trial(contestant.allocate(count, dtype), lambda: None, check)
 
 
+def write(contest: Contest, name: str, value: Any) -> Trial:
+    symbol = contest.contestants["cuda_ext"].module.get_global(name)
+    expected = np.zeros(symbol.shape, symbol.dtype)
+    for key, part in value.items() if isinstance(value, dict) else [(..., value)]:
+        expected[key] = part
+    return Trial(
+        loop("symbol.copy_from(value)", symbol=symbol, value=value),
+        lambda: contest.driver.write(symbol.ptr, np.zeros(symbol.nbytes, "u1")),
+        lambda _: require_equal(
+            contest.driver.read(symbol.ptr, symbol.nbytes, "u1"), expected.reshape(-1).view("u1")
+        ),
+    )
+
+
+def values(contest: Contest) -> None:
+    """Symbol writes from Python's values, beside those from an array of as many bytes."""
+    settings = {"dt": 0.01, "damping": 0.99, "step": 7, "wraps": True}
+    settings |= {"wind": (1.0, 0.0, 0.5), "bounds": [-1.0, 1.0], "time": 0.07}
+    for key, ours, array in [
+        ("write_dict", ("settings", settings), ("settings_as_floats", np.ones(12, "f4"))),
+        ("write_list", ("gravity", [0.0, -9.8, 0.1]), ("gravity", np.ones(3, "f4"))),
+    ]:
+        trials = {"cuda_ext": write(contest, *ours), "an array": write(contest, *array)}
+        contest.race(key, trials, rounds=ROUNDS, count=BATCH)
+
+
+def rotation(work: Callable[..., Loop], sums: list[Sums]) -> Trial:
+    """A batch goes once through all of them."""
+    trials = [each.trial(work, each.axpy) for each in sums]
+    return Trial(
+        work([(each.x, each.y) for each in sums]),
+        lambda: [trial.prepare() for trial in trials],
+        lambda count: [trial.check(count // len(sums)) for trial in trials],
+    )
+
+
+def export(torch: Any, owner: Any) -> Trial:
+    array, box = owner.empty(THREADS, "f4"), [None]
+    return Trial(
+        loop("box[0] = take(array)", take=torch.from_dlpack, array=array, box=box),
+        lambda: box.__setitem__(0, None),
+        lambda _: require_equal(
+            (box[0].data_ptr(), *box[0].shape), (owner.address(array), THREADS)
+        ),
+    )
+
+
 def tensors(contest: Contest) -> None:
-    """A launch on two PyTorch tensors."""
-    if "PyTorch" in contest.contestants:
-        race(contest, "launch_tensors", plain, owner=contest.contestants["PyTorch"])
+    """Launches on the arrays of PyTorch and CuPy, and exports to PyTorch."""
+    contestants = contest.contestants
+    if "CuPy" in contestants:
+        race(contest, "launch_cupy", plain, owner=contestants["CuPy"])
+    if "PyTorch" not in contestants:
+        return
+    owner = contestants["PyTorch"]
+    torch = owner.torch
+    race(contest, "launch_tensors", plain, owner=owner)
+    sums = [Sums(contest, owner) for _ in range(BATCH)]
+    trials = contest.enter("launch_rotating", lambda c: rotation(c.launch_rotating, sums))
+    contest.race("launch_rotating", trials, rounds=ROUNDS, count=BATCH)
+    side = torch.cuda.Stream()
+    race(contest, "launch_side_stream", plain, owner=owner, during=lambda: torch.cuda.stream(side))
+    exporters = [name for name in ("cuda_ext", "CuPy") if name in contestants]
+    trials = {name: export(torch, contestants[name]) for name in exporters}
+    contest.race("from_dlpack", trials, rounds=ROUNDS, count=BATCH)

@@ -16,6 +16,12 @@ WORK = {
     "round_trip": "the same, then read 1 KiB back",
     "launch_struct": "launch with a struct",
     "launch_tensors": "launch on two PyTorch tensors",
+    "launch_rotating": "the same, on 200 pairs in rotation",
+    "launch_side_stream": "the same two, on a side stream",
+    "launch_cupy": "launch on two CuPy arrays",
+    "from_dlpack": "`torch.from_dlpack` of the library's array",
+    "write_dict": "write a struct of seven fields from a dict",
+    "write_list": "write three floats from a list",
     "graph": "graph of 100 launches, to completion",
     "allocate": "allocate and release 4 MiB",
     "upload": "upload",
@@ -40,9 +46,6 @@ def cell(row: dict[str, Any], name: str, as_rate: bool) -> str:
 
 
 def speed_table(rows: Rows) -> str:
-    by_keyword = rows.get("launch", {}).get("values", {}).get("cuda_ext, by keyword")
-    if by_keyword:
-        rows = {**rows, "launch_keywords": {"values": {"cuda_ext": by_keyword}, "nbytes": None}}
     lines = []
     for key, work in WORK.items():
         if key in rows:

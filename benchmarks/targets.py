@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 Rows = dict[str, dict[str, Any]]
-PEERS = ("CuPy", "PyCUDA", "cuda.core", "PyTorch")
+PEERS = ("CuPy", "PyCUDA", "cuda.core", "PyTorch", "tvm-ffi")
 REFERENCES = {
     "C": ("C",),
     "CuPy": ("CuPy",),
+    "tvm-ffi": ("tvm-ffi",),
+    "an array write": ("an array",),
     "the best peer": PEERS,
     "pinned": ("C, pinned",),
     "the driver's copy": ("C",),
@@ -21,11 +23,19 @@ TIMES = "\N{MULTIPLICATION SIGN}"
 RATIOS = [
     ("four-argument launch", "launch", "time", "C", 1.10),
     ("four-argument launch", "launch", "time", "the best peer", 1),
-    ("1 KiB symbol write plus launch", "write_and_launch", "time", "C", 1.10),
+    ("the same, with `grid=` and `block=`", "launch_keywords", "time", "C", 1.08),
+    ("1 KiB symbol write plus launch", "write_and_launch", "time", "C", 1.08),
     ("1 KiB symbol write plus launch", "write_and_launch", "time", "the best peer", 1),
     ("write, launch, read 1 KiB back", "round_trip", "time", "the best peer", 1),
     ("launch with a struct as a NumPy scalar", "launch_struct", "time", "C", 1.2),
     ("launch on two PyTorch tensors", "launch_tensors", "time", "C", 1.4),
+    ("launch on two PyTorch tensors", "launch_tensors", "time", "tvm-ffi", 1),
+    ("the same, on 200 pairs in rotation", "launch_rotating", "time", "tvm-ffi", 1),
+    ("the same two, on a side stream", "launch_side_stream", "time", "tvm-ffi", 1),
+    ("launch on two CuPy arrays", "launch_cupy", "time", "CuPy", 1),
+    ("`torch.from_dlpack(buffer)`", "from_dlpack", "time", "CuPy", 1),
+    ("write a struct symbol from a dict", "write_dict", "time", "an array write", 1.3),
+    ("write three floats from a list", "write_list", "time", "an array write", 1.3),
     ("graph of 100 launches, to completion", "graph", "time", "C", 1.05),
     ("`cx.empty` and release, 4 MiB", "allocate", "time", "CuPy", 0.5),
     ("upload", "upload", "rate", "the best peer", 3.5),

@@ -71,7 +71,8 @@ int parse_choice(PyObject *value, const char *name, const char *const *choices)
                        "%s must be %s, not %R", name, listed, value);
 }
 
-__attribute__((noinline)) static int parse_any_count(PyObject *value, const char *name, uint64_t *count)
+__attribute__((noinline)) static int parse_any_count(PyObject *value, const char *name,
+                                                     uint64_t *count)
 {
     if (!PyLong_CheckExact(value) && !PyIndex_Check(value))
         return raise_error(PyExc_TypeError, "%s must be an integer, not %s", name,

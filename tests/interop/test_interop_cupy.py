@@ -164,6 +164,29 @@ def test_arrays_get_the_checks_of_buffers(cupy, wrap):
     equal(array.get(), [1] * 6 + [2] * 2)
 
 
+def test_an_array_is_what_its_interface_says(cupy):
+    class Shifted(cupy.ndarray):
+        @property
+        def __cuda_array_interface__(self):
+            return base[1:].__cuda_array_interface__
+
+    base = cupy.arange(24, dtype="f4").reshape(4, 6)
+    arrays = [
+        base,
+        base.T,
+        base[1:2, ::-2],
+        base[2:2],
+        base[1, 2],
+        base[:, None],
+        base.view(Shifted),
+    ]
+    arrays += [cupy.zeros(3, code) for code in "?bBhHiIlLqQefdFD"]
+    for array in arrays:
+        direct, told = cx.asbuffer(array), cx.asbuffer(OnlyInterface(array))
+        for name in ("ptr", "shape", "strides", "dtype", "memory", "readonly"):
+            assert getattr(direct, name) == getattr(told, name)
+
+
 def test_a_launch_follows_the_current_stream(cupy, fill_late):
     array = cupy.zeros(4, "f4")
     with cupy.cuda.Stream(non_blocking=True):

@@ -181,6 +181,33 @@ def test_a_tensor_that_changes_between_launches_is_looked_at_again(torch):
     assert (data.tolist(), tensor.tolist()) == ([[64, 64]] * 2, [[2, 2]] * 2)
 
 
+@pytest.mark.parametrize("shape", [(), (4,), (2, 1, 2), (1, 1, 1, 1, 4), (1, 1, 1, 1, 2, 2)])
+def test_views_of_a_kind_that_has_been_met_keep_their_own_places(torch, shape):
+    tensor, size = torch.ones(12, device="cuda"), int(np.prod(shape))
+    expected = np.ones(12)
+    for start in (0, 3, 8, 5):
+        view = tensor[start : start + size].view(shape)
+        kernels().amplify(torch.nn.Parameter(view) if start == 5 else view, block=size)
+        expected[start : start + size] *= 2
+    equal(tensor.cpu().numpy(), expected)
+
+
+def test_tensors_that_only_look_like_one_that_has_been_met(torch):
+    amplify, tensor = kernels().amplify, torch.ones(4, device="cuda")
+    for _ in range(2):
+        amplify(tensor, block=4)
+    with pytest.raises(ValueError, match="resolve_neg"):
+        amplify(tensor._neg_view(), block=4)
+    with pytest.raises(TypeError):
+        amplify(tensor.cpu(), block=4)
+    twin = tensor._lazy_clone()  # they share their memory until one is written
+    amplify(twin, block=4)
+    assert (tensor.tolist(), twin.tolist()) == ([4] * 4, [8] * 4)
+    tensor.untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="null"):
+        amplify(tensor, block=4)
+
+
 def test_repeated_launches_follow_a_change_of_stream_and_keep_the_tensor(torch):
     tensor, result = torch.ones(4, device="cuda"), cx.zeros(4, "f4")
     side = torch.cuda.Stream()

@@ -19,7 +19,7 @@ typedef struct {
     Targets *targets;
     int depth;
     size_t unchecked_bytes; /* stored since the last look at the signals */
-    bool is_argument; /* so nobody will look at its padding */
+    bool is_argument;       /* so nobody will look at its padding */
     /* The first of a list of numbers that is out of range. It is refused at the end, since a later
      * one of the wrong kind goes first: on that, to_device() falls back to astype(). */
     PyObject *out_of_range;
@@ -179,7 +179,8 @@ static int store_opaque(Output *out, const Slot *slot, PyObject *value)
 /* Arrays */
 
 /* 1 if it is stored, and 0 if it is left to NumPy. */
-__attribute__((noinline)) static int store_small_array(Output *out, const Slot *slot, PyArrayObject *array, Shape *shape)
+__attribute__((noinline)) static int store_small_array(Output *out, const Slot *slot,
+                                                       PyArrayObject *array, Shape *shape)
 {
     SmallArray small;
     if (wait_for_array(array) < 0)
@@ -199,7 +200,8 @@ __attribute__((noinline)) static int store_small_array(Output *out, const Slot *
 static int store_array(Output *out, const Slot *slot, PyObject *made, Shape *shape)
 {
     PyArrayObject *given = (PyArrayObject *)made, *array = NULL;
-    int stored = given && PyArray_CheckExact(given) ? store_small_array(out, slot, given, shape) : 0;
+    int stored =
+        given && PyArray_CheckExact(given) ? store_small_array(out, slot, given, shape) : 0;
     if (stored) {
         Py_DECREF(given);
         return stored < 0 ? -1 : 0;
@@ -305,7 +307,8 @@ static int store_bit_field(unsigned char *packed, const Field *field, PyObject *
     return 0;
 }
 
-__attribute__((noinline)) static int store_field(Output *out, const Slot *outer, const Field *field, PyObject *value)
+__attribute__((noinline)) static int store_field(Output *out, const Slot *outer, const Field *field,
+                                                 PyObject *value)
 {
     Place place = {.outer = outer->place, .field = field->name};
     size_t offset = outer->offset + field->offset;
@@ -328,7 +331,8 @@ static int store_fields(Output *out, const Slot *slot, const CType *record, PyOb
     for (size_t i = 0; i < record->field_count; i++) {
         const Field *field = &record->fields[i];
         bool is_stored = field->type.kind == CTYPE_NUMBER && !field->bits &&
-                         scalar_pack_usual(&field->type.scalar, values[i], out->bytes + slot->offset + field->offset);
+                         scalar_pack_usual(&field->type.scalar, values[i],
+                                           out->bytes + slot->offset + field->offset);
         if (!is_stored && store_field(out, slot, field, values[i]) < 0)
             return -1;
     }
@@ -383,7 +387,8 @@ static int store_every_field(Output *out, const Slot *slot, const CType *record,
     }
     int stored = 1;
     size_t found = take_in_order(dict, record, values);
-    while (found < count && (stored = look_up(dict, record->fields[found].name, &values[found])) > 0)
+    while (found < count &&
+           (stored = look_up(dict, record->fields[found].name, &values[found])) > 0)
         found++;
     if (stored > 0 && store_fields(out, slot, record, values) < 0)
         stored = -1;
@@ -451,7 +456,7 @@ static bool same_shape(const Shape *a, const Shape *b)
 static int store_axis(Output *out, Slot slot, PyObject *items, Shape *shape)
 {
     Py_ssize_t count = PyTuple_GET_SIZE(items);
-    if (count &&         convert(out, &slot, PyTuple_GET_ITEM(items, 0), shape) < 0)
+    if (count && convert(out, &slot, PyTuple_GET_ITEM(items, 0), shape) < 0)
         return -1;
     if (shape->ndim >= MAX_AXES)
         return refuse_depth(slot.place);
@@ -473,7 +478,8 @@ static int store_axis(Output *out, Slot slot, PyObject *items, Shape *shape)
             return refuse_ragged(slot.place, shape, &other);
     }
     if (shape->ndim++)
-        memmove(shape->lengths + 1, shape->lengths, (size_t)(shape->ndim - 1) * sizeof *shape->lengths);
+        memmove(shape->lengths + 1, shape->lengths,
+                (size_t)(shape->ndim - 1) * sizeof *shape->lengths);
     shape->lengths[0] = count;
     return 0;
 }
@@ -543,13 +549,16 @@ static int store_row(Output *out, const Slot *slot, PyObject *row, Shape *shape)
     Py_ssize_t count = PySequence_Fast_GET_SIZE(row);
     bool stored;
     /* One item may be the bits of a narrow float, as the struct that it is. */
-    if (element->kind != CTYPE_NUMBER || !count || (count == 1 && element->scalar.rank == RANK_REAL && element->size < sizeof(float)) ||
+    if (element->kind != CTYPE_NUMBER || !count ||
+        (count == 1 && element->scalar.rank == RANK_REAL && element->size < sizeof(float)) ||
         (type->is_vector && (type->has_padding || (size_t)count != type->field_count)))
         return 0;
     if (reserve(out, slot->offset, (size_t)count, element->size) < 0)
         return -1;
     BEGIN_READING(row);
-    stored = Py_SIZE(row) == count && scalar_pack_items(&element->scalar, PySequence_Fast_ITEMS(row), (size_t)count, out->bytes + slot->offset);
+    stored =
+        Py_SIZE(row) == count && scalar_pack_items(&element->scalar, PySequence_Fast_ITEMS(row),
+                                                   (size_t)count, out->bytes + slot->offset);
     END_READING();
     if (stored && !type->is_vector)
         shape->lengths[shape->ndim++] = count;
@@ -560,7 +569,9 @@ static int store_row(Output *out, const Slot *slot, PyObject *row, Shape *shape)
  * change meanwhile. */
 static int store_sequence(Output *out, const Slot *slot, PyObject *value, Shape *shape)
 {
-    int stored = PyList_CheckExact(value) || PyTuple_CheckExact(value) ? store_row(out, slot, value, shape) : 0;
+    int stored = PyList_CheckExact(value) || PyTuple_CheckExact(value)
+                     ? store_row(out, slot, value, shape)
+                     : 0;
     if (stored)
         return stored < 0 ? -1 : 0;
     PyObject *items = PySequence_Tuple(value);
@@ -646,7 +657,8 @@ static int store_object(Output *out, const Slot *slot, PyObject *value, Shape *s
 /* On its own, a NumPy integer is an array of integers, which bool does not take. */
 static bool is_taken_by_value(const Output *out, const CType *type, PyObject *value)
 {
-    return type->kind == CTYPE_NUMBER && !PyList_CheckExact(value) && !PyTuple_CheckExact(value) && !PyArray_CheckExact(value) && is_plain_number(value) &&
+    return type->kind == CTYPE_NUMBER && !PyList_CheckExact(value) && !PyTuple_CheckExact(value) &&
+           !PyArray_CheckExact(value) && is_plain_number(value) &&
            (out->depth || type->scalar.rank != RANK_BOOL || !PyArray_IsScalar(value, Integer));
 }
 
@@ -757,10 +769,8 @@ int convert_argument(const CType *type, PyObject *value, void *block, size_t off
                      Targets *targets, const Place *place)
 {
     Shape shape;
-    Output out = {.bytes = block,
-                  .capacity = offset + type->size,
-                  .targets = targets,
-                  .is_argument = true};
+    Output out = {
+        .bytes = block, .capacity = offset + type->size, .targets = targets, .is_argument = true};
     Slot slot = {type, offset, place, 0, true};
     if (type->kind == CTYPE_STRUCT && copy_record(&out, &slot, value))
         return 0;

@@ -1,9 +1,11 @@
 #include "python/arguments/described.h"
 
-enum { SET_BITS = 5, SET_SIZE = 4 };
+enum { RECENT_COUNT = 64 };
 
-/* By the dtype's address, and the newest first. */
-static Described *recent[1 << SET_BITS][SET_SIZE];
+static struct {
+    PyArray_Descr *dtype; /* which the description keeps */
+    Described *described;
+} recent[RECENT_COUNT];
 static Guard recent_guard;
 
 static void described_dealloc(PyObject *self)
@@ -36,7 +38,26 @@ static bool has_same_names(const CType *type)
     return same;
 }
 
-__attribute__((noinline)) static Described *describe_anew(PyArray_Descr *dtype, Described **set)
+static bool is_kept_only_here(const CType *type)
+{
+    return Py_REFCNT(type->dtype) == 1 + (type->members != NULL) + (type->scalar.sample != NULL);
+}
+
+/* With the guard: its own, or the first that is of no use, or else each in turn. */
+static size_t slot_for(const PyArray_Descr *dtype)
+{
+    static size_t next;
+    size_t spare = RECENT_COUNT;
+    for (size_t i = RECENT_COUNT; i-- > 0;) {
+        if (recent[i].dtype == dtype)
+            return i;
+        if (!recent[i].dtype || is_kept_only_here(&recent[i].described->type))
+            spare = i;
+    }
+    return spare < RECENT_COUNT ? spare : next++ % RECENT_COUNT;
+}
+
+__attribute__((noinline)) static Described *describe_anew(PyArray_Descr *dtype)
 {
     Described *described = PyObject_New(Described, &DescribedType);
     if (!described)
@@ -47,23 +68,22 @@ __attribute__((noinline)) static Described *describe_anew(PyArray_Descr *dtype, 
         return NULL;
     }
     guard_lock(&recent_guard);
-    Described *oldest = set[SET_SIZE - 1];
-    for (int i = SET_SIZE - 1; i > 0; i--)
-        set[i] = set[i - 1];
-    set[0] = (Described *)Py_NewRef(described);
+    size_t slot = slot_for(dtype);
+    Described *former = recent[slot].described;
+    recent[slot].dtype = dtype;
+    recent[slot].described = (Described *)Py_NewRef(described);
     guard_unlock(&recent_guard);
-    Py_XDECREF(oldest);
+    Py_XDECREF(former);
     return described;
 }
 
 Described *describe_dtype(PyArray_Descr *dtype)
 {
-    Described **set = recent[(uintptr_t)dtype * 0x9E3779B97F4A7C15U >> (64 - SET_BITS)];
     Described *found = NULL;
     guard_lock(&recent_guard);
-    for (int i = 0; !found && i < SET_SIZE && set[i]; i++)
-        if (set[i]->type.dtype == dtype && has_same_names(&set[i]->type))
-            found = (Described *)Py_NewRef(set[i]);
+    for (size_t i = 0; !found && i < RECENT_COUNT; i++)
+        if (recent[i].dtype == dtype && has_same_names(&recent[i].described->type))
+            found = (Described *)Py_NewRef(recent[i].described);
     guard_unlock(&recent_guard);
-    return likely(found) ? found : describe_anew(dtype, set);
+    return likely(found) ? found : describe_anew(dtype);
 }

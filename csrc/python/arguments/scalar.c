@@ -364,7 +364,8 @@ __attribute__((noinline)) static ScalarOutcome pack_any(const Scalar *scalar, Py
 
 /* Numbers that C reads by itself */
 
-__attribute__((noinline)) static bool pack_narrow_real(const Scalar *scalar, double number, void *packed)
+__attribute__((noinline)) static bool pack_narrow_real(const Scalar *scalar, double number,
+                                                       void *packed)
 {
     return scalar->rank == RANK_REAL && scalar->kind != SCALAR_NUMPY &&
            pack_double(scalar->kind, scalar->size, number, packed) == SCALAR_PACKED;
@@ -441,7 +442,8 @@ __attribute__((noinline)) static bool pack_less_usual(const Scalar *scalar, PyOb
 #undef TRY
 }
 
-__attribute__((always_inline)) inline bool scalar_pack_usual(const Scalar *scalar, PyObject *value, void *packed)
+__attribute__((always_inline)) inline bool scalar_pack_usual(const Scalar *scalar, PyObject *value,
+                                                             void *packed)
 {
     long long number;
     if (PyFloat_CheckExact(value))
@@ -455,7 +457,8 @@ bool scalar_pack_items(const Scalar *scalar, PyObject *const *items, size_t coun
     size_t i = 0;
     if (scalar->kind == SCALAR_FLOAT && scalar->size == sizeof(float))
         while (i < count && PyFloat_CheckExact(items[i]) &&
-               !store_real(SCALAR_FLOAT, sizeof(float), PyFloat_AS_DOUBLE(items[i]), packed + i * sizeof(float)))
+               !store_real(SCALAR_FLOAT, sizeof(float), PyFloat_AS_DOUBLE(items[i]),
+                           packed + i * sizeof(float)))
             i++;
     while (i < count && scalar_pack_usual(scalar, items[i], packed + i * scalar->size))
         i++;

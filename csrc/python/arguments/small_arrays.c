@@ -35,7 +35,8 @@ bool small_array_take(SmallArray *small, const CType *type, PyArrayObject *array
     small->layout = array_layout(array, &small->dimensions);
     small->value_axes = layout->ndim;
     size_t count = layout_count(layout);
-    if (count == 0 || count > (PyArray_IS_C_CONTIGUOUS(array) ? SMALL_COUNT : STRIDED_COUNT) || !type->dtype || layout->itemsize != dtype_size(dtype))
+    if (count == 0 || count > (PyArray_IS_C_CONTIGUOUS(array) ? SMALL_COUNT : STRIDED_COUNT) ||
+        !type->dtype || layout->itemsize != dtype_size(dtype))
         return false;
     bool is_numeric = dtype_is_number(dtype) && PyArray_ISBEHAVED_RO(array);
     if (is_numeric && type->is_vector && !type->has_padding && layout->ndim &&
@@ -46,7 +47,8 @@ bool small_array_take(SmallArray *small, const CType *type, PyArrayObject *array
     is_numeric &= type->kind == CTYPE_NUMBER && !type->members;
     small->element = type;
     small->type_number = dtype->type_num;
-    small->is_exact = dtype == type->dtype || (is_numeric && dtype->type_num == type->dtype->type_num);
+    small->is_exact =
+        dtype == type->dtype || (is_numeric && dtype->type_num == type->dtype->type_num);
     return small->is_exact || (is_numeric && dtype_rank(dtype) <= type->scalar.rank);
 }
 
@@ -58,10 +60,11 @@ static bool pack_part(const SmallArray *small, const Layout *part, char *packed)
         const char *elements = (const char *)part->address;
         if (small->is_exact)
             copy_values(type, elements, count, packed);
-        return small->is_exact ||
-               scalar_pack_elements(&type->scalar, small->type_number, elements, part->itemsize, count, packed);
+        return small->is_exact || scalar_pack_elements(&type->scalar, small->type_number, elements,
+                                                       part->itemsize, count, packed);
     }
-    Layout row = {part->address, part->itemsize, part->ndim - 1, part->shape + 1, part->strides + 1};
+    Layout row = {part->address, part->itemsize, part->ndim - 1, part->shape + 1,
+                  part->strides + 1};
     size_t row_bytes = layout_count(&row) * type->size;
     for (ptrdiff_t i = 0; i < part->shape[0]; i++, row.address += (uintptr_t)part->strides[0])
         if (!pack_part(small, &row, packed + (size_t)i * row_bytes))

@@ -190,15 +190,14 @@ static bool holds_any(const BufferObject *buffer)
 /* These return the uses of the type's words. `buffer` is where it goes, or NULL. */
 
 static int search_by_type(Search *search, const CType *type, unsigned uses, const Layout *host,
-                            const BufferObject *buffer)
+                          const BufferObject *buffer)
 {
     bool any_read = search->bounds.any_read;
     uses &= ~(any_read ? 0 : 1U << WORD_BYTES);
     if (!uses || (host->ndim == 0 && host->itemsize < WORD))
         return 0;
     if (host->ndim == 0)
-        return search_values(search, type, (char *)host->address, 1, 0) < 0 ? -1
-                                                                                        : (int)uses;
+        return search_values(search, type, (char *)host->address, 1, 0) < 0 ? -1 : (int)uses;
     bool is_long = layout_count(host) * host->itemsize > PROBE_BYTES;
     bool thorough = uses & DECLARED_USES ||
                     (any_read && is_long && (uses & 1U << WORD_PLAIN || holds_any(buffer)));

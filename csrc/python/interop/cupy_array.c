@@ -64,7 +64,8 @@ static int ask_for_stream(PyObject *access, AskedStream *asked)
 {
     void *handle;
     if (read_ptr(PyObject_CallNoArgs(PyTuple_GET_ITEM(access, GET_CURRENT_STREAM)), &handle) < 0 ||
-        (!handle && !(handle = PyLong_AsVoidPtr(PyTuple_GET_ITEM(access, DEFAULT_STREAM))) && PyErr_Occurred()))
+        (!handle && !(handle = PyLong_AsVoidPtr(PyTuple_GET_ITEM(access, DEFAULT_STREAM))) &&
+         PyErr_Occurred()))
         return -1;
     *asked = (AskedStream){access, NULL, {handle, false}};
     return 0;
@@ -80,13 +81,15 @@ int cupy_describe(PyObject *object, AskedStream *asked, ForeignArray *array)
         return access ? -1 : 0;
     const PyArray_Descr *dtype = PyArray_DescrCheck(given) ? (PyArray_Descr *)given : NULL;
     if (dtype && PyArray_ISNBO(dtype->byteorder) &&
-        (dtype_is_number(dtype) || (PyTypeNum_ISUSERDEF(dtype->type_num) && dtype_is_bfloat16(dtype))))
+        (dtype_is_number(dtype) ||
+         (PyTypeNum_ISUSERDEF(dtype->type_num) && dtype_is_bfloat16(dtype))))
         array->dtype = PyArray_DescrFromType(dtype->type_num);
     Py_DECREF(given);
     if (!array->dtype)
         return 0;
     array->owner = Py_NewRef(object);
-    if (read_layout(object, array) < 0 || (asked->library != access && ask_for_stream(access, asked) < 0))
+    if (read_layout(object, array) < 0 ||
+        (asked->library != access && ask_for_stream(access, asked) < 0))
         return -1;
     array->stream = asked->stream;
     return 1;

@@ -8,7 +8,7 @@ typedef struct {
     PyTypeObject *type; /* a reference, in `known` */
     const DLPackExchangeAPI *api;
     bool is_torch, has_storage;
-    bool has_fields; /* for tensor_fields.h */
+    bool has_fields;                     /* for tensor_fields.h */
     PyCFunction is_neg, untyped_storage; /* which each launch calls; may be NULL */
 } Exchange;
 
@@ -44,12 +44,14 @@ __attribute__((cold, noinline)) static int learn_exchange(PyTypeObject *type, Ex
                                        : NULL;
     while (api && api->version.major != DL_MAJOR_VERSION)
         api = api->previous_version;
-    int has_fields = is_torch && has_storage && api && api->describe ? tensor_fields_check(type) : 0;
+    int has_fields =
+        is_torch && has_storage && api && api->describe ? tensor_fields_check(type) : 0;
     if (has_fields < 0) {
         Py_DECREF(answer);
         return -1;
     }
-    *found = (Exchange){(PyTypeObject *)Py_NewRef(type), api, is_torch, has_storage, has_fields, NULL, NULL};
+    *found = (Exchange){
+        (PyTypeObject *)Py_NewRef(type), api, is_torch, has_storage, has_fields, NULL, NULL};
     if (is_torch) {
         found->is_neg = native_method(type, "is_neg");
         found->untyped_storage = native_method(type, "untyped_storage");
@@ -170,7 +172,8 @@ __attribute__((noinline)) static int read_managed(const Exchange *exchange, PyOb
 }
 
 /* Only a PyTorch tensor is known to be writable, which a bare description does not say. */
-static int read_array(const Exchange *exchange, PyObject *object, bool lasting, DLTensor *bare, ForeignArray *array)
+static int read_array(const Exchange *exchange, PyObject *object, bool lasting, DLTensor *bare,
+                      ForeignArray *array)
 {
     if (lasting || !exchange->is_torch || !exchange->api->describe)
         return read_managed(exchange, object, array);

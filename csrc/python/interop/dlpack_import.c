@@ -28,8 +28,7 @@ int dlpack_place(DLDevice device, ForeignArray *array)
 {
     int ordinal = device.device_id;
     Whereabouts whereabouts;
-    if (unlikely(device.device_type == DL_CPU ||
-                 device.device_type == DL_CUDA_HOST))
+    if (unlikely(device.device_type == DL_CPU || device.device_type == DL_CUDA_HOST))
         return foreign_array_locate(array, &whereabouts);
     if (!dlpack_is_on_gpu(device))
         return raise_error(PyExc_ValueError,

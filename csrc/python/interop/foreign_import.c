@@ -119,10 +119,11 @@ static int look_up(PyObject *object, Name *name, PyObject **value)
     return 0;
 }
 
-__attribute__((noinline)) static int describe_through_python(PyObject *object, bool lasting, AskedStream *asked,
-                                                             ForeignArray *array)
+__attribute__((noinline)) static int
+describe_through_python(PyObject *object, bool lasting, AskedStream *asked, ForeignArray *array)
 {
-    static Name dlpack_name = {.text = "__dlpack__"}, interface_name = {.text = "__cuda_array_interface__"};
+    static Name dlpack_name = {.text = "__dlpack__"},
+                interface_name = {.text = "__cuda_array_interface__"};
     PyObject *dlpack, *interface;
     foreign_array_clear(array);
     int is_cupys = cupy_describe(object, asked, array);
@@ -162,8 +163,9 @@ static int hold_storage(PyObject *tensor, bool is_for_one_launch, ForeignArray *
     return array->owner ? 0 : -1;
 }
 
-__attribute__((noinline)) static int describe(PyObject *object, bool lasting, bool is_for_one_launch, AskedStream *asked,
-                    ForeignArray *array)
+__attribute__((noinline)) static int describe(PyObject *object, bool lasting,
+                                              bool is_for_one_launch, AskedStream *asked,
+                                              ForeignArray *array)
 {
     foreign_array_init(array);
     int status = exchange_describe(object, lasting, asked, array);
@@ -182,12 +184,14 @@ int describe_gpu_array(PyObject *object, AskedStream *asked, ForeignArray *array
     bool is_for_one_launch = !runtime_is_recording(NULL);
     foreign_array_init(array);
     int found = likely(is_for_one_launch) ? describe_usual_tensor(object, asked, array) : 0;
-    if (likely(found > 0) && (likely(!array->has_storage) || (found = hold_storage(object, true, array)) == 0))
+    if (likely(found > 0) &&
+        (likely(!array->has_storage) || (found = hold_storage(object, true, array)) == 0))
         return 1;
     foreign_array_clear(array);
     if (found < 0)
         return -1;
-    return is_plainly_on_host(object) ? 0 : describe(object, false, is_for_one_launch, asked, array);
+    return is_plainly_on_host(object) ? 0
+                                      : describe(object, false, is_for_one_launch, asked, array);
 }
 
 /* `*buffer` stays NULL if `object` is not a GPU array. */

@@ -77,12 +77,14 @@ static bool fits_samples(PyObject *samples, const PyTypeObject *type)
 {
     PyObject *plain, *unlike;
     unsigned long long own, storage, object, data;
-    if (!PyArg_ParseTuple(samples, "O(KKKK)O!", &plain, &own, &storage, &object, &data, &PyTuple_Type, &unlike)) {
+    if (!PyArg_ParseTuple(samples, "O(KKKK)O!", &plain, &own, &storage, &object, &data,
+                          &PyTuple_Type, &unlike)) {
         PyErr_Clear();
         return false;
     }
     if (!PyType_IsSubtype((PyTypeObject *)type, Py_TYPE(plain)) ||
-        (size_t)Py_TYPE(plain)->tp_basicsize < sizeof(TensorObject) || (uintptr_t)fields_of(plain) != own)
+        (size_t)Py_TYPE(plain)->tp_basicsize < sizeof(TensorObject) ||
+        (uintptr_t)fields_of(plain) != own)
         return false;
     const TensorFields *fields = fields_of(plain);
     bool fits = (uintptr_t)fields->storage == storage && (uintptr_t)fields->storage->data == data &&
@@ -91,8 +93,9 @@ static bool fits_samples(PyObject *samples, const PyTypeObject *type)
                 fields->count == 35 && is_readable(fields);
     for (Py_ssize_t i = 0; fits && i < PyTuple_GET_SIZE(unlike); i++) {
         PyObject *other = PyTuple_GET_ITEM(unlike, i);
-        fits = Py_IS_TYPE(other, Py_TYPE(plain)) &&
-               !(is_readable(fields_of(other)) && same_kind(&fields_of(other)->kind, &fields->kind));
+        fits =
+            Py_IS_TYPE(other, Py_TYPE(plain)) &&
+            !(is_readable(fields_of(other)) && same_kind(&fields_of(other)->kind, &fields->kind));
     }
     return fits;
 }

@@ -13,7 +13,8 @@
 /* Whether this PyTorch has the layout that the other two need. `type` is that of a tensor. */
 __attribute__((cold)) int tensor_fields_check(PyTypeObject *type);
 /* After PyTorch has said that it is `described`, and neither negated nor conjugated. */
-__attribute__((noinline)) void tensor_fields_learn(PyObject *tensor, const DLTensor *described, PyArray_Descr *dtype);
+__attribute__((noinline)) void tensor_fields_learn(PyObject *tensor, const DLTensor *described,
+                                                   PyArray_Descr *dtype);
 /* Fills in the measured array, but for where it is and its stream. The owner is its storage, or
  * while that has no Python object, the tensor. */
 bool tensor_fields_read(PyObject *tensor, ForeignArray *array, DLDevice *device);

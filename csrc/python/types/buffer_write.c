@@ -243,7 +243,8 @@ static int write_image(BufferObject *target, const void *bytes, Stream *stream)
     return write_elements(target, &to, &host, 0, stream);
 }
 
-static bool is_converted_image(const BufferObject *target, const Converted *converted, ShapeRule rule)
+static bool is_converted_image(const BufferObject *target, const Converted *converted,
+                               ShapeRule rule)
 {
     const Layout *host = &converted->layout;
     return !converted->targets.count && same_shape(&target->layout, host) &&

@@ -40,7 +40,8 @@ static StreamObject *foreign_stream(PyObject *argument, Device *device)
 {
     /* DLPack's consumers give a bare handle each time. The glue refuses one that cannot be. */
     int overflow = 1;
-    long long bare = PyLong_CheckExact(argument) ? PyLong_AsLongLongAndOverflow(argument, &overflow) : 0;
+    long long bare =
+        PyLong_CheckExact(argument) ? PyLong_AsLongLongAndOverflow(argument, &overflow) : 0;
     if (!overflow && ((bare >= 0 && bare <= LAST_SPECIAL_HANDLE) || bare >= LOWEST_HANDLE))
         return adopt_stream(device, (ForeignStream){(void *)(uintptr_t)bare, false});
     PyObject *found = glue_stream_handle(argument);

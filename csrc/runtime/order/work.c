@@ -180,7 +180,8 @@ static inline int order_after_foreign(Stream *stream, Device *device, Stream *pr
         return -1;
     Stream *legacy = device->legacy;
     if (stream->kind != STREAM_LEGACY)
-        return legacy->retired || legacy->loans.first ? follow_kept(stream, legacy, address, nbytes) : 0;
+        return legacy->retired || legacy->loans.first ? follow_kept(stream, legacy, address, nbytes)
+                                                      : 0;
     for (ListNode *node = device->keeping_streams.first; node; node = node->next) {
         Stream *other = LIST_ITEM(node, Stream, keeping_link);
         if (unlikely(other != stream) && follow_kept(stream, other, address, nbytes) < 0)
