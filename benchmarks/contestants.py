@@ -392,7 +392,9 @@ class TvmFfi:
     def axpy(self) -> Any:
         source = SOURCE + (HERE / "tvm_wrapper.cu").read_text()
         build = importlib.import_module("tvm_ffi.cpp").load_inline
-        return build("benchmarks", cuda_sources=source, functions="checked_axpy").checked_axpy
+        axpy = build("benchmarks", cuda_sources=source, functions="checked_axpy").checked_axpy
+        axpy.release_gil = False
+        return axpy
 
     def launch_tensors(self, x: Any, y: Any) -> Loop:
         return loop("axpy(2.0, x, y, 256)", axpy=self.axpy, x=x, y=y)

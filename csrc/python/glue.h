@@ -83,6 +83,7 @@
       "(OOiiN)", value, dtype, is_handle, may_be_handle, place) \
     X(raw_address, ANY, (PyObject *value), "(O)", value) \
     X(raw_bytes, ANY, (PyObject *object), "(O)", object) \
+    X(record_names, TUPLE, (PyTypeObject *type), "(O)", type) \
     X(shares_memory, ANY, (PyArrayObject *first, PyArrayObject *second), "(OO)", first, second) \
     X(show, STR, (PyObject *value), "(O)", value) \
     X(tuple_reading, TUPLE, (PyObject *tuple, PyArray_Descr *dtype), "(OO)", tuple, dtype) \

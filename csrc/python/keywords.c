@@ -32,8 +32,8 @@ int keywords_intern(Keywords *keywords)
     return 0;
 }
 
-int keywords_parse(Keywords *keywords, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames,
-                   PyObject **values)
+int keywords_parse_any(Keywords *keywords, PyObject *const *args, Py_ssize_t nargs,
+                       PyObject *kwnames, PyObject **values)
 {
     if (nargs > keywords->positional)
         return raise_error(PyExc_TypeError, "%s takes at most %d positional arguments, and got %zd",

@@ -13,9 +13,19 @@ typedef struct {
     _Atomic(PyObject *) interned[MAX_KEYWORDS];
 } Keywords;
 
+__attribute__((noinline)) int keywords_parse_any(Keywords *keywords, PyObject *const *args,
+                                                 Py_ssize_t nargs, PyObject *kwnames,
+                                                 PyObject **values);
+
 /* Fills `values`, which starts as NULLs, with borrowed references in the order of the names. */
-int keywords_parse(Keywords *keywords, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames,
-                   PyObject **values);
+static inline int keywords_parse(Keywords *keywords, PyObject *const *args, Py_ssize_t nargs,
+                                 PyObject *kwnames, PyObject **values)
+{
+    if (unlikely(kwnames || nargs != 1 || keywords->required != 1 || !keywords->positional))
+        return keywords_parse_any(keywords, args, nargs, kwnames, values);
+    values[0] = args[0];
+    return 0;
+}
 
 /* For a caller that takes other names too: after keywords_intern, the index of a name that was
  * written in source code. -1, raising nothing, for any other object. */

@@ -226,6 +226,7 @@ class Table:
     )
     raw_address: Fn[[object], int | None] = lambda value: _host_values.raw_address(value)
     raw_bytes: Fn[[object], Array | None] = lambda obj: _host_values.raw_bytes(obj)
+    record_names: Fn[[type], tuple[str, ...]] = lambda cls: _plain.record_names(cls)
     shares_memory: Fn[[Array, Array], bool] = lambda first, second: _host_values.shares_memory(
         first, second
     )

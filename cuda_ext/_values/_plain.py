@@ -101,6 +101,16 @@ def _function(value: Any, dtype: DType, place: str) -> Array:
     return array
 
 
+def record_names(cls: Any) -> tuple[str, ...]:
+    """Those of a dataclass or a named tuple that is nothing more; the extension then reads it."""
+    if dataclasses.is_dataclass(cls):
+        is_plain = not issubclass(cls, (Mapping, tuple))  # type: ignore[arg-type]
+        return tuple(each.name for each in dataclasses.fields(cls) if is_plain)
+    names = getattr(cls, "_fields", None)
+    is_plain = issubclass(cls, tuple) and cls.__iter__ is tuple.__iter__
+    return names if is_plain and type(names) is tuple else ()
+
+
 def _container(value: Any, dtype: DType) -> object:
     """A dict or a tuple for a struct, or a list for an axis; None for any other value."""
     has_names = bool(members_of(dtype))

@@ -3,6 +3,7 @@
 #include "python/arguments/arrays.h"
 #include "python/arguments/dtypes.h"
 #include "python/arguments/nesting.h"
+#include "python/arguments/records.h"
 #include "python/arguments/small_arrays.h"
 #include "python/arguments/spans.h"
 #include "python/arguments/uploads.h"
@@ -586,8 +587,12 @@ static int store_sequence(Output *out, const Slot *slot, PyObject *value, Shape 
 static int store_other(Output *out, const Slot *slot, PyObject *value, Shape *shape)
 {
     const CType *type = slot->type;
-    PyObject *plain = glue_plain_value(value, type->dtype, ctype_is_handle(type),
-                                       type->may_be_pointer, place_text(slot->place));
+    PyObject *plain = NULL;
+    if (type->field_count && type->form == FORM_PLAIN && record_as_dict(value, &plain) < 0)
+        return -1;
+    if (!plain)
+        plain = glue_plain_value(value, type->dtype, ctype_is_handle(type), type->may_be_pointer,
+                                 place_text(slot->place));
     if (!plain || PyArray_Check(plain))
         return store_array(out, slot, plain, shape);
     Slot inner = {type, slot->offset, slot->place, 0, slot->is_single};

@@ -276,10 +276,15 @@ int stored_pointers_register(void)
 
 static PyObject *kept_dtype(PyArray_Descr *dtype)
 {
+    static _Atomic(PyObject *) last_kept[NPY_VOID + 1]; /* by the number of its type */
+    _Atomic(PyObject *) *last = &last_kept[(unsigned)dtype->type_num % Py_ARRAY_LENGTH(last_kept)];
+    if (*last == (PyObject *)dtype)
+        return (PyObject *)dtype;
     PyObject *identity = dtype_declaration(dtype).identity;
     PyObject *key = PyTuple_Pack(2, dtype, identity ? identity : Py_None);
     PyObject *kept = key ? PyDict_SetDefault(kept_dtypes, key, (PyObject *)dtype) : NULL;
     Py_XDECREF(key);
+    *last = kept;
     return kept;
 }
 

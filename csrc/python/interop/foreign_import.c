@@ -112,11 +112,12 @@ static int describe_interface(PyObject *object, PyObject *interface, bool has_dl
 /* `*value` is NULL if there is no such attribute. */
 static int look_up(PyObject *object, Name *name, PyObject **value)
 {
-    *value = get_attribute(object, name);
-    if (*value || !PyErr_ExceptionMatches(PyExc_AttributeError))
-        return *value ? 0 : -1;
-    PyErr_Clear();
-    return 0;
+    PyObject *text = interned(name);
+#if PY_VERSION_HEX >= 0x030D0000
+    return text ? PyObject_GetOptionalAttr(object, text, value) : -1;
+#else
+    return text ? _PyObject_LookupAttr(object, text, value) : -1;
+#endif
 }
 
 __attribute__((noinline)) static int
@@ -124,7 +125,7 @@ describe_through_python(PyObject *object, bool lasting, AskedStream *asked, Fore
 {
     static Name dlpack_name = {.text = "__dlpack__"},
                 interface_name = {.text = "__cuda_array_interface__"};
-    PyObject *dlpack, *interface;
+    PyObject *dlpack, *interface = NULL;
     foreign_array_clear(array);
     int is_cupys = cupy_describe(object, asked, array);
     if (is_cupys)

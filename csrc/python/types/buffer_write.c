@@ -193,7 +193,7 @@ static int write_pointers(BufferObject *target, const View *to, const Layout *ho
 static int write_elements(BufferObject *target, const View *to, const Layout *host, size_t swap,
                           Stream *stream)
 {
-    if (memory_is_host_visible(to->memory) && note_current_streams(target->lease) < 0)
+    if (unlikely(memory_is_host_visible(to->memory)) && note_current_streams(target->lease) < 0)
         return -1;
     return checked(runtime_write(to, host, swap, stream));
 }
@@ -327,24 +327,8 @@ static int is_text_for(const BufferObject *target, PyObject *value)
     return is_text;
 }
 
-/* An array whose bytes are just what the target should hold, under every rule but ONE_VALUE. */
-static bool is_image_of(const BufferObject *target, PyObject *value)
-{
-    PyArrayObject *array = (PyArrayObject *)value;
-    if (!PyArray_CheckExact(value) || PyArray_DESCR(array) != target->dtype || target->untyped ||
-        !PyArray_IS_C_CONTIGUOUS(array) || PyArray_NDIM(array) != target->layout.ndim)
-        return false;
-    for (int axis = 0; axis < target->layout.ndim; axis++)
-        if (PyArray_DIM(array, axis) != target->layout.shape[axis])
-            return false;
-    return dtype_is_number(target->dtype) &&
-           !numbers_may_point(target->dtype, PyArray_DATA(array), target->nbytes);
-}
-
 static int write_host_value(BufferObject *target, PyObject *value, Stream *stream, ShapeRule rule)
 {
-    if (rule != ONE_VALUE && is_image_of(target, value))
-        return write_image(target, PyArray_DATA((PyArrayObject *)value), stream);
     PyArrayObject *bytes = NULL;
     int is_text = is_text_for(target, value);
     if (is_text < 0 || (!is_text && rule != ONE_VALUE && as_raw_bytes(value, &bytes) < 0))
@@ -364,7 +348,7 @@ static int write_host_value(BufferObject *target, PyObject *value, Stream *strea
     return write_converted(target, value, stream, rule);
 }
 
-static int check_writable(BufferObject *target)
+__attribute__((noinline)) static int check_writable(BufferObject *target)
 {
     if (buffer_check_open(target) < 0)
         return -1;
@@ -384,11 +368,24 @@ static int check_writable(BufferObject *target)
         PyTuple_GET_ITEM(target->variable, VARIABLE_NAME));
 }
 
-int write_value(BufferObject *target, PyObject *value, PyObject *stream_argument, ShapeRule rule)
+/* An array whose bytes are just what the target should hold, under every rule but ONE_VALUE. */
+static bool is_image_of(const BufferObject *target, PyObject *value)
+{
+    PyArrayObject *array = (PyArrayObject *)value;
+    if (!PyArray_CheckExact(value) || PyArray_DESCR(array) != target->dtype || target->untyped ||
+        !PyArray_IS_C_CONTIGUOUS(array) || PyArray_NDIM(array) != target->layout.ndim)
+        return false;
+    for (int axis = 0; axis < target->layout.ndim; axis++)
+        if (PyArray_DIM(array, axis) != target->layout.shape[axis])
+            return false;
+    return dtype_is_number(target->dtype) &&
+           !numbers_may_point(target->dtype, PyArray_DATA(array), target->nbytes);
+}
+
+__attribute__((noinline)) static int write_any(BufferObject *target, PyObject *value,
+                                               PyObject *stream_argument, ShapeRule rule)
 {
     BufferObject *source = NULL;
-    if (check_writable(target) < 0)
-        return -1;
     if (as_gpu_array(value, &source) < 0)
         return -1;
     /* Into pointer elements a GPU array goes by its address, unless it holds pointers too. */
@@ -405,6 +402,20 @@ int write_value(BufferObject *target, PyObject *value, PyObject *stream_argument
                         : write_host_value(target, value, stream_of(stream), rule);
     Py_XDECREF(stream);
     Py_XDECREF(source);
+    return status;
+}
+
+int write_value(BufferObject *target, PyObject *value, PyObject *stream_argument, ShapeRule rule)
+{
+    if (unlikely(target->readonly || target->unused || !lease_is_open(target->lease)) &&
+        check_writable(target) < 0)
+        return -1;
+    if (unlikely(rule == ONE_VALUE || stream_argument || !is_image_of(target, value)))
+        return write_any(target, value, stream_argument, rule);
+    StreamObject *stream;
+    choose_stream(NULL, target->lease->device, &stream);
+    int status = write_image(target, PyArray_DATA((PyArrayObject *)value), stream_of(stream));
+    Py_XDECREF(stream);
     return status;
 }
 

@@ -8,14 +8,12 @@
 
 enum { STACK_BLOCK_BYTES = 1024 };
 
-static int parse_size(PyObject *value, const char *name, uint64_t size[3])
+__attribute__((noinline)) static int parse_axes(PyObject *value, const char *name, uint64_t size[3])
 {
-    size[1] = size[2] = 1;
-    if (PyLong_CheckExact(value) ||
-        (!PyTuple_Check(value) && !PyList_Check(value) &&
-         !(PyArray_Check(value) && PyArray_NDIM((PyArrayObject *)value))))
+    if (!PyTuple_Check(value) && !PyList_Check(value) &&
+        !(PyArray_Check(value) && PyArray_NDIM((PyArrayObject *)value)))
         return parse_count(value, name, size);
-    PyObject *items = PySequence_Tuple(value);
+    PyObject *items = PyTuple_CheckExact(value) ? Py_NewRef(value) : PySequence_Tuple(value);
     Py_ssize_t count = items ? PyTuple_GET_SIZE(items) : 0;
     int status = items ? 0 : -1;
     if (items && (count < 1 || count > 3))
@@ -27,8 +25,15 @@ static int parse_size(PyObject *value, const char *name, uint64_t size[3])
     return status;
 }
 
-static int parse_nonempty_size(const Plan *plan, PyObject *value, const char *name,
-                               uint64_t size[3])
+static inline int parse_size(PyObject *value, const char *name, uint64_t size[3])
+{
+    size[1] = size[2] = 1;
+    return likely(PyLong_CheckExact(value)) ? parse_count(value, name, size)
+                                            : parse_axes(value, name, size);
+}
+
+static inline int parse_nonempty_size(const Plan *plan, PyObject *value, const char *name,
+                                      uint64_t size[3])
 {
     if (parse_size(value, name, size) < 0)
         return -1;
@@ -51,12 +56,13 @@ int parse_launch_shape(const Plan *plan, PyObject *const *given, LaunchShape *sh
                            plan->facts->name);
     if ((has_block && parse_nonempty_size(plan, given[GIVEN_BLOCK], "block", shape->block) < 0) ||
         (is_given(given[GIVEN_GRID]) && parse_size(given[GIVEN_GRID], "grid", shape->grid) < 0) ||
-        (is_given(given[GIVEN_SHARED]) &&
+        (unlikely(is_given(given[GIVEN_SHARED])) &&
          parse_count(given[GIVEN_SHARED], "shared", &shape->shared) < 0) ||
-        (is_given(given[GIVEN_CLUSTER]) &&
+        (unlikely(is_given(given[GIVEN_CLUSTER])) &&
          parse_nonempty_size(plan, given[GIVEN_CLUSTER], "cluster", shape->cluster) < 0))
         return -1;
-    int cooperative = given[GIVEN_COOPERATIVE] ? PyObject_IsTrue(given[GIVEN_COOPERATIVE]) : 0;
+    int cooperative =
+        unlikely(given[GIVEN_COOPERATIVE]) ? PyObject_IsTrue(given[GIVEN_COOPERATIVE]) : 0;
     uint64_t threads[3];
     if (cooperative < 0 ||
         (has_threads && parse_size(given[GIVEN_THREADS], "threads", threads) < 0))

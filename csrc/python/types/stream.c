@@ -36,26 +36,68 @@ StreamObject *adopt_stream(Device *device, ForeignStream foreign)
     return (StreamObject *)stream_object(runtime_stream_adopt(device, foreign));
 }
 
-static StreamObject *foreign_stream(PyObject *argument, Device *device)
+typedef struct {
+    PyObject *object;
+    ForeignStream stream;
+    int ordinal; /* -1 unless it is a default stream that names its device */
+} NamedStream;
+
+/* The last that is never destroyed, whose object can therefore be kept. */
+static NamedStream last_lasting;
+static Guard last_guard;
+
+static int ask_for_handle(NamedStream *named)
+{
+    PyObject *found = glue_stream_handle(named->object);
+    unsigned long long handle;
+    int lasts;
+    int parsed = found && PyArg_ParseTuple(found, "Kpi", &handle, &lasts, &named->ordinal);
+    Py_XDECREF(found);
+    if (!parsed)
+        return -1;
+    named->stream = (ForeignStream){(void *)(uintptr_t)handle, lasts};
+    if (lasts) {
+        guard_lock(&last_guard);
+        PyObject *former = last_lasting.object;
+        last_lasting = *named;
+        Py_INCREF(named->object);
+        guard_unlock(&last_guard);
+        Py_XDECREF(former);
+    }
+    return 0;
+}
+
+static int find_handle(NamedStream *named)
 {
     /* DLPack's consumers give a bare handle each time. The glue refuses one that cannot be. */
     int overflow = 1;
-    long long bare =
-        PyLong_CheckExact(argument) ? PyLong_AsLongLongAndOverflow(argument, &overflow) : 0;
-    if (!overflow && ((bare >= 0 && bare <= LAST_SPECIAL_HANDLE) || bare >= LOWEST_HANDLE))
-        return adopt_stream(device, (ForeignStream){(void *)(uintptr_t)bare, false});
-    PyObject *found = glue_stream_handle(argument);
-    unsigned long long handle;
-    int lasts, ordinal;
-    int parsed = found && PyArg_ParseTuple(found, "Kpi", &handle, &lasts, &ordinal);
-    Py_XDECREF(found);
-    if (parsed && ordinal >= runtime_device_count())
+    long long bare = PyLong_CheckExact(named->object)
+                         ? PyLong_AsLongLongAndOverflow(named->object, &overflow)
+                         : 0;
+    if (!overflow && ((bare >= 0 && bare <= LAST_SPECIAL_HANDLE) || bare >= LOWEST_HANDLE)) {
+        named->stream.handle = (void *)(uintptr_t)bare;
+        return 0;
+    }
+    guard_lock(&last_guard);
+    bool is_last = last_lasting.object == named->object;
+    if (is_last)
+        *named = last_lasting;
+    guard_unlock(&last_guard);
+    return is_last ? 0 : ask_for_handle(named);
+}
+
+__attribute__((noinline)) static StreamObject *foreign_stream(PyObject *argument, Device *device)
+{
+    NamedStream named = {.object = argument, .ordinal = -1};
+    if (find_handle(&named) < 0)
+        return NULL;
+    if (named.ordinal >= runtime_device_count())
         return (StreamObject *)PyErr_Format(PyExc_ValueError,
                                             "the stream is on device %d, and this process sees %d",
-                                            ordinal, runtime_device_count());
-    if (parsed && ordinal >= 0 && !(device = checked_handle(runtime_device(ordinal))))
+                                            named.ordinal, runtime_device_count());
+    if (named.ordinal >= 0 && !(device = checked_handle(runtime_device(named.ordinal))))
         return NULL;
-    return parsed ? adopt_stream(device, (ForeignStream){(void *)(uintptr_t)handle, lasts}) : NULL;
+    return adopt_stream(device, named.stream);
 }
 
 int choose_stream(PyObject *argument, Device *device, StreamObject **chosen)

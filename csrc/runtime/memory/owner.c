@@ -3,6 +3,9 @@
 #include <stdlib.h>
 
 enum { RECENT_LOAN_BITS = 10, MAX_UNUSED = 4096 };
+/* A poll frees nothing while the caller still has the object. So a loan counts for a share of its
+ * weight, and for all of it if it is found dropped while it is among the last few. */
+enum { LIVE_SHARE = 8, LOANS_WATCHED = 4 };
 
 static LinkedList dropped, unused;
 /* By the hash of the object. A collision costs only a second loan. */
@@ -83,12 +86,39 @@ bool loan_renew(Stream *stream, const void *object, uintptr_t address, size_t nb
     return true;
 }
 
+static void keep(Stream *stream, size_t nbytes, size_t weight)
+{
+    Device *device = stream->device;
+    if (!list_contains(&device->keeping_streams, &stream->keeping_link)) {
+        if (!device->keeping_streams.first) /* waits have done what a poll would */
+            device->unpolled_weight = 0;
+        list_put_last(&device->keeping_streams, &stream_retain(stream)->keeping_link);
+        chore_request(&runtime.sweeper);
+    }
+    stream->kept_bytes += nbytes;
+    device->unpolled_weight += weight;
+}
+
+static size_t weigh_dropped_loans(const Stream *stream)
+{
+    size_t weight = 0;
+    ListNode *node = stream->loans.last;
+    for (int i = 0; node && i < LOANS_WATCHED; i++, node = node->previous) {
+        Owner *loan = LIST_ITEM(node, Owner, link);
+        if (!loan->is_weighed && (!loan->object || runtime.hooks.is_last_owner(loan->object))) {
+            loan->is_weighed = true;
+            weight += dead_weight(loan->nbytes);
+        }
+    }
+    return weight;
+}
+
 void loan_begin(Stream *stream, Owner *owner, uintptr_t address, size_t nbytes, uint64_t tick)
 {
-    *owner = (Owner){.object = owner->object, stream, tick, address, nbytes};
+    *owner = (Owner){.object = owner->object, stream, tick, address, nbytes, false};
     *recent_slot(owner->object) = owner;
+    keep(stream, nbytes, dead_weight(nbytes) / LIVE_SHARE + weigh_dropped_loans(stream));
     list_put_last(&stream->loans, &owner->link);
-    stream_keep(stream, nbytes);
 }
 
 void loans_end(Stream *stream)
@@ -108,13 +138,5 @@ void loans_end(Stream *stream)
 
 void stream_keep(Stream *stream, size_t nbytes)
 {
-    Device *device = stream->device;
-    if (!list_contains(&device->keeping_streams, &stream->keeping_link)) {
-        if (!device->keeping_streams.first) /* waits have done what a poll would */
-            device->unpolled_weight = 0;
-        list_put_last(&device->keeping_streams, &stream_retain(stream)->keeping_link);
-        chore_request(&runtime.sweeper);
-    }
-    stream->kept_bytes += nbytes;
-    device->unpolled_weight += dead_weight(nbytes);
+    keep(stream, nbytes, dead_weight(nbytes));
 }

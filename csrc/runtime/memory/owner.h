@@ -16,6 +16,7 @@ typedef struct {
     uint64_t tick;
     uintptr_t address;
     size_t nbytes;
+    bool is_weighed; /* in full, towards a poll */
 } Owner;
 
 /* Retains `object`. NULL, with no error set, if there is no memory. */
@@ -33,7 +34,7 @@ void loan_begin(Stream *stream, Owner *owner, uintptr_t address, size_t nbytes, 
 /* Drops those whose work is known to be complete. */
 void loans_end(Stream *stream);
 
-/* Notes that the stream has one more dead resource or loan. */
+/* Notes that the stream has one more dead resource. */
 void stream_keep(Stream *stream, size_t nbytes);
 
 /* What counts towards a poll or a wait: even something small holds handles and host memory. */
