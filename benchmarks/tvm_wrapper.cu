@@ -8,7 +8,8 @@ void checked_axpy(double a, tvm::ffi::TensorView x, tvm::ffi::TensorView y, int6
     static decltype(&cuLaunchKernel) launch;
     if (!function) {
         cudaGetFuncBySymbol(&function, reinterpret_cast<void *>(axpy));
-        cudaGetDriverEntryPointByVersion("cuLaunchKernel", reinterpret_cast<void **>(&launch), 12000, cudaEnableLegacyStream);
+        cudaGetDriverEntryPointByVersion("cuLaunchKernel", reinterpret_cast<void **>(&launch),
+                                         12000, cudaEnableLegacyStream);
     }
     const DLDataType float32{kDLFloat, 32, 1};
     const DLDevice device = x.device();
@@ -20,5 +21,6 @@ void checked_axpy(double a, tvm::ffi::TensorView x, tvm::ffi::TensorView y, int6
     int count = n;
     void *from = x.data_ptr(), *to = y.data_ptr(), *arguments[] = {&factor, &from, &to, &count};
     auto stream = static_cast<CUstream>(TVMFFIEnvGetStream(kDLCUDA, device.device_id));
-    TVM_FFI_ICHECK(launch(function, 1, 1, 1, 256, 1, 1, 0, stream, arguments, nullptr) == CUDA_SUCCESS);
+    TVM_FFI_ICHECK(launch(function, 1, 1, 1, 256, 1, 1, 0, stream, arguments, nullptr) ==
+                   CUDA_SUCCESS);
 }

@@ -108,6 +108,13 @@ static inline bool read_small_int(PyObject *value, long long *number)
     return true;
 }
 
+/* In halves: for about 100 bytes at once, GCC uses `rep stos`, which is slow to start. */
+__attribute__((always_inline)) static inline void zero_small(void *memory, size_t nbytes)
+{
+    memset(memory, 0, nbytes / 32 * 16);
+    memset((char *)memory + nbytes / 32 * 16, 0, nbytes - nbytes / 32 * 16);
+}
+
 static inline const char *type_name(PyObject *object)
 {
     return Py_TYPE(object)->tp_name;

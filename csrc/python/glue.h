@@ -54,7 +54,7 @@
     /* Other libraries */ \
     X(array_interface, ANY, (PyObject *buffer, int contiguous), "(Oi)", buffer, contiguous) \
     X(current_streams, TUPLE, (int ordinal), "(i)", ordinal) \
-    X(cupy_access, TUPLE, (PyTypeObject *type), "(O)", type) \
+    X(array_access, TUPLE, (PyTypeObject *type), "(O)", type) \
     X(dlpack_code, ANY, (PyArray_Descr *dtype), "(O)", dtype) \
     X(dtype_from_dlpack, DTYPE, (int code, int bits, int lanes), "(iii)", code, bits, lanes) \
     X(exchange_api, TUPLE, (PyTypeObject *type), "(O)", type) \

@@ -180,7 +180,7 @@ class Table:
     current_streams: Fn[[int], tuple[tuple[int, bool], ...]] = lambda ordinal: (
         _foreign.current_streams(ordinal)
     )
-    cupy_access: Fn[[type], tuple[object, ...]] = lambda cls: _foreign.array_access(cls)
+    array_access: Fn[[type], tuple[object, ...]] = lambda cls: _foreign.array_access(cls)
     dlpack_code: Fn[[DType], int | None] = lambda dtype: _foreign.dlpack_code(dtype)
     dtype_from_dlpack: Fn[[int, int, int], DType] = lambda code, bits, lanes: (
         _foreign.dtype_from_dlpack(code, bits, lanes)

@@ -78,7 +78,12 @@ def exchange_api(cls: type) -> tuple[object, bool, bool]:
     return table, is_torch, is_torch and hasattr(cls, "untyped_storage")
 
 
-array_access, tensor_samples = cupy.array_access, torch.samples
+def array_access(cls: type) -> tuple[object, ...]:
+    return cupy.array_access(cls)
+
+
+def tensor_samples() -> tuple[object, ...]:
+    return torch.samples()
 
 
 def _current_stream(obj: Any, ordinal: int) -> tuple[int, bool] | None:

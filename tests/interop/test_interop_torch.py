@@ -130,6 +130,15 @@ def test_many_launches_do_not_pile_tensors_up(torch):
     assert torch.cuda.memory_allocated() <= before
 
 
+def test_temporaries_go_soon_among_tensors_that_stay(torch):
+    staying = [torch.ones(4, device="cuda") for _ in range(100)]
+    before = torch.cuda.memory_allocated()
+    for tensor in staying:
+        kernels().copy(torch.ones(8 << 20, device="cuda"), tensor, block=4)
+        torch.cuda.synchronize()
+        assert torch.cuda.memory_allocated() - before <= 4 * (32 << 20)
+
+
 def test_tensors_get_the_checks_of_buffers(torch):
     tensor = torch.ones(8, device="cuda")
     with pytest.raises(TypeError, match="float64"):

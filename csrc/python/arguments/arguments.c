@@ -84,7 +84,8 @@ static HostPointer host_pointer(Packing *packing, Parameter *parameter, void *sl
 }
 
 /* 1 if it is packed; 0 if `value` is nothing that a pointer takes. */
-static inline int try_pointer(Packing *packing, Parameter *parameter, PyObject *value, void *slot)
+__attribute__((always_inline)) static inline int try_pointer(Packing *packing, Parameter *parameter,
+                                                             PyObject *value, void *slot)
 {
     Span span;
     int taken = pointer_take_argument(packing->targets, parameter->offset, &parameter->type, value,
@@ -200,12 +201,13 @@ static int pack_argument(Packing *packing, Parameter *parameter, PyObject *value
 int pack_arguments(Packing *packing, PyObject *const *values)
 {
     Plan *plan = packing->plan;
-    for (Py_ssize_t i = 0; i < Py_SIZE(plan); i++) {
-        Parameter *parameter = &plan->parameters[i];
-        packing->slots[i] = packing->block + parameter->offset;
-        if (pack_argument(packing, parameter, values[i], packing->slots[i]) < 0)
+    void **slot = packing->slots;
+    Parameter *end = plan->parameters + Py_SIZE(plan);
+    PyObject *const *value = values;
+    for (Parameter *parameter = plan->parameters; parameter < end; parameter++)
+        if (pack_argument(packing, parameter, *value++,
+                          *slot++ = packing->block + parameter->offset) < 0)
             return -1;
-    }
     if (unlikely(plan->has_structs) &&
         targets_check_reach(packing->targets, packing->targets->device) < 0)
         return -1;

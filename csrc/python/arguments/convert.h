@@ -1,9 +1,9 @@
 /* The one converter from Python values to bytes, driven by a CType.
  *
- * Dicts are structs, and nesting.h says what a sequence is. NumPy arrays go through arrays.h,
- * numbers through scalar.h, pointers and textures through pointer.h, and spans through spans.h. The
- * Python side turns any other value into one of these, and words the longer refusals. All of it can
- * run Python code. */
+ * Dicts are structs, and nesting.h says what a sequence is. NumPy arrays go through small_arrays.h
+ * or arrays.h, numbers through scalar.h, pointers and textures through pointer.h, and spans through
+ * spans.h. The Python side turns any other value into one of these, and words the longer refusals.
+ * All of it can run Python code. */
 #ifndef CX_PYTHON_ARGUMENTS_CONVERT_H
 #define CX_PYTHON_ARGUMENTS_CONVERT_H
 

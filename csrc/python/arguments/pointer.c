@@ -178,8 +178,9 @@ __attribute__((noinline)) int pointer_take(Targets *targets, size_t offset, cons
     return taken;
 }
 
-int pointer_take_argument(Targets *targets, size_t offset, const CType *type, PyObject *value,
-                          const Place *place, Span *span)
+__attribute__((always_inline)) inline int pointer_take_argument(Targets *targets, size_t offset,
+                                                                const CType *type, PyObject *value,
+                                                                const Place *place, Span *span)
 {
     if (likely(is_buffer(value)))
         return take_buffer(targets, offset, type, (BufferObject *)value, false, place, span);

@@ -465,7 +465,8 @@ bool scalar_pack_items(const Scalar *scalar, PyObject *const *items, size_t coun
     return i == count;
 }
 
-ScalarOutcome scalar_pack(const Scalar *scalar, PyObject *value, void *packed)
+__attribute__((always_inline)) inline ScalarOutcome scalar_pack(const Scalar *scalar,
+                                                                PyObject *value, void *packed)
 {
     return likely(scalar_pack_usual(scalar, value, packed)) ? SCALAR_PACKED
                                                             : pack_any(scalar, value, packed);

@@ -28,7 +28,7 @@ void targets_clear(Targets *targets)
         PyMem_Free(targets->items);
 }
 
-__attribute__((cold)) static int targets_grow(Targets *targets)
+int targets_grow(Targets *targets)
 {
     StoredPointer *items = PyMem_New(StoredPointer, 2 * targets->capacity);
     if (!items) {
@@ -40,14 +40,6 @@ __attribute__((cold)) static int targets_grow(Targets *targets)
         PyMem_Free(targets->items);
     targets->items = items;
     targets->capacity *= 2;
-    return 0;
-}
-
-int targets_add(Targets *targets, size_t offset, PyObject *object, const LeaseObject *lease)
-{
-    if (targets->count == targets->capacity && targets_grow(targets) < 0)
-        return -1;
-    targets->items[targets->count++] = (StoredPointer){offset, lease->handle, Py_NewRef(object), 0};
     return 0;
 }
 

@@ -21,12 +21,21 @@ typedef struct {
 
 /* `device` and `foreign` are NULL unless it is for a launch. */
 void targets_init(Targets *targets, Device *device, ForeignMemory *foreign);
-int targets_add(Targets *targets, size_t offset, PyObject *object, const LeaseObject *lease);
+__attribute__((cold, noinline)) int targets_grow(Targets *targets);
 /* Drops all but the first `count` items. */
 void targets_truncate(Targets *targets, size_t count);
 void targets_clear(Targets *targets);
 /* Raises if one has been closed since, or `device` cannot reach it; that is NULL for any. */
 int targets_check_reach(const Targets *targets, const Device *device);
+
+static inline int targets_add(Targets *targets, size_t offset, PyObject *object,
+                              const LeaseObject *lease)
+{
+    if (unlikely(targets->count == targets->capacity) && targets_grow(targets) < 0)
+        return -1;
+    targets->items[targets->count++] = (StoredPointer){offset, lease->handle, Py_NewRef(object), 0};
+    return 0;
+}
 
 /* Whether a kernel on `device`, which is NULL for any, can use memory of `home`. */
 static inline bool is_within_reach(const Device *home, Memory memory, const Device *device)

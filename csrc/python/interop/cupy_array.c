@@ -18,7 +18,7 @@ static int find_access(PyTypeObject *type, PyObject **access)
         return 0;
     bool is_candidate = !*access && strcmp(type->tp_name, "ndarray") == 0;
     *access = NULL;
-    PyObject *answer = is_candidate ? glue_cupy_access(type) : NULL;
+    PyObject *answer = is_candidate ? glue_array_access(type) : NULL;
     if (answer && PyTuple_GET_SIZE(answer) == ACCESS_COUNT)
         *access = publish_once(&known_access, Py_NewRef(answer));
     Py_XDECREF(answer);

@@ -1,4 +1,4 @@
-/* CuPy's arrays, by their attributes: building their __cuda_array_interface__ costs more than a
+/* CuPy's arrays, by their attributes: building their __cuda_array_interface__ costs a third of a
  * launch. They get the same description either way. */
 #ifndef CX_PYTHON_INTEROP_CUPY_ARRAY_H
 #define CX_PYTHON_INTEROP_CUPY_ARRAY_H

@@ -34,7 +34,7 @@ typedef struct {
 /* It is too large to zero on every launch. */
 static inline void foreign_array_init(ForeignArray *array)
 {
-    memset(array, 0, offsetof(ForeignArray, dimensions));
+    zero_small(array, offsetof(ForeignArray, dimensions));
 }
 
 static inline void foreign_array_clear(ForeignArray *array)

@@ -46,7 +46,8 @@ static inline int parse_nonempty_size(const Plan *plan, PyObject *value, const c
 int parse_launch_shape(const Plan *plan, PyObject *const *given, LaunchShape *shape)
 {
     bool has_block = is_given(given[GIVEN_BLOCK]), has_threads = is_given(given[GIVEN_THREADS]);
-    *shape = (LaunchShape){.grid = {1, 1, 1}};
+    zero_small(shape, sizeof *shape);
+    shape->grid[0] = shape->grid[1] = shape->grid[2] = 1;
     if (has_threads ? is_given(given[GIVEN_GRID]) : !has_block)
         return raise_error(PyExc_TypeError,
                            has_threads

@@ -1,5 +1,8 @@
 """Rows, dicts, NumPy scalars and small arrays, which are converted with no call into NumPy."""
 
+import dataclasses
+from collections import namedtuple
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal as equal
@@ -67,6 +70,20 @@ def test_the_order_of_a_dict_does_not_matter(count):
     for start, order in enumerate([names, names[::-1], (*names[:-2], names[-1], names[-2])]):
         record.copy_from({name: start + names.index(name) for name in order})
         assert record.item() == tuple(range(start, start + count))
+
+
+def test_dataclasses_and_named_tuples_go_by_their_own_names():
+    record = cx.zeros((), [("a", "i4"), ("b", "i4")])
+    for turn in range(12):
+        names = ("a", "b") if turn % 2 else ("b", "a")
+        for kind in (dataclasses.make_dataclass("Pair", names), namedtuple("Pair", names)):
+            for first in (1, 2):
+                record.copy_from(kind(a=first, b=turn))
+                assert record.item() == (first, turn)
+    for kind in (dataclasses.make_dataclass("Pair", "ac"), namedtuple("Pair", "a c")):
+        with pytest.raises((TypeError, ValueError), match="'c'"):
+            record.copy_from(kind(0, 0))
+    assert record.item() == (2, 11)
 
 
 def test_the_padding_of_a_record_in_a_field_is_not_copied():
