@@ -12,7 +12,7 @@ typedef struct {
     PyCFunction is_neg, untyped_storage; /* which each launch calls; may be NULL */
 } Exchange;
 
-enum { KNOWN_TYPES = 4, LASTING_STREAMS = 251 };
+enum { KNOWN_TYPES = 8, LASTING_STREAMS = 251 };
 
 static Exchange known[KNOWN_TYPES];
 static unsigned next_known;

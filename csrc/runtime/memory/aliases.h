@@ -23,7 +23,7 @@ typedef struct {
     uint64_t ranges_added;
 } LoneArray;
 
-enum { LONE_ARRAY_BITS = 8 };
+enum { LONE_ARRAY_BITS = 10 };
 extern LoneArray lone_arrays[1 << LONE_ARRAY_BITS];
 
 static inline LoneArray *lone_array_slot(uintptr_t address)

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { RECENT_LOAN_BITS = 10, MAX_UNUSED = 4096 };
+enum { RECENT_LOAN_BITS = 12, MAX_UNUSED = 4096 };
 /* A poll frees nothing while the caller still has the object. So a loan counts for a share of its
  * weight, and for all of it if it is found dropped while it is among the last few. */
 enum { LIVE_SHARE = 8, LOANS_WATCHED = 4 };
@@ -74,6 +74,13 @@ __attribute__((noinline)) static void widen(Owner *loan, uintptr_t address, size
     loan->nbytes = end - start;
 }
 
+void loan_prefetch(const void *object)
+{
+    __builtin_prefetch(recent_slot(object));
+    if (unused.last)
+        __builtin_prefetch(unused.last->previous);
+}
+
 bool loan_renew(Stream *stream, const void *object, uintptr_t address, size_t nbytes, uint64_t tick)
 {
     Owner *loan = *recent_slot(object);
@@ -99,10 +106,13 @@ static void keep(Stream *stream, size_t nbytes, size_t weight)
     device->unpolled_weight += weight;
 }
 
-static size_t weigh_dropped_loans(const Stream *stream)
+/* Once for each piece of work. */
+static size_t weigh_dropped_loans(const Stream *stream, uint64_t tick)
 {
     size_t weight = 0;
     ListNode *node = stream->loans.last;
+    if (node && LIST_ITEM(node, Owner, link)->tick == tick)
+        return 0;
     for (int i = 0; node && i < LOANS_WATCHED; i++, node = node->previous) {
         Owner *loan = LIST_ITEM(node, Owner, link);
         if (!loan->is_weighed && (!loan->object || runtime.hooks.is_last_owner(loan->object))) {
@@ -117,7 +127,7 @@ void loan_begin(Stream *stream, Owner *owner, uintptr_t address, size_t nbytes, 
 {
     *owner = (Owner){.object = owner->object, stream, tick, address, nbytes, false};
     *recent_slot(owner->object) = owner;
-    keep(stream, nbytes, dead_weight(nbytes) / LIVE_SHARE + weigh_dropped_loans(stream));
+    keep(stream, nbytes, dead_weight(nbytes) / LIVE_SHARE + weigh_dropped_loans(stream, tick));
     list_put_last(&stream->loans, &owner->link);
 }
 

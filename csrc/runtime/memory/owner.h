@@ -25,6 +25,8 @@ void owner_drop(Owner *owner);
 void *owner_take_dropped(void);
 bool owner_any_dropped(void);
 
+/* Before the driver is called, so that what its loan needs is in the cache afterwards. */
+void loan_prefetch(const void *object);
 /* Extends a recent loan of the same owner, in time and in memory, so that a loop over its views
  * keeps one; false if there is none. */
 bool loan_renew(Stream *stream, const void *object, uintptr_t address, size_t nbytes,

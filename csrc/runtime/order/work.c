@@ -48,6 +48,7 @@ int work_add_foreign(Work *work, ForeignMemory *foreign, size_t count)
 {
     work->foreign = foreign;
     for (size_t i = 0; i < count; i++, work->foreign_count++) {
+        loan_prefetch(foreign[i].owner);
         bool is_as_before = i && foreign[i].stream.handle == foreign[i - 1].stream.handle &&
                             foreign[i].device == foreign[i - 1].device;
         foreign[i].producer = is_as_before ? stream_retain(foreign[i - 1].producer)
