@@ -39,7 +39,8 @@ TSAN_HOOKS = "tests/tsan_interpreter.c"
 
 # A launch crosses a dozen small files, and the driver evicts their code between launches.
 WHOLE_PROGRAM = ["-flto=auto", "-fno-plt", "-O3"]
-EMBEDS_FILES = "csrc/runtime/transfer/device_copy.c"  # its .incbin needs the include path
+# Their .incbin needs the include path.
+EMBEDS_FILES = ("csrc/runtime/batch/moves.c", "csrc/runtime/transfer/device_copy.c")
 
 HEADER_WHEEL = "nvidia-cuda-runtime==13.0.*"  # has cuda.h, for a machine with no toolkit
 
@@ -147,7 +148,7 @@ class BuildObjects(build_ext):
         return {
             objects / Path(source).with_suffix(".o"): [
                 *command,
-                *["-fno-lto"] * (source == EMBEDS_FILES),
+                *["-fno-lto"] * (source in EMBEDS_FILES),
                 "-c",
                 source,
             ]

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 import cuda_ext as cx
-from benchmarks import copies, footprint, launches, report, views, whole_job
+from benchmarks import batches, copies, footprint, launches, report, simulation, views, whole_job
 from benchmarks.c_driver import output_of
 from benchmarks.contest import Contest
 from benchmarks.contestants import PEERS
@@ -25,6 +25,8 @@ from benchmarks.contestants import PEERS
 SECTIONS = {
     "launch": launches.launch,
     "tensors": launches.tensors,
+    "batch": batches.batch,
+    "simulation": simulation.simulation,
     "copy": copies.copy,
     "sweep": copies.sweep,
     "busy": copies.busy,

@@ -25,6 +25,7 @@ LOOP_CALLS = (
     "cuStreamSynchronize",
     "cuGraphLaunch",
     "cuGraphAddKernelNode",
+    "cuGraphExecKernelNodeSetParams",
 )
 
 

@@ -5,6 +5,12 @@
 
 enum { THREADS = 256, TABLE_BYTES = 1024 };
 
+typedef struct { /* CUDA_KERNEL_NODE_PARAMS_v2 */
+    void *function;
+    unsigned grid[3], block[3], shared;
+    void **arguments, **extra, *kernel, *context;
+} KernelNode;
+
 /* Filled in by c_driver.py. */
 struct {
     int (*launch)(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
@@ -15,7 +21,8 @@ struct {
     int (*synchronize)(void *stream);
     int (*launch_graph)(void *graph, void *stream);
     int (*add_kernel_node)(void **node, void *graph, void **after, size_t count,
-                           const void *parameters);
+                           const KernelNode *parameters);
+    int (*update_kernel_node)(void *executable, void *node, const KernelNode *parameters);
 } driver;
 
 static int launch_axpy(void *function, uint64_t x, uint64_t y)
@@ -69,11 +76,7 @@ int add_launches(void *graph, void *function, uint64_t x, uint64_t y, size_t cou
     float a = 2;
     int n = THREADS;
     void *arguments[] = {&a, &x, &y, &n};
-    struct { /* CUDA_KERNEL_NODE_PARAMS_v2 */
-        void *function;
-        unsigned grid[3], block[3], shared;
-        void **arguments, **extra, *kernel, *context;
-    } parameters = {function, {1, 1, 1}, {THREADS, 1, 1}, 0, arguments, NULL, NULL, NULL};
+    KernelNode parameters = {function, {1, 1, 1}, {THREADS, 1, 1}, .arguments = arguments};
     void *node = NULL;
     int error = 0;
     for (size_t i = 0; i < count && !error; i++) {
@@ -108,4 +111,79 @@ int download(uint64_t device, void *host, size_t nbytes, size_t count)
     for (size_t i = 0; i < count && !error; i++)
         error = download_now(host, device, nbytes);
     return error;
+}
+
+/* Step i launches `mix` with values[i], after writing row i of `tables` unless that is NULL. */
+int plain_steps(void *mix, uint64_t salts, uint64_t state, size_t cycles, unsigned *values,
+                char *tables, void *out, size_t count)
+{
+    int error = 0;
+    for (size_t i = 0; i < count && !error; i++) {
+        void *arguments[] = {&values[i], &state, &cycles};
+        if (tables)
+            error = driver.upload(salts, tables + i * TABLE_BYTES, TABLE_BYTES, NULL);
+        if (!error)
+            error = driver.launch(mix, 1, 1, 1, THREADS, 1, 1, 0, NULL, arguments, NULL);
+        if (!error && out)
+            error = download_now(out, state, THREADS * sizeof(unsigned));
+    }
+    return error ? error : driver.synchronize(NULL);
+}
+
+/* The same as a chain of `length` steps, in which a write is a kernel that carries the bytes. */
+int add_steps(void *mix, uint64_t salts, uint64_t state, size_t cycles, unsigned *values,
+              char *tables, void *put, void **nodes, void *graph, size_t length)
+{
+    KernelNode write = {put, {16, 1, 1}, {8, 1, 1}, .arguments = (void *[]){&salts, tables}};
+    KernelNode step = {
+        mix, {1, 1, 1}, {THREADS, 1, 1}, .arguments = (void *[]){values, &state, &cycles}};
+    int error = 0;
+    for (size_t i = 0; i < (tables ? 2 * length : length) && !error; i++)
+        error = driver.add_kernel_node(&nodes[i], graph, i ? &nodes[i - 1] : NULL, i > 0,
+                                       tables && i % 2 == 0 ? &write : &step);
+    return error;
+}
+
+/* `count` is a multiple of `length`. */
+int chained_steps(void *mix, uint64_t salts, uint64_t state, size_t cycles, unsigned *values,
+                  char *tables, void *put, void **nodes, void *executable, size_t length,
+                  size_t count)
+{
+    int error = 0;
+    for (size_t i = 0; i < count && !error; i++) {
+        KernelNode step = {
+            mix, {1, 1, 1}, {THREADS, 1, 1}, .arguments = (void *[]){&values[i], &state, &cycles}};
+        void **node = &nodes[i % length * (tables ? 2 : 1)];
+        if (tables) {
+            KernelNode write = {put,
+                                {16, 1, 1},
+                                {8, 1, 1},
+                                .arguments = (void *[]){&salts, tables + i * TABLE_BYTES}};
+            error = driver.update_kernel_node(executable, *node++, &write);
+        }
+        if (!error)
+            error = driver.update_kernel_node(executable, *node, &step);
+        if (!error && (i + 1) % length == 0)
+            error = driver.launch_graph(executable, NULL);
+    }
+    return error ? error : driver.synchronize(NULL);
+}
+
+int simulate(void *diffuse, uint64_t symbol, uint64_t a, uint64_t b, float *heat, size_t cells,
+             size_t steps)
+{
+    uint64_t buffers[] = {a, b};
+    int n = (int)cells, error = driver.upload(a, heat, cells * sizeof *heat, NULL);
+    for (int t = 0; t < (int)steps && !error; t++) {
+        struct {
+            float rate, power;
+            int cell;
+        } heating = {0.25F, (float)(t % 10), 7 * t % n};
+        void *arguments[] = {&buffers[t % 2], &buffers[1 - t % 2], &n};
+        error = driver.upload(symbol, &heating, sizeof heating, NULL);
+        if (!error)
+            error = driver.launch(diffuse, (unsigned)n / THREADS, 1, 1, THREADS, 1, 1, 0, NULL,
+                                  arguments, NULL);
+    }
+    return error ? error : download_now(heat, buffers[steps % 2], cells * sizeof *heat);
 }

@@ -46,3 +46,41 @@ extern "C" __global__ void filter(const float *frame, float *out, int width, int
     }
     out[y * width + x] = sum;
 }
+
+__constant__ unsigned salts[256];
+
+// The result shows whether the steps ran in order, each with its own values.
+extern "C" __global__ void mix(unsigned value, unsigned *state, int cycles)
+{
+    state[threadIdx.x] = state[threadIdx.x] * 3 + value + salts[0] + salts[255];
+    for (long long start = clock64(); clock64() - start < cycles;) {
+    }
+}
+
+struct Heating {
+    float rate, power;
+    int cell;
+};
+__constant__ Heating heating;
+
+// One step of heat along a ring, of which one cell is heated.
+extern "C" __global__ void diffuse(const float *before, float *after, int n)
+{
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n)
+        return;
+    float flow = before[(i + n - 1) % n] + before[(i + 1) % n] - 2 * before[i];
+    after[i] = before[i] + heating.rate * flow + (i == heating.cell ? heating.power : 0);
+}
+
+// How a hand-built graph writes `salts`.
+struct Salts {
+    unsigned long long words[128];
+};
+
+extern "C" __global__ void put_salts(unsigned long long *target,
+                                     const __grid_constant__ Salts given)
+{
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    target[i] = given.words[i];
+}

@@ -75,7 +75,7 @@ def _buffer(buffer: Buffer) -> str:
         facts["space"] = buffer.space
     else:
         facts |= {"strides": str(buffer.strides), "memory": buffer.memory}
-    facts |= {"device": str(buffer.device.ordinal), "address": hex(buffer.ptr)}
+    facts |= {"device": str(buffer.device.ordinal), "address": hex(buffer._address)}
     table = _table(list(facts), [list(facts.values())])
     return title + (", read-only" if buffer.readonly else "") + table
 

@@ -99,7 +99,9 @@ def _add(module: Module, unit: Unit) -> None:
         warnings.warn(unit.warning, RuntimeWarning, stacklevel=4)
     with module.device:
         module._extend(
-            instances.extended(module._program, unit, lambda entry: module.get_global(entry).ptr)
+            instances.extended(
+                module._program, unit, lambda entry: module.get_global(entry)._address
+            )
         )
 
 

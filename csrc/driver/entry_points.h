@@ -88,6 +88,7 @@ typedef CUresult (*PFN_cxCtxRecordEvent)(CUcontext, CUevent);
     X(cuGraphAddMemcpyNode, 10000) \
     X(cuGraphAddMemsetNode, 10000) \
     X(cuGraphInstantiateWithFlags, 11040) \
+    X(cuGraphExecKernelNodeSetParams, 12000) \
     X(cuGraphExecDestroy, 10000) \
     X(cuGraphLaunch, 10000) \
     X(cuUserObjectCreate, 11030) \

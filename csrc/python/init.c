@@ -10,6 +10,7 @@
 #include "python/interop/ipc.h"
 #include "python/runtime_calls.h"
 #include "python/startup.h"
+#include "python/types/batch.h"
 #include "python/types/buffer_create.h"
 #include "python/types/buffer_protocol.h"
 #include "python/types/buffer_type.h"
@@ -39,7 +40,7 @@ PyMODINIT_FUNC PyInit__core(void)
         device_register,         stream_register,        event_register,       graph_register,
         buffer_register,         buffer_create_register, symbol_register,      pointer_register,
         foreign_import_register, ipc_register,           texture_register,     module_register,
-        kernel_register,         link_register,          declaration_register,
+        kernel_register,         link_register,          declaration_register, batch_register,
     };
     if (import_numpy() < 0 || lease_register() < 0 || plan_register() < 0 ||
         result_array_register() < 0 || buffer_protocol_register() < 0 || scope_register() < 0 ||

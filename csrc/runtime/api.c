@@ -3,6 +3,7 @@
 #include "runtime/runtime.h"
 
 #include "base/duration.h"
+#include "runtime/batch/batch.h"
 #include "runtime/devices.h"
 #include "runtime/graph/replay.h"
 #include "runtime/launch.h"
@@ -258,7 +259,7 @@ void *runtime_stream_handle(Stream *stream, bool shares)
     lock();
     if (shares)
         stream_share(stream);
-    return unlock_with_handle(stream->handle);
+    return unlock_with_handle(stream_handle(stream));
 }
 
 int runtime_stream_is_done(Stream *stream)
@@ -376,8 +377,10 @@ int runtime_export_begin(Lease *lease)
 {
     lock();
     Resource *resource = lease_resource(lease);
-    if (resource)
+    if (resource) {
         resource->exports++;
+        resource_expose(resource);
+    }
     return unlock_with(resource ? 0 : -1);
 }
 
@@ -392,6 +395,14 @@ int runtime_hand_over(Lease *lease, Stream *consumer)
 {
     Resource *resource = lock_and_claim(lease);
     return release_and_unlock(resource, resource ? aliases_hand_over(resource, consumer) : -1);
+}
+
+void runtime_lease_expose(Lease *lease)
+{
+    lock();
+    if (lease->resource)
+        resource_expose(lease->resource);
+    unlock();
 }
 
 bool runtime_lease_is_shared(const Lease *lease)
@@ -687,6 +698,20 @@ int runtime_occupancy(Lease *module, Function *function, const LaunchShape *shap
     Module *claimed = lock_and_claim(module);
     return release_and_unlock(
         claimed, claimed ? launch_occupancy(module->device, function, shape, blocks) : -1);
+}
+
+/* Batches */
+
+int runtime_batch_begin(const void *block)
+{
+    lock();
+    return unlock_with(batch_begin(block));
+}
+
+int runtime_batch_end(const void *block)
+{
+    lock();
+    return unlock_with(batch_end(block));
 }
 
 /* Graphs */

@@ -78,6 +78,18 @@ void note_driver(Device *device, CUresult code)
                  "names the line.");
 }
 
+void note_failure(Device *device, CUresult code, const char *doing)
+{
+    PendingError *pending = &device->pending;
+    note_driver(device, code);
+    if (pending->code)
+        return;
+    snprintf(pending->message, sizeof pending->message, "%s failed: %.1500s", doing,
+             driver_explanation(code));
+    pending->failure = failure_for(code);
+    pending->code = code;
+}
+
 int fail_driver(Device *device, CUresult code, const char *doing)
 {
     if (device)

@@ -2,6 +2,7 @@
 #ifndef CX_RUNTIME_DEVICE_H
 #define CX_RUNTIME_DEVICE_H
 
+#include "runtime/batch/moves.h"
 #include "runtime/error.h"
 #include "runtime/state.h"
 #include "runtime/transfer/device_copy.h"
@@ -58,6 +59,8 @@ struct Device {
     PendingError pending;
     CUmodule copy_modules[DEVICE_COPY_MAX_KERNELS];
     CUfunction copy_kernels[DEVICE_COPY_MAX_KERNELS];
+    MoveKernels moves;                         /* NULL until they are loaded */
+    int demand_for_moves;                      /* above 0, it is time to try that */
     LinkedList shared_streams[STREAM_BUCKETS]; /* by their handles */
 };
 
@@ -68,6 +71,8 @@ __attribute__((cold)) int device_fail_pending(Device *device);
 __attribute__((cold)) int fail_driver(Device *device, CUresult code, const char *doing);
 /* For code that cannot fail. A kernel's fault becomes the pending error. */
 void note_driver(Device *device, CUresult code);
+/* The same for work whose call has returned: any failure does. */
+__attribute__((cold)) void note_failure(Device *device, CUresult code, const char *doing);
 
 static inline int check_driver(Device *device, CUresult code, const char *doing)
 {

@@ -84,7 +84,7 @@ const char *driver_code_name(CUresult code)
                                                                                        : NULL;
 }
 
-static Failure failure_for(CUresult code)
+Failure failure_for(CUresult code)
 {
     switch (code) {
     case CUDA_ERROR_OUT_OF_MEMORY:

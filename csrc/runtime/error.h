@@ -14,6 +14,7 @@ __attribute__((cold)) int fail_without_words(Failure failure);
 __attribute__((cold)) int fail_call(CUresult code, const char *doing);
 RuntimeError error_take(void);
 
+Failure failure_for(CUresult code);
 bool is_kernel_fault(CUresult code);
 /* The driver's words for its last failure on this thread. */
 const char *driver_explanation(CUresult code);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/batch/batch.h"
 #include "runtime/launch_limits.h"
 #include "runtime/memory/lease.h"
 #include "runtime/order/commands.h"
@@ -74,15 +75,20 @@ __attribute__((noinline)) static int finish_hosts(HostArgument *hosts, Stream *s
 
 static int queue(Work *work, const Launch *launch, bool prints)
 {
-    const Function *function = launch->function;
+    Function *function = launch->function;
     bool prints_now = prints && !work->graph;
     if (unlikely(prints_now))
         output_before_launch(launch->catches_output);
-    CUresult code = work_launch(work, function->handle, launch->shape, launch->parameters);
+    bool is_trial = unlikely(work->may_defer) && !batch_trusts_launch(function, launch->shape);
+    if (unlikely(is_trial || launch->has_bare_address))
+        work->may_defer = false;
+    CUresult code = work_launch(work, function->handle, launch->shape, &launch->arguments);
     if (unlikely(prints_now))
         output_after_launch(code == CUDA_SUCCESS ? work->stream : NULL, work_last_tick(work));
     if (unlikely(code != CUDA_SUCCESS))
         return launch_fail(work->device, function, launch->shape, code);
+    if (unlikely(is_trial))
+        batch_note_launch(function, launch->shape);
     if (unlikely(work->graph)) {
         recent_kernels_add(NULL, &work->graph->kernels, function->id, function->name);
         work->graph->prints |= prints;

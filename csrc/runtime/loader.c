@@ -16,6 +16,7 @@ static void unload_part(Device *device, CUmodule part)
 static void unload(Resource *resource)
 {
     Module *module = (Module *)resource;
+    groups_destroy_chains(resource->device); /* whose nodes may name its kernels */
     while (module->part_count)
         unload_part(resource->device, module->parts[--module->part_count].handle);
 }
@@ -139,7 +140,7 @@ int module_find_variable(Module *module, size_t part, const char *entry, uintptr
 
 static int describe_function(Device *device, Function *function)
 {
-    int dynamic_shared = 0;
+    int dynamic_shared = 0, cluster_width = 0;
     const struct {
         CUfunction_attribute attribute;
         int *value;
@@ -154,6 +155,11 @@ static int describe_function(Device *device, Function *function)
         if (DRIVER(device, cuFuncGetAttribute, wanted[i].value, wanted[i].attribute,
                    function->handle) < 0)
             return -1;
+    if (device->limits.has_clusters &&
+        DRIVER(device, cuFuncGetAttribute, &cluster_width, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH,
+               function->handle) < 0)
+        return -1;
+    function->requires_cluster = cluster_width != 0;
     function->max_dynamic_shared = dynamic_shared > 0 ? (uint64_t)dynamic_shared : 0;
     return 0;
 }

@@ -23,6 +23,9 @@ struct Function {
     uint64_t id;
     uint64_t max_dynamic_shared; /* without a further opt-in */
     FunctionFacts facts;
+    /* For batches: */
+    bool requires_cluster, takes_any_block;
+    uint64_t taken_block[3]; /* of a launch that the driver took; zeros before the first */
     char name[];
 };
 

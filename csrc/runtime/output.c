@@ -59,8 +59,8 @@ void output_collect(CUevent event, Stream *stream)
     device->output_pending = is_printing(device);
     /* Only a blocking call is sure to have printed. This one returns at once, as the work is over.
      */
-    note_driver(device,
-                event ? cu.cuEventSynchronize(event) : cu.cuStreamSynchronize(stream->handle));
+    note_driver(device, event ? cu.cuEventSynchronize(event)
+                              : cu.cuStreamSynchronize(stream_handle(stream)));
     end_capture_unless_needed();
     announce_text();
 }

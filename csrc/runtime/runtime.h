@@ -186,6 +186,9 @@ void runtime_export_end(Lease *lease);
 /* Gives memory to another library, which will use it on `consumer`; NULL if it orders its own
  * work. */
 int runtime_hand_over(Lease *lease, Stream *consumer);
+/* Its address gets out, or it holds one that leads we know not where. No batch defers work on it
+ * from now on. Exports and hand-overs do this too. */
+void runtime_lease_expose(Lease *lease);
 /* Whether another library can queue work on it without our knowing. */
 bool runtime_lease_is_shared(const Lease *lease);
 /* What is on `stream` now may use it. */
@@ -424,14 +427,21 @@ typedef struct HostArgument {
     struct Resource *uploaded; /* the runtime's, and NULL at first */
 } HostArgument;
 
+/* They lie in `nbytes` from the first on, which is a multiple of 16. */
+typedef struct {
+    void **slots;
+    size_t count, nbytes;
+} PackedArguments;
+
 typedef struct {
     Lease *module;
     Function *function;
     const LaunchShape *shape;
     Stream *stream;
-    void **parameters;
-    size_t parameter_bytes;
-    bool catches_output; /* device printf is for the caller to take, and not for C's stdout */
+    PackedArguments arguments;
+    size_t parameter_bytes; /* without the gaps */
+    bool catches_output;    /* device printf is for the caller to take, and not for C's stdout */
+    bool has_bare_address;  /* an argument may point to memory that we know nothing of */
     /* What the arguments point to. */
     const StoredPointer *pointers;
     size_t pointer_count;
@@ -447,6 +457,13 @@ void runtime_cover(LaunchShape *shape, const Function *function, const uint64_t 
                    bool has_block);
 /* Blocks per multiprocessor. */
 int runtime_occupancy(Lease *module, Function *function, const LaunchShape *shape, int *blocks);
+
+/* Batches */
+
+/* From here on this thread's small work may be deferred, where nobody else could tell. */
+int runtime_batch_begin(const void *block);
+/* Queues what was deferred. 1 if it has ended one beginning of `block`, 0 if there was none. */
+int runtime_batch_end(const void *block);
 
 /* Graphs */
 

@@ -20,6 +20,7 @@ typedef struct {
     bool forked;
     bool waits_after_launch; /* CUDA_EXT_DEBUG */
     bool keeps_spare_blocks;
+    bool has_batches;            /* that are open, on any thread */
     atomic_bool has_host_memory; /* the user has allocated pinned or managed memory */
     atomic_int open_graphs;      /* being recorded, on any thread */
     atomic_int texture_count;

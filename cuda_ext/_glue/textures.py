@@ -82,7 +82,7 @@ def _extent(module: Module, spec: KernelSpec, root: int | str) -> tuple[int, int
     if sum(each["entry"] == root for each in program.description["variables"]) != 1:
         return None
     symbol = module.get_global(root)
-    return _IN_MODULE, symbol.ptr, symbol.ptr + symbol.nbytes
+    return _IN_MODULE, symbol._address, symbol._address + symbol.nbytes
 
 
 def _sources(module: Module, spec: KernelSpec) -> list[Source]:

@@ -1,5 +1,6 @@
 """A random mix of launches, copies, frees and streams must equal the same steps done in turn."""
 
+import contextlib
 import copy
 import gc
 import random
@@ -40,8 +41,9 @@ class Machine:
     """Does each step on the device and in NumPy. It orders only what the user has to order:
     two explicit streams that touch the same thing."""
 
-    def __init__(self, seed):
-        self.random = random.Random(seed)
+    def __init__(self, seed, loyalty=0):
+        """`loyalty` is the chance that a step takes the stream of the one before."""
+        self.random, self.loyalty, self.last_stream = random.Random(seed), loyalty, None
         self.module = module = cx.compile(SOURCE)
         self.kernel = module.get_function("mix")
         self.salt = Resource(module.get_global("salt"), np.zeros((), "u4"))
@@ -53,7 +55,9 @@ class Machine:
         return np.array([self.random.getrandbits(32) for _ in range(SIZE)], "u4")
 
     def stream_for(self, *resources):
-        stream = self.random.choice(self.streams)
+        if self.random.random() >= self.loyalty:
+            self.last_stream = self.random.choice(self.streams)
+        stream = self.last_stream
         if stream is not None:
             for resource in resources:
                 for user in resource.users - {stream}:
@@ -157,15 +161,28 @@ class Machine:
     def step(self):
         steps = [self.launch] * 8 + [self.copy, self.free, self.write_symbol, self.replay] * 3
         steps += [self.launch_on_a_host_array, self.copy_to_symbol, self.upload, self.fill]
-        steps += [self.clone, self.replace_stream, self.capture, self.read, self.rename]
+        steps += [self.clone, self.replace_stream, self.capture, self.read, self.rename, self.loop]
         self.random.choice(steps)()
 
+    def loop(self):
+        """A few small steps, again and again."""
+        small = [self.launch, self.write_symbol, self.copy, self.copy_to_symbol, self.fill]
+        steps = self.random.choices([*small, self.upload, self.clone], k=self.random.randint(1, 4))
+        for step in steps * self.random.randint(2, 20):
+            step()
 
+
+with_and_without_batches = pytest.mark.parametrize("block", [contextlib.nullcontext, cx.batch])
+
+
+@with_and_without_batches
 @pytest.mark.parametrize("seed", range(20))
-def test_against_a_sequential_model(seed):
-    machine = Machine(seed)
-    for _ in range(400):
-        machine.step()
+def test_against_a_sequential_model(seed, block):
+    machine = Machine(seed, loyalty=0.95 * (seed % 2))
+    for _ in range(10):
+        with block():
+            for _ in range(40):
+                machine.step()
     for resource in [*machine.buffers, machine.salt]:
         equal(resource.real.to_numpy(), resource.model)
 
@@ -294,8 +311,9 @@ class PointerMachine(Machine):
             equal(buffer.real.to_numpy(), buffer.model)
 
 
+@with_and_without_batches
 @pytest.mark.filterwarnings("error::cuda_ext.ArgumentWarning")
-def test_pointers_against_a_sequential_model(reused_memory):
+def test_pointers_against_a_sequential_model(reused_memory, block):
     hypothesis = pytest.importorskip("hypothesis")
     from hypothesis import strategies as st
 
@@ -303,8 +321,9 @@ def test_pointers_against_a_sequential_model(reused_memory):
     @hypothesis.given(st.integers(), st.lists(st.sampled_from(PointerMachine.STEPS), min_size=80))
     def run(seed, steps):
         machine = PointerMachine(seed)
-        for step in steps:
-            getattr(machine, step)()
+        with block():
+            for step in steps:
+                getattr(machine, step)()
         machine.check()
 
     gc.collect()

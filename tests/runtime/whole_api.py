@@ -183,6 +183,17 @@ def graphs(module):
 
 
 @scenario
+def batches(module):
+    buffer, result, add = cx.zeros(4, "i4"), cx.empty(4, "i4"), module.get_function("add")
+    for _ in range(4):
+        with cx.batch():
+            module.get_global("step").copy_from(2)
+            add(buffer, block=4)
+            result.copy_from(buffer)
+    check(result, [8] * 4)
+
+
+@scenario
 def textures(module):
     texture, surface = cx.Texture(np.zeros(4, "f4")), cx.Surface(np.zeros(4, "f4"))
     texture.copy_from(FOUR)

@@ -27,6 +27,7 @@ struct Graph {
 typedef struct {
     Command *command;
     size_t index, depth;
+    CUgraphNode node; /* that it came from */
 } Step;
 
 typedef struct {
@@ -119,11 +120,10 @@ static CUresult add_node(CUgraphNode *answer, CUgraph handle, const CUgraphNode 
     return answer ? call_fail_host_memory() : call_fail_null();
 }
 
-CUresult cpu_cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *dependencies,
-                                  size_t count, const CUDA_KERNEL_NODE_PARAMS *kernel)
+static CUresult kernel_command_new(const Call *call, const CUDA_KERNEL_NODE_PARAMS *kernel,
+                                   Command **command)
 {
-    DRIVER_CALL(NEEDS_CONTEXT);
-    CUresult result = call_check(&call, kernel);
+    CUresult result = call_check(call, kernel);
     if (result)
         return result;
     LaunchRequest request = {.function = kernel->func,
@@ -132,8 +132,15 @@ CUresult cpu_cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgrap
                              .dynamic_shared = kernel->sharedMemBytes,
                              .arguments = kernel->kernelParams,
                              .extra = kernel->extra};
+    return launch_command_new(call, &request, command);
+}
+
+CUresult cpu_cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *dependencies,
+                                  size_t count, const CUDA_KERNEL_NODE_PARAMS *kernel)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
     Command *command = NULL;
-    result = launch_command_new(&call, &request, &command);
+    CUresult result = kernel_command_new(&call, kernel, &command);
     return result ? result : add_node(node, graph, dependencies, count, command);
 }
 
@@ -262,10 +269,41 @@ CUresult cpu_cuGraphInstantiateWithFlags(CUgraphExec *answer, CUgraph handle,
         return call_fail_host_memory();
     for (const Node *node = graph->newest; node; node = node->previous) {
         node->command->references++;
-        exec->steps[exec->count++] = (Step){node->command, node->index, node->depth};
+        exec->steps[exec->count++] =
+            (Step){node->command, node->index, node->depth, resource_pointer(node)};
     }
     qsort(exec->steps, exec->count, sizeof(Step), compare_steps);
     *answer = resource_pointer(exec);
+    return CUDA_SUCCESS;
+}
+
+static Step *find_kernel_step(GraphExec *exec, CUgraphNode node)
+{
+    for (size_t i = 0; resource_find(node, HANDLE_GRAPH_NODE) && i < exec->count; i++)
+        if (exec->steps[i].node == node && exec->steps[i].command->type->is_kernel)
+            return &exec->steps[i];
+    return NULL;
+}
+
+/* Launches that are queued keep the old command. */
+CUresult cpu_cuGraphExecKernelNodeSetParams(CUgraphExec handle, CUgraphNode node,
+                                            const CUDA_KERNEL_NODE_PARAMS *kernel)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    if (call.refusal)
+        return call.refusal;
+    GraphExec *exec = resource_find_in(call.context, (uintptr_t)handle, HANDLE_GRAPH_EXEC);
+    if (!exec)
+        return CUDA_ERROR_INVALID_HANDLE;
+    Step *step = find_kernel_step(exec, node);
+    if (!step)
+        return call_fail(CUDA_ERROR_INVALID_VALUE, "not a kernel node of the graph");
+    Command *command = NULL;
+    CUresult result = kernel_command_new(&call, kernel, &command);
+    if (result)
+        return result;
+    command_release(step->command);
+    step->command = command;
     return CUDA_SUCCESS;
 }
 

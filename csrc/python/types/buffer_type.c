@@ -32,11 +32,17 @@ static PyObject *get_size(PyObject *self, void *Py_UNUSED(closure))
     return PyLong_FromSize_t(layout_count(layout_of(self)));
 }
 
-static PyObject *get_ptr(PyObject *self, void *Py_UNUSED(closure))
+static PyObject *get_address(PyObject *self, void *Py_UNUSED(closure))
 {
     return buffer_check_open((BufferObject *)self) < 0
                ? NULL
                : PyLong_FromSize_t(layout_of(self)->address);
+}
+
+static PyObject *get_ptr(PyObject *self, void *closure)
+{
+    runtime_lease_expose(((BufferObject *)self)->lease->handle);
+    return get_address(self, closure);
 }
 
 static PyObject *get_memory(PyObject *self, void *Py_UNUSED(closure))
@@ -148,6 +154,7 @@ static PyGetSetDef properties[] = {
     {"ptr", get_ptr, NULL, "The address of the first element.", NULL},
     {"memory", get_memory, NULL, "'device', 'pinned', 'managed' or 'ipc'.", NULL},
     {"device", get_device, NULL, "The device that it belongs to.", NULL},
+    {"_address", get_address, NULL, "The same as `ptr`, for uses that hand it to nobody.", NULL},
     {"_order", get_order, NULL, "The order that a pickle keeps.", NULL},
     {"__cuda_array_interface__", buffer_cuda_array_interface, NULL,
      "Version 3; absent on the CPU device.", NULL},

@@ -76,7 +76,7 @@ static int queue(ModuleObject *module, const Packing *packing, const LaunchShape
         .function = packing->plan->function,
         .shape = shape,
         .stream = stream,
-        .parameters = packing->slots,
+        .arguments = {packing->slots, (size_t)Py_SIZE(packing->plan), packing->plan->block_bytes},
         .parameter_bytes = packing->plan->parameter_bytes,
         .catches_output = unlikely(module->prints) && prepare_for_output(),
         .pointers = targets->items,

@@ -15,10 +15,10 @@ int foreign_capture_keep(Stream *stream, Resource *const *resources, size_t coun
         return fail(FAIL_NOT_SUPPORTED, "this driver cannot say which graph is being captured");
     CUstreamCaptureStatus status;
     CUgraph graph = NULL;
-    if (DRIVER(device, cuStreamGetCaptureInfo, stream->handle, &status, NULL, &graph, NULL, NULL) <
-        0)
+    if (DRIVER(device, cuStreamGetCaptureInfo, stream->bare_handle, &status, NULL, &graph, NULL,
+               NULL) < 0)
         return -1;
-    ResourceBatch *kept = allocate(sizeof *kept + count * sizeof(Resource *));
+    PostedResources *kept = allocate(sizeof *kept + count * sizeof(Resource *));
     if (!kept)
         return -1;
     CUuserObject object;

@@ -13,7 +13,7 @@ static int queue_replay(Work *work, Graph *graph, bool catches_output)
         return fail_call(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "launching a graph");
     if (graph->prints)
         output_before_launch(catches_output);
-    int status = DRIVER(work->device, cuGraphLaunch, graph->executable, stream->handle);
+    int status = DRIVER(work->device, cuGraphLaunch, graph->executable, stream_handle(stream));
     if (graph->prints)
         output_after_launch(status == 0 ? stream : NULL, work_last_tick(work));
     for (int i = 0; status == 0 && i < graph->kernels.count; i++)

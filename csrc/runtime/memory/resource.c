@@ -8,7 +8,7 @@ enum { STREAMS_POLLED_WHEN_DUE = 128 };
 
 LinkedList holders;
 atomic_size_t read_resources, read_loose_handles;
-static _Atomic(ResourceBatch *) posted;
+static _Atomic(PostedResources *) posted;
 
 /* Destroying one resource can release others; a list in place of recursion bounds the stack. */
 static _Thread_local struct {
@@ -107,7 +107,7 @@ void resource_add_use(Resource *resource, Stream *stream, uint64_t tick)
     if (make_room_for_use(resource))
         resource->uses[resource->use_count++] = (Use){stream_retain(stream), tick, false};
     else /* work that cannot be tracked must not stay queued */
-        note_driver(stream->device, cu.cuStreamSynchronize(stream->handle));
+        note_driver(stream->device, cu.cuStreamSynchronize(stream_handle(stream)));
 }
 
 void resource_created_on(Resource *resource, Stream *stream)
@@ -118,8 +118,17 @@ void resource_created_on(Resource *resource, Stream *stream)
             resource->uses[i].creates = true;
 }
 
+void resource_expose(Resource *resource)
+{
+    resource->is_exposed = true;
+    if (unlikely(runtime.has_batches))
+        streams_flush();
+}
+
 void resource_share(Resource *resource, Sharing sharing)
 {
+    if (sharing)
+        resource_expose(resource);
     if (resource->sharing < sharing)
         resource->sharing = sharing;
 }
@@ -384,21 +393,21 @@ void resource_drop_holds(Resource *holder)
     free(holds.slots);
 }
 
-void resources_post(ResourceBatch *batch)
+void resources_post(PostedResources *parcel)
 {
-    batch->next = atomic_load(&posted);
-    while (!atomic_compare_exchange_weak(&posted, &batch->next, batch))
+    parcel->next = atomic_load(&posted);
+    while (!atomic_compare_exchange_weak(&posted, &parcel->next, parcel))
         continue;
     chore_request(&runtime.sweeper);
 }
 
 static void release_posted(void)
 {
-    for (ResourceBatch *batch = atomic_exchange(&posted, NULL), *next; batch; batch = next) {
-        next = batch->next;
-        for (size_t i = 0; i < batch->count; i++)
-            resource_release_later(batch->resources[i]);
-        free(batch);
+    for (PostedResources *parcel = atomic_exchange(&posted, NULL), *next; parcel; parcel = next) {
+        next = parcel->next;
+        for (size_t i = 0; i < parcel->count; i++)
+            resource_release_later(parcel->resources[i]);
+        free(parcel);
     }
 }
 

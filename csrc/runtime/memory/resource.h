@@ -46,6 +46,7 @@ struct Resource {
     bool counted;     /* in Device.bytes_in_use */
     bool is_wrapper;  /* of memory that another resource may also stand for */
     bool was_read;    /* the host has read a stored pointer to it */
+    bool is_exposed;  /* it can be reached without the runtime, or leads to what can */
     bool has_former;  /* among its holds */
     PointerMap holds; /* what pointers stored in it keep alive */
     Use inline_uses[INLINE_USES];
@@ -101,14 +102,14 @@ static inline void resource_release_held(Resource *holder, Resource *target)
 /* That for all that it holds. */
 void resource_drop_holds(Resource *holder);
 
-typedef struct ResourceBatch {
-    struct ResourceBatch *next;
+typedef struct PostedResources {
+    struct PostedResources *next;
     size_t count;
     Resource *resources[];
-} ResourceBatch;
+} PostedResources;
 
-/* Has the next reap release the resources and free the batch. Any thread may, without the lock. */
-void resources_post(ResourceBatch *batch);
+/* Has the next reap release the resources and free the parcel. Any thread may, without the lock. */
+void resources_post(PostedResources *parcel);
 
 /* Whether it is foreign memory that its owner has swapped for other memory. */
 static inline bool resource_is_stale(const Resource *resource)
@@ -147,6 +148,14 @@ static inline void resource_stamp(Resource *resource, Stream *stream, uint64_t t
 
 /* Says that the resource is valid only after what is on `stream` now. */
 void resource_created_on(Resource *resource, Stream *stream);
+void resource_expose(Resource *resource);
+
+/* Whether only the runtime can see what work does to it. */
+static inline bool resource_is_private(const Resource *resource)
+{
+    return !(resource->is_exposed | resource->is_wrapper | resource->was_read);
+}
+
 void resource_share(Resource *resource, Sharing sharing);
 /* Prepares a foreign array for use after the call that it was passed to. */
 void resource_outlive_call(Resource *resource);

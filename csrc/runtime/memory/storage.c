@@ -93,6 +93,7 @@ static Resource *reuse_spare(Device *device, Stream *stream, size_t nbytes)
         if (use)
             use->creates = true;
         block->references = 1;
+        block->is_exposed = false;
         return take_spare(device, i);
     }
     return NULL;
@@ -170,8 +171,8 @@ static CUresult ask_driver(Resource *storage, Stream *stream, Memory memory)
     if (storage->type == &POOLED) {
         code = device->pool ? CUDA_SUCCESS : create_pool(device);
         if (code == CUDA_SUCCESS)
-            code =
-                cu.cuMemAllocFromPoolAsync(&address, storage->nbytes, device->pool, stream->handle);
+            code = cu.cuMemAllocFromPoolAsync(&address, storage->nbytes, device->pool,
+                                              stream->bare_handle);
     } else {
         void *paused = blocking_begin(), *pinned = NULL;
         if (memory == MEMORY_PINNED) {
@@ -317,6 +318,7 @@ int storage_share(Resource *storage, char handle[IPC_HANDLE_BYTES])
     if (storage->type != &PLAIN)
         return fail(FAIL_VALUE, "only the process that allocated a buffer can share it");
     CUcontext previous;
+    resource_expose(storage);
     if (wait_for_resource(storage) < 0 || device_enter(device, &previous) < 0)
         return -1;
     int status = DRIVER(device, cuIpcGetMemHandle, &shared, storage->address);
@@ -347,6 +349,7 @@ Resource *storage_open_shared(Device *device, const char handle[IPC_HANDLE_BYTES
     }
     storage->address = address;
     storage->nbytes = nbytes;
+    storage->is_exposed = true;
     range_add(&allocated_ranges, &storage->range, storage, address, nbytes);
     return storage;
 }
@@ -383,6 +386,7 @@ int storage_trim(Device *device)
     /* The first wait frees what work was using; the second one completes those frees. */
     if (wait_for_device(device) < 0)
         return -1;
+    groups_destroy_chains(device);
     while (device->spare_count)
         free_oldest_spare(device);
     CUcontext previous;

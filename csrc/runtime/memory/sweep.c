@@ -103,10 +103,23 @@ static void sweep_device(Device *device)
         chore_request(&runtime.sweeper);
 }
 
+/* A batch whose thread has turned to something else. */
+static void flush_late_groups(void)
+{
+    for (ListNode *node = groups.first; node; node = node->next) {
+        const Group *group = LIST_ITEM(node, Group, link);
+        if (group->count && group_is_late(group))
+            stream_flush(group->stream);
+        else if (group->count)
+            chore_request(&runtime.sweeper);
+    }
+}
+
 void sweep(void)
 {
     is_sweeping = true;
     lock();
+    flush_late_groups();
     for (int i = 0; i < runtime.device_count; i++)
         if (runtime.devices[i])
             sweep_device(runtime.devices[i]);

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "runtime/batch/batch.h"
+
 enum { MAX_LAUNCH_ATTRIBUTES = 2 };
 
 static CUresult stream_launch(Stream *stream, CUfunction function, const LaunchShape *shape,
@@ -10,7 +12,7 @@ static CUresult stream_launch(Stream *stream, CUfunction function, const LaunchS
     return cu.cuLaunchKernel(function, (unsigned)shape->grid[0], (unsigned)shape->grid[1],
                              (unsigned)shape->grid[2], (unsigned)shape->block[0],
                              (unsigned)shape->block[1], (unsigned)shape->block[2],
-                             (unsigned)shape->shared, stream->handle, parameters, NULL);
+                             (unsigned)shape->shared, stream_handle(stream), parameters, NULL);
 }
 
 __attribute__((noinline)) static CUresult
@@ -41,21 +43,33 @@ launch_with_attributes(Work *work, CUfunction function, const LaunchShape *shape
     }
     if (work->graph)
         return graph_add_launch(work->graph, function, &config, parameters);
-    config.hStream = work->stream->handle;
+    config.hStream = stream_handle(work->stream);
     return cu.cuLaunchKernelEx(&config, function, parameters, NULL);
 }
 
-CUresult work_launch(Work *work, CUfunction function, const LaunchShape *shape, void **parameters)
+CUresult work_launch(Work *work, CUfunction function, const LaunchShape *shape,
+                     const PackedArguments *arguments)
 {
     if (unlikely(work->graph || shape->cooperative || shape->cluster[0]))
-        return launch_with_attributes(work, function, shape, parameters);
-    return stream_launch(work->stream, function, shape, parameters);
+        return launch_with_attributes(work, function, shape, arguments->slots);
+    if (unlikely(work->may_defer) && batch_defer_launch(work->stream, function, shape, arguments))
+        return CUDA_SUCCESS;
+    return stream_launch(work->stream, function, shape, arguments->slots);
+}
+
+CUresult work_write(Work *work, uintptr_t target, const void *bytes, size_t nbytes)
+{
+    if (unlikely(work->may_defer) && batch_defer_write(work->stream, target, bytes, nbytes))
+        return CUDA_SUCCESS;
+    return cu.cuMemcpyHtoDAsync(target, bytes, nbytes, stream_handle(work->stream));
 }
 
 CUresult work_copy(Work *work, uintptr_t target, uintptr_t source, size_t nbytes)
 {
+    if (work->may_defer && batch_defer_move(work->stream, target, source, 0, nbytes))
+        return CUDA_SUCCESS;
     if (!work->graph)
-        return cu.cuMemcpyAsync(target, source, nbytes, work->stream->handle);
+        return cu.cuMemcpyAsync(target, source, nbytes, stream_handle(work->stream));
     CUDA_MEMCPY3D copy = {
         .srcMemoryType = CU_MEMORYTYPE_UNIFIED,
         .srcDevice = source,
@@ -71,7 +85,7 @@ CUresult work_copy(Work *work, uintptr_t target, uintptr_t source, size_t nbytes
 CUresult work_copy_3d(Work *work, const CUDA_MEMCPY3D *copy)
 {
     return work->graph ? graph_add_copy(work->graph, copy)
-                       : cu.cuMemcpy3DAsync(copy, work->stream->handle);
+                       : cu.cuMemcpy3DAsync(copy, stream_handle(work->stream));
 }
 
 CUresult work_memset(Work *work, uintptr_t target, uint32_t value, size_t width, size_t count)
@@ -84,7 +98,10 @@ CUresult work_memset(Work *work, uintptr_t target, uint32_t value, size_t width,
                                         .height = 1};
         return graph_add_memset(work->graph, &fill);
     }
-    CUstream stream = work->stream->handle;
+    uint32_t pattern = value * (width == 1 ? 0x01010101 : width == 2 ? 0x00010001 : 1);
+    if (work->may_defer && batch_defer_move(work->stream, target, 0, pattern, width * count))
+        return CUDA_SUCCESS;
+    CUstream stream = stream_handle(work->stream);
     if (width == 1)
         return cu.cuMemsetD8Async(target, (unsigned char)value, count, stream);
     if (width == 2)

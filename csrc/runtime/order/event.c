@@ -14,7 +14,7 @@ static int record_entered(Event *event)
         return -1;
     event->handle = handle;
     event->tick = stream->queued;
-    return DRIVER(stream->device, cuEventRecord, handle, stream->handle);
+    return DRIVER(stream->device, cuEventRecord, handle, stream_handle(stream));
 }
 
 Event *event_record(Stream *stream)
@@ -53,7 +53,7 @@ int event_lead(Event *event, Stream *follower)
     CUcontext previous;
     if (device_check(event->stream->device) < 0 || device_enter(device, &previous) < 0)
         return -1;
-    int status = DRIVER(device, cuStreamWaitEvent, follower->handle, event->handle, 0);
+    int status = DRIVER(device, cuStreamWaitEvent, stream_handle(follower), event->handle, 0);
     device_leave(device, previous);
     return status;
 }

@@ -15,7 +15,7 @@ void stream_share(Stream *stream)
     if (stream->kind == STREAM_LEGACY)
         return;
     stream->shared = stream->device->has_shared_streams = true;
-    list_put_first(bucket_of(stream->device, stream->handle), &stream->shared_link);
+    list_put_first(bucket_of(stream->device, stream->bare_handle), &stream->shared_link);
 }
 
 static Stream *new_stream(Device *device, CUstream handle, StreamKind kind)
@@ -26,7 +26,7 @@ static Stream *new_stream(Device *device, CUstream handle, StreamKind kind)
     /* What we know of a stream that lasts is kept for good. */
     stream->references = kind == STREAM_LASTING ? 2 : 1;
     stream->device = device;
-    stream->handle = handle;
+    stream->bare_handle = handle;
     stream->kind = kind;
     stream->thread = thread_id();
     if (kind != STREAM_OWN)
@@ -60,7 +60,7 @@ Stream *stream_find(Device *device, CUstream handle)
 {
     for (ListNode *node = bucket_of(device, handle)->first; node; node = node->next) {
         Stream *stream = LIST_ITEM(node, Stream, shared_link);
-        if (stream->handle == handle &&
+        if (stream->bare_handle == handle &&
             (handle != CU_STREAM_PER_THREAD || stream->thread == thread_id()))
             return stream;
     }
@@ -117,8 +117,10 @@ Stream *stream_adopt(Device *device, ForeignStream foreign)
 void stream_destroy(Stream *stream)
 {
     Device *device = stream->device;
+    if (stream->group)
+        stream_give_up_group(stream);
     list_remove(&device->busy_streams, &stream->busy_link);
-    list_remove(bucket_of(device, stream->handle), &stream->shared_link);
+    list_remove(bucket_of(device, stream->bare_handle), &stream->shared_link);
     recent_kernels_clear(&device->recent_kernels, &stream->recent);
     CUcontext previous;
     if (device_enter_to_free(device, &previous)) {
@@ -128,7 +130,7 @@ void stream_destroy(Stream *stream)
         if (stream->mark.event)
             cu.cuEventDestroy(stream->mark.event);
         if (stream->kind == STREAM_OWN)
-            cu.cuStreamDestroy(stream->handle);
+            cu.cuStreamDestroy(stream->bare_handle);
         device_leave(device, previous);
     }
     free(stream);
@@ -153,7 +155,7 @@ static CUresult record_event(Stream *stream, TickEvent *recorded)
         covering->event = code == CUDA_SUCCESS ? event : NULL;
     }
     if (code == CUDA_SUCCESS)
-        code = cu.cuEventRecord(covering->event, stream->handle);
+        code = cu.cuEventRecord(covering->event, stream_handle(stream));
     if (code == CUDA_SUCCESS) {
         covering->tick = stream->queued;
         stream->event_count = index + 1;
@@ -210,18 +212,72 @@ static bool is_barred_by_capture(const Stream *stream)
 
 /* A new blocking stream follows the legacy one, and stands in for it. The sweeper always takes one,
  * since a capture could begin just after it has looked. */
-CUresult stream_open_aside(Stream *stream, CUstream *handle)
+static CUresult open_aside(Stream *stream, CUstream *handle)
 {
-    *handle = stream->handle;
+    *handle = stream->bare_handle;
     if (stream->kind == STREAM_LEGACY && (is_sweeping || is_barred_by_capture(stream)))
         return cu.cuStreamCreateWithPriority(handle, CU_STREAM_DEFAULT, 0);
     return stream_is_captured(stream) ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : CUDA_SUCCESS;
 }
 
+CUresult stream_open_aside(Stream *stream, CUstream *handle)
+{
+    stream_flush(stream);
+    return open_aside(stream, handle);
+}
+
 void stream_close_aside(const Stream *stream, CUstream handle)
 {
-    if (handle != stream->handle)
+    if (handle != stream->bare_handle)
         cu.cuStreamDestroy(handle);
+}
+
+/* It is aside, since any call can come to this, also during another library's capture. */
+static CUresult queue_group(Stream *stream)
+{
+    Aside aside;
+    CUstream handle;
+    CUresult code = device_enter_aside(stream->device, &aside);
+    if (code != CUDA_SUCCESS)
+        return code;
+    if ((code = open_aside(stream, &handle)) == CUDA_SUCCESS) {
+        code = group_queue(stream->group, handle, handle == stream->bare_handle);
+        stream_close_aside(stream, handle);
+    }
+    device_leave_aside(stream->device, &aside);
+    return code;
+}
+
+bool stream_flush(Stream *stream)
+{
+    if (!stream_has_deferred(stream))
+        return true;
+    CUresult code = runtime.forked || stream->device->lost ? CUDA_SUCCESS : queue_group(stream);
+    group_clear(stream->group);
+    if (code != CUDA_SUCCESS)
+        note_failure(stream->device, code, "queueing the work of a batch");
+    return code == CUDA_SUCCESS;
+}
+
+Device *streams_flush(void)
+{
+    Device *failed = NULL;
+    for (ListNode *node = groups.first; node; node = node->next) {
+        const Group *group = LIST_ITEM(node, Group, link);
+        if (group->count && !stream_flush(group->stream))
+            failed = group->device;
+    }
+    return failed;
+}
+
+void stream_give_up_group(Stream *stream)
+{
+    Group *group = stream->group;
+    stream_flush(stream);
+    group_destroy_chains(group);
+    group->stream = NULL;
+    stream->group = NULL;
+    list_put_last(&groups, &group->link);
 }
 
 static CUresult record_mark(Stream *stream)
@@ -296,7 +352,7 @@ void stream_cover_borrowed(Stream *stream)
         return;
     /* With no event there is no way to wait later. */
     if (!stream_is_captured(stream))
-        note_driver(stream->device, cu.cuStreamSynchronize(stream->handle));
+        note_driver(stream->device, cu.cuStreamSynchronize(stream_handle(stream)));
     stream_advance(stream, stream->queued);
 }
 
@@ -319,7 +375,8 @@ int stream_follow(Stream *stream, Stream *leader, uint64_t tick)
                      "ordering two streams") < 0 ||
         device_enter(stream->device, &previous) < 0)
         return -1;
-    int status = DRIVER(stream->device, cuStreamWaitEvent, stream->handle, covering.event, 0);
+    int status =
+        DRIVER(stream->device, cuStreamWaitEvent, stream_handle(stream), covering.event, 0);
     device_leave(stream->device, previous);
     if (status == 0 && followed)
         *followed = covering.tick;

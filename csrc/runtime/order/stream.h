@@ -6,7 +6,7 @@
 #define CX_RUNTIME_ORDER_STREAM_H
 
 #include "os/thread.h"
-#include "runtime/device.h"
+#include "runtime/batch/group.h"
 #include "runtime/recent_kernels.h"
 
 enum { STREAM_EVENTS = 8 };
@@ -25,7 +25,7 @@ typedef struct {
 
 struct Stream {
     Device *device;
-    CUstream handle;
+    CUstream bare_handle; /* for calls that deferred work cannot concern */
     StreamKind kind;
     bool shared;   /* other libraries know the handle, so they may be capturing it */
     bool advanced; /* since what it keeps was last looked at */
@@ -35,6 +35,7 @@ struct Stream {
     Resource *retired;   /* dead, and waiting for this stream */
     LinkedList loans;    /* of Owner */
     RecentKernels recent;
+    Group *group; /* or NULL */
 
     size_t references;
     uint64_t follows_legacy;         /* this stream has waited for that tick of the legacy stream */
@@ -73,6 +74,26 @@ static inline void stream_release(Stream *stream)
         stream_destroy(stream);
 }
 
+/* These queue what batches have deferred: on one stream, or on all. A failure becomes the pending
+ * error; the first returns false then, and the second that device. */
+bool stream_flush(Stream *stream);
+__attribute__((cold)) Device *streams_flush(void);
+void stream_give_up_group(Stream *stream);
+
+/* For a call of the driver, which then comes after all work so far. Work that is deferred on other
+ * streams is queued too, since a running kernel may be waiting for it. */
+static inline CUstream stream_handle(Stream *stream)
+{
+    if (unlikely(runtime.has_batches))
+        streams_flush();
+    return stream->bare_handle;
+}
+
+static inline bool stream_has_deferred(const Stream *stream)
+{
+    return stream->group && stream->group->count;
+}
+
 static inline bool stream_has_done(const Stream *stream, uint64_t tick)
 {
     return tick <= stream->completed || stream->device->lost;
@@ -83,7 +104,7 @@ static inline bool stream_is_captured(Stream *stream)
 {
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     return unlikely(stream->shared) &&
-           cu.cuStreamIsCapturing(stream->handle, &status) == CUDA_SUCCESS &&
+           cu.cuStreamIsCapturing(stream->bare_handle, &status) == CUDA_SUCCESS &&
            status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 

@@ -57,7 +57,7 @@ static int wait_entered(CUevent event, Stream *stream, uint64_t tick)
     bool spun = !event && tick == stream->queued && stream->kind != STREAM_BORROWED &&
                 !driver_is_cpu() && !stream_is_captured(stream);
     if (spun)
-        code = spin(NULL, stream->handle);
+        code = spin(NULL, stream_handle(stream));
     if (code == CUDA_ERROR_NOT_READY && !event) {
         TickEvent covering;
         if (check_driver(device, stream_cover(stream, tick, &covering), "waiting for a stream") < 0)
@@ -66,7 +66,7 @@ static int wait_entered(CUevent event, Stream *stream, uint64_t tick)
         tick = covering.tick;
     }
     if (!spun)
-        code = spin(event, stream->handle);
+        code = spin(event, stream_handle(stream));
     if (code == CUDA_ERROR_NOT_READY && (code = poll_paused(event)) == CUDA_ERROR_NOT_READY)
         return -1;
     if (code == CUDA_SUCCESS)
@@ -222,7 +222,7 @@ int event_is_done(CUevent event, Stream *stream, uint64_t tick)
     if (device_enter(device, &previous) < 0)
         return -1;
     CUresult code = !event && stream_is_captured(stream) ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
-                                                         : query(event, stream->handle);
+                                                         : query(event, stream_handle(stream));
     int status = code == CUDA_ERROR_NOT_READY ? 0 : check_driver(device, code, "asking a stream");
     if (code == CUDA_SUCCESS) {
         stream_advance(stream, tick);

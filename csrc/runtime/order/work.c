@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/batch/batch.h"
 #include "runtime/graph/foreign_capture.h"
 #include "runtime/memory/aliases.h"
 #include "runtime/memory/storage.h"
@@ -146,6 +147,8 @@ RARE int limit_kept_memory(Stream *stream)
 
 RARE int limit_queue(Stream *stream)
 {
+    if (stream_has_deferred(stream)) /* a poll would cut the group short */
+        return 0;
     stream->checkpoint = stream->queued;
     stream_poll(stream);
     if (stream->queued - stream->completed > QUEUE_TICKS)
@@ -298,6 +301,8 @@ int work_begin(Work *work, Device *device, Stream *stream)
         ((unlikely(stream->kept_bytes > MAX_KEPT_BYTES) && limit_kept_memory(stream) < 0) ||
          (unlikely(stream->queued - stream->checkpoint >= CHECK_TICKS) && limit_queue(stream) < 0)))
         return -1;
+    if (unlikely(runtime.has_batches) && device->demand_for_moves > 0)
+        batch_load_moves(device);
     if (unlikely(work->has_holders) && work->runs_code && add_held_resources(work) < 0)
         return -1;
     if (unlikely(work->captured))
@@ -305,6 +310,8 @@ int work_begin(Work *work, Device *device, Stream *stream)
                    ? -1
                    : foreign_capture_keep(stream, work->resources, work->count);
     work->begun = order(work) == 0;
+    if (unlikely(runtime.has_batches) && !work->foreign_count && !work->waits)
+        work->may_defer = batch_may_defer(stream, work->resources, work->count);
     return work->begun ? 0 : -1;
 }
 
@@ -314,7 +321,7 @@ RARE void begin_loan(Stream *stream, const ForeignMemory *foreign, uint64_t tick
     if (owner)
         loan_begin(stream, owner, foreign->address, foreign->nbytes, tick);
     else /* work that cannot be tracked must not stay queued */
-        note_driver(stream->device, cu.cuStreamSynchronize(stream->handle));
+        note_driver(stream->device, cu.cuStreamSynchronize(stream_handle(stream)));
 }
 
 /* The libraries of foreign arrays go on using them on their own streams. */

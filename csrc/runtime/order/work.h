@@ -23,6 +23,7 @@ typedef struct {
     bool has_producers, has_holders; /* among its resources */
     bool has_aliases;                /* the other names of its wrappers are among them */
     bool entered, begun;
+    bool may_defer;         /* its commands, for a batch */
     bool captured;          /* by another library */
     bool has_stale_pointer; /* within its reach */
     Device *device;
@@ -40,7 +41,8 @@ static inline void work_init(Work *work)
     work->ticks = 1;
     work->runs_code = work->waits = work->host_reads = work->runs_now = false;
     work->has_producers = work->has_holders = work->has_aliases = false;
-    work->entered = work->begun = work->captured = work->has_stale_pointer = false;
+    work->entered = work->begun = work->captured = work->has_stale_pointer = work->may_defer =
+        false;
     work->stream = NULL;
     work->graph = NULL;
 }

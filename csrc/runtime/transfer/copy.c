@@ -51,8 +51,8 @@ static int run_plan(Work *work, DeviceCopyPlan *plan)
         .grid = {plan->grid[0], plan->grid[1], plan->grid[2]},
         .block = {plan->block[0], plan->block[1], plan->block[2]},
     };
-    void *parameters[] = {plan->parameter};
-    CUresult code = work_launch(work, device->copy_kernels[plan->kernel], &shape, parameters);
+    PackedArguments arguments = {(void *[]){plan->parameter}, 1, sizeof plan->parameter};
+    CUresult code = work_launch(work, device->copy_kernels[plan->kernel], &shape, &arguments);
     return check_driver(device, code, "a strided copy");
 }
 
@@ -70,7 +70,7 @@ static int queue_copy(Work *work, const Region *target, const Region *source)
             return fail(FAIL_VALUE, "a copy between two devices cannot be captured in a graph");
         return DRIVER(work->device, cuMemcpyPeerAsync, to->address,
                       target->resource->device->context, from->address,
-                      source->resource->device->context, nbytes, work->stream->handle);
+                      source->resource->device->context, nbytes, stream_handle(work->stream));
     }
     /* The driver copies between two host addresses on the calling thread. */
     bool on_host = target->memory == MEMORY_PINNED && source->memory == MEMORY_PINNED;

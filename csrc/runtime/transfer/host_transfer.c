@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "runtime/memory/holds.h"
+#include "runtime/order/commands.h"
 #include "runtime/order/wait.h"
-#include "runtime/order/work.h"
 #include "runtime/transfer/host_copy.h"
 #include "runtime/transfer/staging.h"
 
@@ -31,7 +31,7 @@ static int run_staged(Work *work, StagingOutcome (*run)(const StagedCopy *), uin
     void *paused;
     StagedCopy copy = {
         .context = work->device->context,
-        .stream = work->stream->handle,
+        .stream = stream_handle(work->stream),
         .device = address,
         .host = *host,
         .swap = swap,
@@ -66,20 +66,21 @@ static int is_pageable(Device *device, const Layout *host)
     return storage_locate(device, host->address, &whereabouts) < 0 ? -1 : !whereabouts.device;
 }
 
-static int upload_small(Stream *stream, uintptr_t address, const Layout *host, size_t swap,
+static int upload_small(Work *work, uintptr_t address, const Layout *host, size_t swap,
                         size_t nbytes)
 {
     /* The source may be pinned, which the driver would read later. The lock guards this. */
     static _Alignas(64) unsigned char pageable[SMALL_COPY_BYTES];
     int as_it_is = nbytes >= WORTH_ASKING_BYTES && !swap && layout_is_contiguous(host)
-                       ? is_pageable(stream->device, host)
+                       ? is_pageable(work->device, host)
                        : 0;
     if (as_it_is < 0)
         return -1;
     if (!as_it_is)
         host_gather(pageable, host, swap);
-    return DRIVER(stream->device, cuMemcpyHtoDAsync, address,
-                  as_it_is ? (const void *)host->address : pageable, nbytes, stream->handle);
+    const void *bytes = as_it_is ? (const void *)host->address : pageable;
+    return check_driver(work->device, work_write(work, address, bytes, nbytes),
+                        "cuMemcpyHtoDAsync");
 }
 
 static int upload_contiguous(const Region *target, const Layout *host, size_t swap, Stream *stream)
@@ -93,7 +94,7 @@ static int upload_contiguous(const Region *target, const Layout *host, size_t sw
     int status = begin_transfer(&work, target, stream);
     if (status == 0)
         status = nbytes <= SMALL_COPY_BYTES
-                     ? upload_small(work.stream, target->layout.address, host, swap, nbytes)
+                     ? upload_small(&work, target->layout.address, host, swap, nbytes)
                      : run_staged(&work, staging_upload, target->layout.address, host, swap);
     if (status == 0)
         holds_overwrite(target->resource, &target->layout);
@@ -216,7 +217,7 @@ static int download_small(const Layout *host, size_t swap, const Region *source,
     int status = work_add(&work, slot) < 0 ? -1 : begin_transfer(&work, source, stream);
     if (status == 0)
         status = DRIVER(device, cuMemcpyDtoHAsync, (void *)slot->address, source->layout.address,
-                        nbytes, work.stream->handle);
+                        nbytes, stream_handle(work.stream));
     status = work_end(&work, status);
     if (status == 0)
         host_scatter(host, (void *)slot->address, swap);

@@ -219,7 +219,7 @@ class _Elements(Address):
         steps = [
             step for extent, step in zip(buffer.shape, buffer.strides, strict=True) if extent > 1
         ]
-        if buffer.size and any(each % self.dtype.alignment for each in (buffer.ptr, *steps)):
+        if buffer.size and any(each % self.dtype.alignment for each in (buffer._address, *steps)):
             self._refuse(
                 f"needs elements aligned to {self.dtype.alignment} bytes: pass a copy()", ValueError
             )
