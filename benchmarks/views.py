@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,14 @@ from benchmarks.contestants import loop
 from benchmarks.copies import large_size, noise
 
 Cut = Callable[[Any], Any]
+
+
+def reshaped(matrix: Any, *row: int) -> Any:
+    """As many rows of that shape as the matrix has room for."""
+    flat = matrix.reshape(-1)
+    return flat[: len(flat) - len(flat) % math.prod(row)].reshape(-1, *row)
+
+
 # Name, dtype, and the view of a matrix that is read, written and filled.
 VIEWS: list[tuple[str, str, Cut]] = [
     ("float32, half of each row", "f4", lambda a: a[:, : a.shape[1] // 2]),
@@ -22,6 +31,11 @@ VIEWS: list[tuple[str, str, Cut]] = [
     ("uint8, without its border", "u1", lambda a: a[1:-1, 1:-1]),
     ("uint8, transposed", "u1", lambda a: a.T),
     ("uint8, an RGBA image transposed", "u1", lambda a: a.reshape(len(a), -1, 4).T),
+    ("uint8, transposed, odd extents", "u1", lambda a: reshaped(a, len(a) - 1).T),
+    ("uint16, transposed", "u2", lambda a: a.T),
+    ("uint8, an RGB image transposed", "u1", lambda a: reshaped(a, len(a), 3).T),
+    ("uint8, an RGB image as three planes", "u1", lambda a: reshaped(a, 3).T),
+    ("RGB pixels, transposed", "u1,u1,u1", lambda a: a.T),
 ]
 
 
@@ -32,18 +46,17 @@ def race_view(contest: Contest, name: str, data: np.ndarray, cut: Cut) -> None:
     packed, spare = cx.empty(values.shape, data.dtype), cx.empty(values.shape, data.dtype)
     source = cut(original).copy()
     samples = tuple(contest.random.integers(0, extent, 100_000) for extent in values.shape)
-    fill_value = data.dtype.type(123)
+    blank, fill_value = np.array([0, 123]).astype(data.dtype)
 
     def trial(statement: str, target: Any, expected: Any, pick: Cut = lambda a: a) -> Trial:
         names = {"original": cut(original), "source": source, "value": fill_value}
         run = loop(statement, cx.synchronize, target=pick(target), **names)
 
         def check(_: int) -> None:
-            bits = f"u{data.itemsize}"
             wanted = np.broadcast_to(expected, values.shape)[samples]
-            require_equal(pick(target.to_numpy())[samples].view(bits), wanted.view(bits))
+            require_equal(pick(target.to_numpy())[samples].view("u1"), wanted.view("u1"))
 
-        return Trial(run, lambda: target.fill(0), check)
+        return Trial(run, lambda: target.fill(blank), check)
 
     trials = {
         "contiguous": trial("target.copy_from(source)", spare, values),
@@ -58,5 +71,7 @@ def race_view(contest: Contest, name: str, data: np.ndarray, cut: Cut) -> None:
 def views(contest: Contest) -> None:
     """Strided, transposed and filled views of 256 MiB on the device."""
     data = noise(contest, large_size(contest) // (16 if contest.quick else 1))
+    rows = 256 if contest.quick else 8192
     for name, dtype, cut in VIEWS:
-        race_view(contest, name, data.view(dtype).reshape(256 if contest.quick else 8192, -1), cut)
+        elements = reshaped(data, rows * np.dtype(dtype).itemsize).view(dtype)
+        race_view(contest, name, elements.reshape(rows, -1), cut)

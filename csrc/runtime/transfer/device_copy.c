@@ -4,8 +4,10 @@
 
 #include "runtime/transfer/copy_shape.h"
 #include "runtime/transfer/kernels/parameter.h"
+#include "runtime/transfer/tiling.h"
 
 _Static_assert(sizeof(ViewParameter) <= sizeof((DeviceCopyPlan *)0)->parameter, "it must fit");
+_Static_assert(sizeof(TileParameter) <= sizeof((DeviceCopyPlan *)0)->parameter, "it must fit");
 
 /* The assembler finds the file on the include path. */
 #define EMBED_PTX(name, file)                                                                      \
@@ -22,8 +24,6 @@ typedef enum { FAMILY_COPY, FAMILY_FILL, FAMILY_TRANSPOSE } Family;
 enum {
     WORD_SIZES = 5,
     WIDEST_WORD = 16,
-    SECTOR = 32,           /* the bytes that a GPU reads at the least */
-    SMALLEST_PLANE = 1024, /* words; a smaller one would leave most of a tile empty */
     MAX_GRID_WIDTH = 1 << 30,
 };
 
@@ -42,16 +42,6 @@ const char *device_copy_ptx(int kernel)
 {
     static const char *const modules[] = {view_copy_ptx, view_fill_ptx, view_transpose_ptx};
     return modules[kernel / WORD_SIZES];
-}
-
-static uint64_t divide_up(uint64_t a, uint64_t b)
-{
-    return (a + b - 1) / b;
-}
-
-static unsigned log2_up(uint64_t n)
-{
-    return n > 1 ? 64 - (unsigned)__builtin_clzll(n - 1) : 0;
 }
 
 /* The widest word that every access can be aligned to. */
@@ -79,38 +69,36 @@ static void split_cells(CopyShape *shape, size_t word)
 }
 
 /* Division by multiplication (Granlund and Montgomery, 1994), exact for indices below 2^63. */
-static void describe_axes(ViewParameter *parameter, const CopyShape *shape)
+static void describe_axes(ViewIndex *index, ViewAxis *axes, const CopyShape *shape)
 {
-    parameter->target = shape->target;
-    parameter->source = shape->source;
-    parameter->ndim = (uint32_t)(shape->ndim < VIEW_MAX_AXES ? shape->ndim : VIEW_MAX_AXES);
-    parameter->count = 1;
+    index->target = shape->target;
+    index->source = shape->source;
+    index->ndim = (uint32_t)(shape->ndim < VIEW_MAX_AXES ? shape->ndim : VIEW_MAX_AXES);
+    index->count = 1;
     uint64_t target_span = 0, source_span = 0;
-    for (uint32_t i = 0; i < parameter->ndim; i++) {
+    for (uint32_t i = 0; i < index->ndim; i++) {
         const CopyAxis *axis = &shape->axes[i];
         uint64_t extent = (uint64_t)axis->extent;
         unsigned shift = log2_up(extent);
         __uint128_t excess = (UINT64_C(1) << shift) - extent;
-        parameter->shifts[i] = (uint8_t)shift;
-        parameter->axes[i] =
+        index->shifts[i] = (uint8_t)shift;
+        axes[i] =
             (ViewAxis){(uint64_t)((excess << 64) / extent) + 1,
                        (uint64_t)axis->target - target_span, (uint64_t)axis->source - source_span};
         target_span = extent * (uint64_t)axis->target;
         source_span = extent * (uint64_t)axis->source;
-        parameter->count *= extent;
+        index->count *= extent;
     }
 }
 
-static void finish_plan(DeviceCopyPlan *plan, const ViewParameter *parameter, Family family,
-                        size_t word, uint64_t blocks)
+static void shape_launch(DeviceCopyPlan *plan, Family family, size_t word, uint64_t blocks,
+                         unsigned threads)
 {
     plan->kernel = (int)family * WORD_SIZES + (int)log2_up(word);
     plan->grid[1] = (unsigned)divide_up(blocks, MAX_GRID_WIDTH);
     plan->grid[0] = (unsigned)divide_up(blocks, plan->grid[1]);
-    plan->block[0] = VIEW_BLOCK_THREADS;
+    plan->block[0] = threads;
     plan->grid[2] = plan->block[1] = plan->block[2] = 1;
-    memcpy(plan->parameter, parameter, sizeof *parameter);
-    memset(plan->parameter + sizeof *parameter, 0, sizeof plan->parameter - sizeof *parameter);
 }
 
 /* The outermost axis from `first` on that is long enough to cut evenly; else the longest. */
@@ -141,78 +129,38 @@ static void plan_words(DeviceCopyPlan *plan, ViewParameter *parameter, CopyShape
     const uint64_t line = 128;
     if (parts > 8 * line)
         parts = divide_up(parts, line) * line;
-    parameter->cut_axis = (uint32_t)cut;
-    parameter->cuts[0] = (ViewCut){(uint64_t)axis->extent, parts};
+    parameter->index.cut_axis = (uint32_t)cut;
+    parameter->index.cuts[0] = (ViewCut){(uint64_t)axis->extent, parts};
     parameter->target_leap = parts * (uint64_t)axis->target;
     parameter->source_leap = parts * (uint64_t)axis->source;
     axis->extent = (ptrdiff_t)parts;
-    describe_axes(parameter, shape);
-    finish_plan(plan, parameter, family, shape->cell,
-                divide_up(parameter->count, VIEW_BLOCK_THREADS));
+    describe_axes(&parameter->index, parameter->axes, shape);
+    shape_launch(plan, family, shape->cell, divide_up(parameter->index.count, VIEW_BLOCK_THREADS),
+                 VIEW_BLOCK_THREADS);
+    memcpy(plan->parameter, parameter, sizeof *parameter);
 }
 
-typedef struct {
-    uint32_t size, pitch;
-} TileSide;
-
-static ViewWalk plan_walk(TileSide a, TileSide b, ptrdiff_t stride_a, ptrdiff_t stride_b)
+static void plan_tiles(DeviceCopyPlan *plan, const CopyShape *shape)
 {
-    bool along_a = a.size > VIEW_BLOCK_THREADS;
-    uint32_t lanes = along_a ? VIEW_BLOCK_THREADS / b.size : a.size;
-    return (ViewWalk){.stride_a = (uint64_t)stride_a,
-                      .stride_b = (uint64_t)stride_b,
-                      .lanes_log2 = log2_up(lanes),
-                      .step_a = along_a ? lanes : 0,
-                      .step_b = along_a ? 0 : VIEW_BLOCK_THREADS / lanes,
-                      .pitch_a = a.pitch,
-                      .pitch_b = b.pitch,
-                      .size_a = a.size};
-}
-
-static void cut_into_tiles(CopyAxis *axis, ViewCut *cut, uint32_t size)
-{
-    *cut = (ViewCut){(uint64_t)axis->extent, divide_up((uint64_t)axis->extent, size)};
-    *axis = (CopyAxis){(ptrdiff_t)cut->parts, axis->target * size, axis->source * size};
-}
-
-/* A block moves one tile of the first two axes: as square as the shorter of them allows. */
-static void plan_tiles(DeviceCopyPlan *plan, ViewParameter *parameter, CopyShape *shape)
-{
-    CopyAxis *x = &shape->axes[0], *y = &shape->axes[1];
-    uint32_t word = (uint32_t)shape->cell, words = VIEW_WORDS(word) * VIEW_BLOCK_THREADS;
-    unsigned short_log2 = log2_up((uint64_t)(x->extent < y->extent ? x->extent : y->extent));
-    if (short_log2 > log2_up(words) / 2)
-        short_log2 = log2_up(words) / 2;
-    /* Rows run along the long side, padded so that a warp that crosses them meets no bank twice. */
-    uint32_t rows = 1U << short_log2, padding = 128 / rows > 4 ? 128 / rows : 4;
-    TileSide long_side = {words / rows, 1};
-    TileSide short_side = {rows, long_side.size + (uint32_t)divide_up(padding, word)};
-    TileSide width = x->extent < y->extent ? short_side : long_side;
-    TileSide height = x->extent < y->extent ? long_side : short_side;
-    parameter->reading = plan_walk(height, width, y->source, x->source);
-    parameter->writing = plan_walk(width, height, x->target, y->target);
-    cut_into_tiles(x, &parameter->cuts[0], width.size);
-    cut_into_tiles(y, &parameter->cuts[1], height.size);
-    describe_axes(parameter, shape);
-    finish_plan(plan, parameter, FAMILY_TRANSPOSE, word, parameter->count);
+    TileParameter parameter = {0};
+    CopyShape counts;
+    cut_into_tiles(&parameter, &counts, shape);
+    describe_axes(&parameter.index, parameter.axes, &counts);
+    uint32_t readers = parameter.reading.threads, writers = parameter.writing.threads;
+    shape_launch(plan, FAMILY_TRANSPOSE, shape->cell, parameter.index.count,
+                 readers > writers ? readers : writers);
+    memcpy(plan->parameter, &parameter, sizeof parameter);
 }
 
 void device_copy_plan(DeviceCopyPlan *plan, const Layout *target, const Layout *source)
 {
-    ViewParameter parameter = {0};
     CopyShape shape;
     copy_shape_init(&shape, target, source);
     split_cells(&shape, widest_word(&shape));
-    int dense = copy_shape_source_axis(&shape);
-    if (dense > 0 && stride_length(shape.axes[dense].source) < SECTOR &&
-        shape.axes[0].extent * shape.axes[dense].extent >= SMALLEST_PLANE) {
-        CopyAxis second = shape.axes[1];
-        shape.axes[1] = shape.axes[dense];
-        shape.axes[dense] = second;
-        plan_tiles(plan, &parameter, &shape);
-    } else {
-        plan_words(plan, &parameter, &shape, FAMILY_COPY, 0);
-    }
+    if (needs_tiles(&shape))
+        plan_tiles(plan, &shape);
+    else
+        plan_words(plan, &(ViewParameter){0}, &shape, FAMILY_COPY, 0);
 }
 
 /* The length of the shortest pattern that makes up `item` when repeated. */

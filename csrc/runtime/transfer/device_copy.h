@@ -9,7 +9,7 @@ enum { DEVICE_COPY_MAX_KERNELS = 64 };
 typedef struct {
     int kernel; /* below DEVICE_COPY_MAX_KERNELS */
     unsigned grid[3], block[3];
-    _Alignas(16) unsigned char parameter[1664]; /* the kernel's only parameter */
+    _Alignas(16) unsigned char parameter[1920]; /* the kernel's only parameter */
 } DeviceCopyPlan;
 
 /* The PTX module that holds `kernel`, and its entry's name. Kernels may share a module. */

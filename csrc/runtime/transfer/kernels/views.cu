@@ -31,14 +31,14 @@ DEVICE uint64_t block_index()
            __nvvm_read_ptx_sreg_ctaid_x();
 }
 
-DEVICE Place locate(const ViewParameter &p, uint64_t index)
+DEVICE Place locate(const ViewIndex &p, const ViewAxis *axes, uint64_t index)
 {
     Place place = {p.target, p.source, {0, 0}};
 #pragma nounroll
     for (uint32_t i = 0; i < p.ndim; i++) {
-        place.target += index * p.axes[i].target;
-        place.source += index * p.axes[i].source;
-        uint64_t quotient = (__nvvm_mulhi_ull(index, p.axes[i].reciprocal) + index) >> p.shifts[i];
+        place.target += index * axes[i].target;
+        place.source += index * axes[i].source;
+        uint64_t quotient = (__nvvm_mulhi_ull(index, axes[i].reciprocal) + index) >> p.shifts[i];
         if (i == p.cut_axis)
             place.cut[0] = index - quotient * p.cuts[0].parts;
         if (i == 1)
@@ -64,10 +64,10 @@ template <typename Word> DEVICE void copy(const ViewParameter &p)
 {
     constexpr int WORDS = VIEW_WORDS(sizeof(Word));
     uint64_t index = block_index() * VIEW_BLOCK_THREADS + thread_index();
-    if (index >= p.count)
+    if (index >= p.index.count)
         return;
-    Place place = locate(p, index);
-    uint32_t count = count_words<WORDS>(p.cuts[0], place.cut[0]);
+    Place place = locate(p.index, p.axes, index);
+    uint32_t count = count_words<WORDS>(p.index.cuts[0], place.cut[0]);
     Word words[WORDS] = {};
 #pragma unroll
     for (uint32_t k = 0; k < WORDS; k++, place.source += p.source_leap) {
@@ -92,80 +92,116 @@ template <typename Word> DEVICE Word item_word(uint64_t low, uint64_t high, uint
 template <typename Word> DEVICE void fill(const ViewParameter &p)
 {
     uint64_t index = block_index() * VIEW_BLOCK_THREADS + thread_index();
-    if (index >= p.count)
+    if (index >= p.index.count)
         return;
-    Place place = locate(p, index);
+    Place place = locate(p.index, p.axes, index);
     Word word = item_word<Word>(p.item[0], p.item[1], (uint32_t)place.source);
-    uint32_t count = count_words<VIEW_WORDS(sizeof(Word))>(p.cuts[0], place.cut[0]);
+    uint32_t count = count_words<VIEW_WORDS(sizeof(Word))>(p.index.cuts[0], place.cut[0]);
 #pragma unroll 4
     for (uint32_t k = 0; k < count; k++, place.target += p.target_leap)
         store(place.target, word);
 }
 
-// One thread's way over a tile.
-struct Walker {
-    uint64_t address, leap;
-    uint32_t slot, slot_leap;
-    uint32_t at, step, end; // along the axis that it walks; `end` is 0 if it lies outside
+// Where a thread's walk over the tile begins.
+struct Start {
+    uint64_t address;
+    uint32_t slot;
 };
 
-DEVICE Walker start_walk(const ViewWalk &walk, uint64_t corner, uint32_t end_a, uint32_t end_b)
+DEVICE Start start_walk(const TileWalk &walk, uint64_t corner, const bool (&last)[2])
 {
-    uint32_t a = thread_index() & ((1u << walk.lanes_log2) - 1);
-    uint32_t b = thread_index() >> walk.lanes_log2;
-    bool along_a = walk.step_a != 0;
-    return {corner + a * walk.stride_a + b * walk.stride_b,
-            walk.step_a * walk.stride_a + walk.step_b * walk.stride_b,
-            a * walk.pitch_a + b * walk.pitch_b,
-            walk.step_a * walk.pitch_a + walk.step_b * walk.pitch_b,
-            along_a ? a : b,
-            walk.step_a + walk.step_b,
-            a < end_a && b < end_b ? (along_a ? end_a : end_b) : 0};
+    uint64_t overhang = (last[0] ? walk.overhangs[0] : 0) + (last[1] ? walk.overhangs[1] : 0);
+    Start start = {corner - overhang, 0};
+    uint32_t index = thread_index();
+#pragma nounroll
+    for (uint32_t i = 0; i < walk.ndim; i++) {
+        start.address += index * walk.axes[i].address;
+        start.slot += index * walk.axes[i].slot;
+        index = index * walk.axes[i].reciprocal >> TILE_RECIPROCAL_BITS;
+    }
+    return start;
 }
 
-DEVICE uint32_t tile_end(const ViewCut &cut, uint64_t tile, uint32_t size)
-{
-    uint64_t left = cut.extent - tile * size;
-    return left < size ? (uint32_t)left : size;
-}
+// Moves a thread's words between the tile and global memory, where it takes a Pack at a time.
+template <typename Word, typename Pack> struct Walker {
+    static constexpr uint32_t STEPS = TILE_STEPS(sizeof(Word)), ROUND = TILE_ROUND(sizeof(Word));
+    static constexpr uint32_t WORDS = sizeof(Pack) / sizeof(Word), BITS = 8 * sizeof(Word);
 
-// Through shared memory, so that both the reads and the writes of a warp lie side by side.
-template <typename Word> DEVICE void transpose(const ViewParameter &p)
+    DEVICE bool ends_at(const TileWalk &walk, uint32_t k)
+    {
+        return k > 0 && k % ROUND == 0 && k >= walk.steps;
+    }
+
+    DEVICE void read(const TileWalk &walk, Start start, char *tile)
+    {
+        Pack packs[STEPS / WORDS];
+#pragma unroll
+        for (uint32_t k = 0; k < STEPS; k += WORDS) {
+            if (ends_at(walk, k))
+                break;
+            packs[k / WORDS] = load<Pack>(start.address + walk.addresses[k]);
+        }
+#pragma unroll
+        for (uint32_t k = 0; k < STEPS; k++) {
+            if (ends_at(walk, k))
+                break;
+            *(Word *)(tile + (start.slot + walk.slots[k])) = packs[k / WORDS] >> k % WORDS * BITS;
+        }
+    }
+
+    DEVICE void write(const TileWalk &walk, Start start, const char *tile)
+    {
+#pragma unroll
+        for (uint32_t k = 0; k < STEPS; k += WORDS) {
+            if (ends_at(walk, k))
+                break;
+            Pack pack = 0;
+#pragma unroll
+            for (uint32_t i = 0; i < WORDS; i++) {
+                Pack word = *(const Word *)(tile + (start.slot + walk.slots[k + i]));
+                pack |= word << i * BITS;
+            }
+            store(start.address + walk.addresses[k], pack);
+        }
+    }
+};
+
+// Through shared memory, so that both the reads and the writes of a warp lie side by side. Tiles
+// and steps overlap where they would pass an edge, so no access needs a test.
+template <typename Word> DEVICE void transpose(const TileParameter &p)
 {
-    constexpr int WORDS = VIEW_WORDS(sizeof(Word));
-    constexpr int PADDING = sizeof(Word) <= 4 ? VIEW_TILE_PADDING / sizeof(Word) : 64;
-    __attribute__((shared)) Word tile[WORDS * VIEW_BLOCK_THREADS + PADDING];
-    if (block_index() >= p.count)
+    __attribute__((shared, aligned(16))) char tile[TILE_BYTES(sizeof(Word))];
+    if (block_index() >= p.index.count)
         return;
-    Place place = locate(p, block_index());
-    uint32_t width = tile_end(p.cuts[0], place.cut[0], p.writing.size_a);
-    uint32_t height = tile_end(p.cuts[1], place.cut[1], p.reading.size_a);
+    Place place = locate(p.index, p.axes, block_index());
+    bool last[2] = {place.cut[0] + 1 == p.index.cuts[0].parts,
+                    place.cut[1] + 1 == p.index.cuts[1].parts};
+    using Single = Walker<Word, Word>;
+    using Packed = Walker<Word, decltype(Word() | 0u)>; // 32 bits, or a wider word itself
+    constexpr bool narrow = sizeof(Word) < TILE_PACK;
 
-    Walker in = start_walk(p.reading, place.source, height, width);
-    Word words[WORDS] = {};
-#pragma unroll
-    for (uint32_t k = 0; k < WORDS; k++, in.at += in.step, in.address += in.leap) {
-        if (in.at < in.end)
-            words[k] = load<Word>(in.address);
+    if (thread_index() < p.reading.threads) {
+        Start start = start_walk(p.reading, place.source, last);
+        if (narrow && p.reading.packed)
+            Packed::read(p.reading, start, tile);
+        else
+            Single::read(p.reading, start, tile);
     }
-#pragma unroll
-    for (uint32_t k = 0; k < WORDS; k++, in.slot += in.slot_leap)
-        tile[in.slot] = words[k];
     __syncthreads();
-
-    Walker out = start_walk(p.writing, place.target, width, height);
-#pragma unroll
-    for (uint32_t k = 0; k < WORDS; k++, out.slot += out.slot_leap)
-        words[k] = tile[out.slot];
-#pragma unroll
-    for (uint32_t k = 0; k < WORDS; k++, out.at += out.step, out.address += out.leap) {
-        if (out.at < out.end)
-            store(out.address, words[k]);
+    if (thread_index() < p.writing.threads) {
+        Start start = start_walk(p.writing, place.target, last);
+        if (narrow && p.writing.packed)
+            Packed::write(p.writing, start, tile);
+        else
+            Single::write(p.writing, start, tile);
     }
 }
+
+typedef ViewParameter copy_parameter, fill_parameter;
+typedef TileParameter transpose_parameter;
 
 #define KERNEL(family, size, Word)                                                                 \
-    extern "C" __attribute__((global)) void cuda_ext_##family##_##size(const ViewParameter p)      \
+    extern "C" __attribute__((global)) void cuda_ext_##family##_##size(const family##_parameter p) \
     {                                                                                              \
         family<Word>(p);                                                                           \
     }
