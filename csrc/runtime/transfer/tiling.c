@@ -112,7 +112,7 @@ static int axis_to_grow(const Tile *tile)
 /* Doubles one size after another, up to `limit` words in all. Returns how many there are. */
 static uint32_t grow(Tile *tile, uint32_t limit)
 {
-    for (int i = 0; i < tile->shape->ndim; i++)
+    for (int i = 0; i < TILE_MAX_AXES; i++)
         tile->sizes[i] = 1;
     uint32_t words = 1;
     for (int axis; (axis = axis_to_grow(tile)) >= 0;) {
@@ -134,7 +134,7 @@ static void even_out(Tile *tile)
     for (int i = 0; i < tile->shape->ndim; i++) {
         uint64_t extent = (uint64_t)tile->shape->axes[i].extent, size = tile->sizes[i];
         uint64_t grain = divide_up(size, 8);
-        if (size > 1 && size < extent)
+        if (size < extent)
             tile->sizes[i] = (uint32_t)(divide_up(extent, divide_up(extent, size) * grain) * grain);
     }
 }
@@ -149,7 +149,7 @@ static uint32_t choose_pack(const Tile *tile, const Side *side)
         bits |= (size_t)side->strides[side->order[i]];
     bool packs =
         word < TILE_PACK && side->strides[densest] == (ptrdiff_t)word && bits % TILE_PACK == 0;
-    return packs ? (uint32_t)(TILE_PACK / word) : 1;
+    return packs ? (uint32_t)TILE_PACK >> log2_up(word) : 1;
 }
 
 /* Lines the threads up along the side's densest axes. Returns whether their steps are enough. */
