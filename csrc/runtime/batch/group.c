@@ -4,7 +4,7 @@
 
 #include "base/duration.h"
 #include "os/clock.h"
-#include "runtime/batch/kernels/parameter.h"
+#include "runtime/kernels/move_parameter.h"
 
 /* Longer chains are no faster, and keep the device waiting. */
 enum { USUAL_CHAIN_NODES = 16 };

@@ -2,7 +2,7 @@
 
 #include "base/embed.h"
 
-EMBED_TEXT(moves_ptx, "runtime/batch/kernels/moves.ptx");
+EMBED_TEXT(moves_ptx, "runtime/kernels/moves.ptx");
 
 /* The threads of a warp read their arguments in turn, so a write has few to a block. */
 enum { WRITE_THREADS = 8, MOVE_THREADS = 256, MAX_MOVE_WORDS = 1 << 16 };

@@ -4,7 +4,7 @@
 #define CX_RUNTIME_BATCH_MOVES_H
 
 #include "runtime/batch/command.h"
-#include "runtime/batch/kernels/parameter.h"
+#include "runtime/kernels/move_parameter.h"
 
 typedef struct {
     CUfunction short_write, long_write, move;

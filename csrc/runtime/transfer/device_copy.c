@@ -2,22 +2,17 @@
 
 #include <string.h>
 
+#include "base/embed.h"
+#include "runtime/kernels/view_parameter.h"
 #include "runtime/transfer/copy_shape.h"
-#include "runtime/transfer/kernels/parameter.h"
 #include "runtime/transfer/tiling.h"
 
 _Static_assert(sizeof(ViewParameter) <= sizeof((DeviceCopyPlan *)0)->parameter, "it must fit");
 _Static_assert(sizeof(TileParameter) <= sizeof((DeviceCopyPlan *)0)->parameter, "it must fit");
 
-/* The assembler finds the file on the include path. */
-#define EMBED_PTX(name, file)                                                                      \
-    __asm__(".pushsection .rodata\n.globl " #name "\n.hidden " #name "\n" #name ":\n"              \
-            ".incbin \"runtime/transfer/kernels/" file "\"\n.byte 0\n.popsection");                \
-    extern __attribute__((visibility("hidden"))) const char name[]
-
-EMBED_PTX(view_copy_ptx, "copy.ptx");
-EMBED_PTX(view_fill_ptx, "fill.ptx");
-EMBED_PTX(view_transpose_ptx, "transpose.ptx");
+EMBED_TEXT(view_copy_ptx, "runtime/kernels/copy.ptx");
+EMBED_TEXT(view_fill_ptx, "runtime/kernels/fill.ptx");
+EMBED_TEXT(view_transpose_ptx, "runtime/kernels/transpose.ptx");
 
 typedef enum { FAMILY_COPY, FAMILY_FILL, FAMILY_TRANSPOSE } Family;
 

@@ -2,8 +2,8 @@
 #ifndef CX_RUNTIME_TRANSFER_TILING_H
 #define CX_RUNTIME_TRANSFER_TILING_H
 
+#include "runtime/kernels/view_parameter.h"
 #include "runtime/transfer/copy_shape.h"
-#include "runtime/transfer/kernels/parameter.h"
 
 /* Whether threads that follow the target's order would scatter their reads. The cells are words. */
 bool needs_tiles(const CopyShape *shape);

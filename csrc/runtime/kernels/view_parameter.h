@@ -1,6 +1,6 @@
 /* The one parameter of each built-in kernel, as the planners fill it in and views.cu reads it. */
-#ifndef CX_RUNTIME_TRANSFER_KERNELS_PARAMETER_H
-#define CX_RUNTIME_TRANSFER_KERNELS_PARAMETER_H
+#ifndef CX_RUNTIME_KERNELS_VIEW_PARAMETER_H
+#define CX_RUNTIME_KERNELS_VIEW_PARAMETER_H
 
 #include <stdint.h>
 

@@ -1,5 +1,5 @@
 // Small writes, copies and fills as kernels. After a change, run ./rebuild.sh.
-#include "parameter.h"
+#include "move_parameter.h"
 
 #define DEVICE static inline __attribute__((device, always_inline))
 #define KERNEL extern "C" __attribute__((global)) void

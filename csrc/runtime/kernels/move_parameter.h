@@ -1,6 +1,6 @@
 /* The one parameter of the kernels that stand in for writes, copies and fills in a chain. */
-#ifndef CX_RUNTIME_BATCH_KERNELS_PARAMETER_H
-#define CX_RUNTIME_BATCH_KERNELS_PARAMETER_H
+#ifndef CX_RUNTIME_KERNELS_MOVE_PARAMETER_H
+#define CX_RUNTIME_KERNELS_MOVE_PARAMETER_H
 
 #include <stdint.h>
 

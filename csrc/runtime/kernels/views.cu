@@ -1,5 +1,5 @@
 // Copies and fills of strided views, in words of 1 to 16 bytes. After a change, run ./rebuild.sh.
-#include "parameter.h"
+#include "view_parameter.h"
 
 #define DEVICE static inline __attribute__((device, always_inline))
 

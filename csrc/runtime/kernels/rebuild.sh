@@ -3,10 +3,13 @@
 # use. With clang (14 or later), since nvcc 13 cannot target sm_52.
 set -eu
 cd "$(dirname "$0")"
-for family in copy fill transpose; do
+build() {
     "${CLANG:-clang}" -x cuda -std=c++17 -O2 -S --cuda-device-only --cuda-gpu-arch=sm_52 \
         --cuda-path=/nonexistent -nocudainc -nocudalib -ffreestanding -fno-verbose-asm \
-        -Xclang -target-feature -Xclang +ptx60 -Wall -Wextra -Wno-unused-function \
-        -DFAMILY=$family views.cu -o $family.ptx
+        -Xclang -target-feature -Xclang +ptx60 -Wall -Wextra -Wno-unused-function "$@"
+}
+for family in copy fill transpose; do
+    build -DFAMILY=$family views.cu -o $family.ptx
 done
-touch ../device_copy.c # which embeds them
+build moves.cu -o moves.ptx
+touch ../transfer/device_copy.c ../batch/moves.c # which embed them
