@@ -47,7 +47,7 @@ extern "C" __global__ void filter(const float *frame, float *out, int width, int
     out[y * width + x] = sum;
 }
 
-__constant__ unsigned salts[256];
+__constant__ __align__(8) unsigned salts[256];
 
 // The result shows whether the steps ran in order, each with its own values.
 extern "C" __global__ void mix(unsigned value, unsigned *state, int cycles)

@@ -327,6 +327,7 @@ def test_pointers_against_a_sequential_model(reused_memory, block):
         machine.check()
 
     gc.collect()
+    cx.synchronize()
     before = cx.current_device().memory_in_use
     run()
     gc.collect()

@@ -1,10 +1,11 @@
 #include "runtime/batch/moves.h"
 
 #include "base/embed.h"
+#include "runtime/state.h"
 
 EMBED_TEXT(moves_ptx, "runtime/kernels/moves.ptx");
 
-/* The threads of a warp read their arguments in turn, so a write has few to a block. */
+/* On a GPU the threads of a warp read their arguments in turn, so a write has few to a block. */
 enum { WRITE_THREADS = 8, MOVE_THREADS = 256, MAX_MOVE_WORDS = 1 << 16 };
 
 CUresult moves_load(MoveKernels *kernels)
@@ -25,7 +26,7 @@ size_t moves_plan(Configuration *configuration, const MoveKernels *kernels, Move
 {
     uint64_t bits = move->target | move->source | move->nbytes;
     bool is_short = move->nbytes <= SHORT_WRITE_BYTES;
-    unsigned threads = is_write ? WRITE_THREADS : MOVE_THREADS;
+    unsigned threads = is_write && !driver_is_cpu() ? WRITE_THREADS : MOVE_THREADS;
     move->word = is_write ? WRITE_WORD : bits % 16 == 0 ? 16 : bits % 4 == 0 ? 4 : 1;
     if (move->nbytes > (is_write ? LONG_WRITE_BYTES : (uint64_t)MAX_MOVE_WORDS * move->word))
         return 0;
