@@ -35,6 +35,7 @@ struct Device {
     bool output_pending; /* a kernel may have printed */
     int ordinal;
     Stream *legacy;
+    const Stream *last_to_run_code; /* only compared */
     size_t unpolled_weight; /* of what has died since the last poll */
     DeviceLimits limits;
     CUdevice handle;

@@ -409,6 +409,27 @@ def test_a_block_waits_for_nothing(python):
     python(script, check=True)
 
 
+def test_a_write_reaches_a_kernel_that_fills_the_device(python):
+    script = f"""
+        module, waiting, writing = cx.compile({SOURCE!r}), cx.Stream(), cx.Stream()
+        hold, flag = module.kernels["hold"], cx.zeros(1, "i4")
+        blocks = 4 * cx.current_device().attributes["multiprocessor_count"]
+        for _ in range(3):
+            with cx.batch(), writing:
+                for _ in range(50):
+                    flag.copy_from(0)
+            module.kernels["talk"](0, block=1, stream=writing)
+            waiting.wait(writing)
+            hold(flag, grid=blocks, block=1024, stream=waiting)
+            assert not waiting.done
+            with cx.batch(), writing:
+                for t in range(50):
+                    flag.copy_from(int(t == 49))
+            writing.synchronize()
+            cx.synchronize()"""
+    python(script, check=True, timeout=60)
+
+
 @needs_gpu
 def test_the_rest_of_a_group_runs_while_its_thread_does_something_else(bump):
     x = cx.zeros(1, "u4")

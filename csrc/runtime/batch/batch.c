@@ -175,17 +175,26 @@ void batch_load_moves(Device *device)
     }
 }
 
+/* The driver's copies need no multiprocessor, and a kernel on another stream may keep them all
+ * until a write arrives. So a move becomes a kernel only behind one, or on a device of its own. */
+static bool may_take_multiprocessor(const Stream *stream)
+{
+    return stream->device->last_to_run_code == stream || stream->device->busy_streams.count == 1;
+}
+
 /* `bytes` are those of a write, or NULL. */
 static bool defer_move(Stream *stream, Move move, const void *bytes)
 {
     Configuration configuration;
     Device *device = stream->device;
     size_t size = moves_plan(&configuration, &device->moves, &move, bytes != NULL);
+    if (!size || !may_take_multiprocessor(stream))
+        return false;
     if (unlikely(!device->moves.move)) {
-        device->demand_for_moves += size != 0;
+        device->demand_for_moves++;
         return false;
     }
-    Group *group = size ? group_for_command(stream) : NULL;
+    Group *group = group_for_command(stream);
     if (!group)
         return false;
     Move *kept = group_add(group, &configuration, 1, size);

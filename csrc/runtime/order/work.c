@@ -360,6 +360,8 @@ int work_end(Work *work, int status)
     uint64_t tick = 0;
     if (likely(work->begun)) {
         tick = stream_tick(work->stream, work->ticks);
+        if (work->runs_code)
+            work->device->last_to_run_code = work->stream;
         for (size_t i = 0; i < work->count; i++)
             resource_stamp(work->resources[i], work->stream, tick);
         if (unlikely(work_has_foreign(work)))
