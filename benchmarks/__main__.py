@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 import cuda_ext as cx
-from benchmarks import copies, footprint, launches, report, views, whole_job
+from benchmarks import copies, footprint, frames, launches, report, views, whole_job
 from benchmarks.c_driver import output_of
 from benchmarks.contest import Contest
 from benchmarks.contestants import PEERS
@@ -26,6 +26,9 @@ SECTIONS = {
     "launch": launches.launch,
     "tensors": launches.tensors,
     "copy": copies.copy,
+    "series": copies.series,
+    "rearranged": copies.rearranged,
+    "frames": frames.frames,
     "sweep": copies.sweep,
     "busy": copies.busy,
     "two-cores": copies.two_cores,

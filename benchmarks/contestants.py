@@ -142,6 +142,9 @@ class CudaExt:
     def download(self, device: Any, host: np.ndarray) -> Loop:
         return loop("device.copy_to(host)", device=device, host=host)
 
+    upload_converted = upload_transposed = upload
+    download_converted = download
+
     def download_new(self, device: Any, nbytes: int, box: list[Any]) -> Loop:
         return loop("box[0] = device.to_numpy()", device=device, box=box)
 
@@ -221,6 +224,15 @@ class CuPy:
 
     def download(self, device: Any, host: np.ndarray) -> Loop:
         return loop("device.get(out=host)", device=device, host=host)
+
+    def upload_converted(self, device: Any, host: np.ndarray) -> Loop:
+        names = {"asarray": self.cp.asarray, "device": device, "host": host}
+        return loop("device[...] = asarray(host)", self.wait, **names)
+
+    upload_transposed = upload_converted
+
+    def download_converted(self, device: Any, host: np.ndarray) -> Loop:
+        return loop("device.astype(host.dtype).get(out=host)", device=device, host=host)
 
     def download_new(self, device: Any, nbytes: int, box: list[Any]) -> Loop:
         return loop("box[0] = device.get()", device=device, box=box)
@@ -348,6 +360,16 @@ class PyTorch:
 
     def download(self, device: Any, host: np.ndarray) -> Loop:
         return loop("host.copy_(device)", device=device, host=self.torch.from_numpy(host))
+
+    def upload_converted(self, device: Any, host: np.ndarray) -> Loop:
+        code = "device.copy_(host.to(0, non_blocking=True))"
+        return loop(code, self.wait, device=device, host=self.torch.from_numpy(host))
+
+    upload_transposed = upload_converted
+
+    def download_converted(self, device: Any, host: np.ndarray) -> Loop:
+        code = "host.copy_(device.to(host.dtype))"
+        return loop(code, device=device, host=self.torch.from_numpy(host))
 
     def download_new(self, device: Any, nbytes: int, box: list[Any]) -> Loop:
         return loop("box[0] = device.cpu().numpy()", device=device, box=box)

@@ -124,6 +124,48 @@ def copy(contest: Contest) -> None:
     contest.race("upload_rows", trials, rounds=3, nbytes=nbytes)
 
 
+def series(contest: Contest) -> None:
+    """1, 4 and 16 MiB both ways, one copy after another."""
+    copies, pinned = Copies(contest, large_size(contest) // 16), pinned_noise(contest)
+    for mebibytes in (1, 4, 16):
+        nbytes = copies.source.nbytes * mebibytes // 16
+        copies.race_both_ways(f"series/{mebibytes}/", nbytes, pinned, rounds=15, count=20)
+
+
+def rearranged(contest: Contest) -> None:
+    """256 MiB of float32 from float64 and back, and from a transposed array."""
+    nbytes, driver = large_size(contest), contest.driver
+    copies = Copies(contest, nbytes, thorough=False)
+    floats = contest.random.random((nbytes // 4096 // 4, 4096), "f4")
+    doubles = floats.astype("f8") / 3
+
+    def trial(contestant: Any, method: str, host: np.ndarray, expected: np.ndarray) -> Trial:
+        device = contestant.empty(host.size, "f4").reshape(host.shape)
+        address, uploads = contestant.address(device), method != "download_converted"
+
+        def prepare() -> None:
+            if uploads:
+                driver.write(address, copies.target)
+            else:
+                driver.write(address, expected)
+                host.fill(0)
+
+        def check(_: int) -> None:
+            actual = driver.read(address, host.size, "f4") if uploads else host
+            require_equal(actual.reshape(host.shape), expected)
+
+        return Trial(getattr(contestant, method)(device, host), prepare, check)
+
+    for method, host, expected in (
+        ("upload_converted", doubles, doubles.astype("f4")),
+        ("download_converted", doubles, floats),
+        ("upload_transposed", floats.T, floats.T.copy()),
+    ):
+        trials = contest.enter(method, lambda c: trial(c, method, host, expected))  # noqa: B023
+        trials["cuda_ext, plain"] = copies.upload(contest.contestants["cuda_ext"], copies.source)
+        contest.race(method, trials, rounds=3, nbytes=nbytes)
+
+
 def sweep(contest: Contest) -> None:
     """Every size from 4 B to 2 GiB, in steps of 4, both ways."""
     largest = 4 * MIB if contest.quick else 2048 * MIB

@@ -23,6 +23,10 @@ WORK = {
     "download_new": "download into a new array",
     "download_kept": "the same, every result kept",
     "upload_rows": "upload half of each row",
+    "upload_converted": "upload float32 from float64",
+    "download_converted": "download float32 into float64",
+    "upload_transposed": "upload a transposed array",
+    "frames": "32 frames up and down, on three streams",
     "job": "filter 32 frames, end to end",
 }
 

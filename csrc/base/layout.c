@@ -25,6 +25,43 @@ Layout layout_transposed(const Layout *layout, Dimensions *dimensions)
                     dimensions->strides};
 }
 
+static ptrdiff_t magnitude(ptrdiff_t stride)
+{
+    return stride < 0 ? -stride : stride;
+}
+
+bool layouts_follow(Layout *leader, Layout *follower, Dimensions *dimensions)
+{
+    const ptrdiff_t *strides = leader->strides;
+    int order[LAYOUT_MAX_DIMS], ndim = 0;
+    bool changes = false;
+    for (int axis = 0; axis < leader->ndim; axis++) {
+        if (leader->shape[axis] == 1)
+            continue;
+        if (!leader->shape[axis] || !strides[axis] || !follower->strides[axis])
+            return false;
+        int place = ndim;
+        for (; place > 0 && magnitude(strides[order[place - 1]]) < magnitude(strides[axis]);
+             place--)
+            order[place] = order[place - 1];
+        order[place] = axis;
+        changes |= place != ndim++ || strides[axis] < 0;
+    }
+    for (int side = 0; changes && side < 2; side++) {
+        Layout *layout = side ? follower : leader;
+        Dimensions *own = &dimensions[side];
+        for (int place = 0; place < ndim; place++) {
+            ptrdiff_t length = layout->shape[order[place]], stride = layout->strides[order[place]];
+            bool reverses = strides[order[place]] < 0;
+            layout->address += reverses ? (uintptr_t)((length - 1) * stride) : 0;
+            own->shape[place] = length;
+            own->strides[place] = reverses ? -stride : stride;
+        }
+        *layout = (Layout){layout->address, layout->itemsize, ndim, own->shape, own->strides};
+    }
+    return changes;
+}
+
 uintptr_t layout_address_at(const Layout *layout, size_t offset)
 {
     uintptr_t address = layout->address + offset % layout->itemsize;

@@ -27,6 +27,10 @@ void set_contiguous_strides(ptrdiff_t *strides, const ptrdiff_t *shape, int ndim
 Layout layout_packed(uintptr_t address, const Layout *like, ptrdiff_t *strides);
 /* With its axes reversed. Fills in `dimensions`. */
 Layout layout_transposed(const Layout *layout, Dimensions *dimensions);
+/* Reorders and reverses the axes of two layouts of one shape alike, so that `leader` runs through
+ * memory in C order. False, leaving them alone, if it does so already or either repeats an element.
+ * Fills in two `dimensions`. */
+bool layouts_follow(Layout *leader, Layout *follower, Dimensions *dimensions);
 /* Where the byte lies that would be at `offset` if the elements were packed. */
 uintptr_t layout_address_at(const Layout *layout, size_t offset);
 

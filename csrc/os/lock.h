@@ -25,6 +25,11 @@ static inline void mutex_lock(Mutex *mutex)
     pthread_mutex_lock(mutex);
 }
 
+static inline bool mutex_try_lock(Mutex *mutex)
+{
+    return pthread_mutex_trylock(mutex) == 0;
+}
+
 static inline void mutex_unlock(Mutex *mutex)
 {
     pthread_mutex_unlock(mutex);

@@ -5,13 +5,17 @@
 #include "os/lock.h"
 #include "os/thread.h"
 
-/* How long a helper waits for the next piece of its work before it goes to sleep. */
-static const int64_t LINGER_NS = 200 * MICROSECOND;
+/* How long a helper waits for more to do before it goes to sleep. */
+static const int64_t LINGER_NS = 500 * MICROSECOND;
+/* The lock is held for far less time than a sleep on it would take. */
+enum { LOCK_TRIES = 200 };
 
 static Mutex lock = MUTEX_INIT;
 static Condition invitation = CONDITION_INIT;
 static Once fork_handler = ONCE_INIT;
 static SharedWork *inviting; /* the work whose `invited` is positive */
+static atomic_int invited;   /* the sum of those */
+static atomic_int looking;   /* threads that will see an invitation with no signal */
 static int thread_count;
 
 /* A forked child has none of the threads. */
@@ -20,7 +24,7 @@ static void forget_threads(void)
     mutex_init(&lock);
     condition_init(&invitation);
     inviting = NULL;
-    thread_count = 0;
+    invited = looking = thread_count = 0;
 }
 
 static void install_fork_handler(void)
@@ -28,60 +32,119 @@ static void install_fork_handler(void)
     at_fork(NULL, NULL, forget_threads);
 }
 
-static void withdraw_invitations(SharedWork *work)
+static void lock_pool(void)
 {
-    for (SharedWork **link = &inviting; *link; link = &(*link)->next) {
-        if (*link == work) {
-            *link = work->next;
-            break;
-        }
+    for (int tries = 0; tries < LOCK_TRIES; tries++) {
+        if (mutex_try_lock(&lock))
+            return;
+        backoff_pause(BACKOFF_PIECE, 0);
     }
-    work->invited = 0;
+    mutex_lock(&lock);
 }
 
-static SharedWork *accept_invitation(void)
+/* Waking a thread takes microseconds, so each wakes two more and the caller only one. */
+static void unlock_and_wake(int most)
 {
-    mutex_lock(&lock);
-    while (!inviting)
-        condition_wait(&invitation, &lock);
-    SharedWork *work = inviting;
-    for (SharedWork *other = work->next; other; other = other->next) {
-        if (other->helping < work->helping)
-            work = other;
-    }
-    work->helping++;
-    if (--work->invited == 0)
-        withdraw_invitations(work);
-    bool more = inviting != NULL;
+    int missing = invited - looking;
     mutex_unlock(&lock);
-    /* Waking a thread takes microseconds, so each wakes two more and the caller only one. */
-    for (int i = 0; more && i < 2; i++)
+    for (int i = 0; i < missing && i < most; i++)
         condition_signal(&invitation);
+}
+
+static void set_invited(SharedWork *work, int count)
+{
+    if (work->invited == 0 && count > 0) {
+        work->next = inviting;
+        inviting = work;
+    } else if (work->invited > 0 && count == 0) {
+        SharedWork **link = &inviting;
+        while (*link != work)
+            link = &(*link)->next;
+        *link = work->next;
+    }
+    invited += count - work->invited;
+    work->invited = count;
+}
+
+/* Joins the inviting work that has the fewest helpers, `other_than` aside. Gives up the lock. */
+static SharedWork *accept_invitation(const SharedWork *other_than)
+{
+    SharedWork *work = NULL;
+    for (SharedWork *each = inviting; each; each = each->next) {
+        if (each != other_than && (!work || each->helping < work->helping))
+            work = each;
+    }
+    if (work) {
+        work->helping++;
+        set_invited(work, work->invited - 1);
+    }
+    mutex_unlock(&lock);
     return work;
 }
 
-static void help(SharedWork *work)
+/* False, with no pause, once the thread has been idle for long enough. */
+static bool linger(int64_t *idle_since)
 {
+    int64_t now = monotonic_ns();
+    *idle_since = *idle_since ? *idle_since : now;
+    if (now - *idle_since > LINGER_NS)
+        return false;
+    backoff_pause(BACKOFF_PIECE, now - *idle_since);
+    return true;
+}
+
+/* The thread is one of the `looking`. It wakes others before it accepts, so that no work has to
+ * wait for that to end. */
+static SharedWork *wait_for_invitation(bool lingers)
+{
+    for (int64_t idle_since = 0;;) {
+        while (lingers && !invited)
+            lingers = linger(&idle_since);
+        lock_pool();
+        if (inviting) {
+            looking--;
+            return accept_invitation(NULL);
+        }
+        if (!lingers) {
+            looking--;
+            while (!inviting)
+                condition_wait(&invitation, &lock);
+            looking++;
+            lingers = inviting->recurs;
+            idle_since = 0;
+        }
+        unlock_and_wake(2);
+    }
+}
+
+/* Returns the work to help next. */
+static SharedWork *help(SharedWork *work)
+{
+    SharedWork *next = NULL;
+    WorkResult result;
     int64_t idle_since = 0;
-    for (WorkResult result; (result = work->advance(work->argument)) != WORK_NONE_LEFT;) {
+    while (!next && (result = work->advance(work->argument)) != WORK_NONE_LEFT) {
         if (result == WORK_DONE_SOME) {
             idle_since = 0;
-            continue;
-        }
-        int64_t now = monotonic_ns();
-        idle_since = idle_since ? idle_since : now;
-        if (now - idle_since > LINGER_NS)
+        } else if (!linger(&idle_since)) {
             break;
-        backoff_pause(BACKOFF_PIECE, now - idle_since);
+        } else if (invited > work->invited) {
+            lock_pool();
+            next = accept_invitation(work);
+        }
     }
+    bool lingers = result == WORK_NONE_LEFT && work->recurs;
+    looking += !next;
     work->helping--;
+    return next ? next : wait_for_invitation(lingers);
 }
 
 static void *run_thread(void *name)
 {
     thread_set_name(name);
-    for (;;)
-        help(accept_invitation());
+    looking++;
+    for (SharedWork *work = wait_for_invitation(false);;)
+        work = help(work);
     return NULL;
 }
 
@@ -90,28 +153,22 @@ void thread_pool_invite(SharedWork *work)
     if (work->invited + work->helping >= work->wanted)
         return;
     run_once(&fork_handler, install_fork_handler);
-    mutex_lock(&lock);
+    lock_pool();
     /* If the system refuses a thread, the work makes do with fewer. */
     while (thread_count < work->wanted && thread_start(run_thread, (void *)work->thread_name) == 0)
         thread_count++;
     int missing = work->wanted - work->helping;
-    if (missing > 0) {
-        if (work->invited == 0) {
-            work->next = inviting;
-            inviting = work;
-        }
-        work->invited = missing;
-    }
-    mutex_unlock(&lock);
-    condition_signal(&invitation);
+    if (missing > 0)
+        set_invited(work, missing);
+    unlock_and_wake(1);
 }
 
 bool thread_pool_withdraw(SharedWork *work)
 {
     if (work->wanted == 0)
         return true;
-    mutex_lock(&lock);
-    withdraw_invitations(work);
+    lock_pool();
+    set_invited(work, 0);
     mutex_unlock(&lock);
     return work->helping == 0;
 }

@@ -14,6 +14,7 @@ typedef struct SharedWork {
     void *argument;
     int wanted;              /* helpers */
     const char *thread_name; /* static; for the threads that are started for this work */
+    bool recurs;             /* more may follow at once, so helpers stay awake a little after it */
 
     /* The rest starts as zero. */
     atomic_int invited, helping;
@@ -21,7 +22,8 @@ typedef struct SharedWork {
 } SharedWork;
 
 /* Brings the helpers up to `wanted`, as far as threads are free: even none may come. They leave
- * when they find nothing to do for a while, so call it whenever there is more. */
+ * when they find nothing to do for a while, or while other work wants them: so call it whenever
+ * there is more. */
 void thread_pool_invite(SharedWork *work);
 /* Lets no more helpers come, and returns whether all have left. `advance` must by now answer
  * WORK_NONE_LEFT, and `work` must live until they have. */

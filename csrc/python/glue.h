@@ -72,6 +72,7 @@
     X(dtype_text, STR, (PyArray_Descr *dtype), "(O)", dtype) \
     X(grouped_members, DICT, (PyObject *place, PyArray_Descr *dtype, PyObject *given), \
       "(NOO)", place, dtype, given) \
+    X(ignores_underflow, ANY, (void), "()") \
     X(keep_targets, ANY, (PyObject *value, PyArray_Descr *dtype, PyObject *claim), \
       "(NOO)", value, dtype, claim) \
     X(number_format, ANY, (PyArray_Descr *dtype), "(O)", dtype) \

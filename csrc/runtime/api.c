@@ -499,19 +499,35 @@ int runtime_fill(const View *target, const Layout *item, size_t swap, Stream *st
 
 int runtime_write(const View *target, const Layout *host, size_t swap, Stream *stream)
 {
+    return runtime_write_converted(target, host, swap, NULL, stream);
+}
+
+int runtime_write_converted(const View *target, const Layout *host, size_t swap,
+                            const Conversion *conversion, Stream *stream)
+{
+    HostSide side = {*host, swap, .conversion = conversion};
     lock();
     Region to = claim_region(target);
     bool is_ready = to.resource && wait_for_host_array(host) == 0;
-    return release_and_unlock(to.resource, is_ready ? copy_from_host(&to, host, swap, stream) : -1);
+    return release_and_unlock(to.resource, is_ready ? copy_from_host(&to, &side, stream) : -1);
 }
 
-int runtime_read(const Layout *host, size_t swap, const View *source, Stream *stream)
+int runtime_read(const Layout *host, size_t swap, const Conversion *conversion, const View *source,
+                 Stream *stream)
 {
+    HostSide side = {*host, swap, .conversion = conversion};
     lock();
     Region from = claim_region(source);
     bool is_ready = from.resource && wait_for_host_array(host) == 0;
-    return release_and_unlock(from.resource,
-                              is_ready ? copy_to_host(host, swap, &from, stream) : -1);
+    return release_and_unlock(from.resource, is_ready ? copy_to_host(&side, &from, stream) : -1);
+}
+
+bool runtime_convert_start(void *packed, size_t nbytes, const Layout *host, size_t swap,
+                           const Conversion *conversion)
+{
+    HostPass pass;
+    host_pass_init(&pass, &(HostSide){*host, swap, .conversion = conversion}, true);
+    return host_pass_run(&pass, packed, 0, nbytes, CACHE_AS_USUAL);
 }
 
 Lease *runtime_upload(Device *device, const Layout *host, size_t swap,

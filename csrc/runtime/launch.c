@@ -42,7 +42,7 @@ static int compare_upload(HostArgument *host, const Region *packed, Stream *stre
         return -1;
     ptrdiff_t strides[LAYOUT_MAX_DIMS];
     Layout download = layout_packed((uintptr_t)copies, own, strides);
-    int status = copy_to_host(&download, host->swap, packed, stream);
+    int status = copy_to_host(&(HostSide){download, .swap = host->swap}, packed, stream);
     bool is_long = nbytes > LOCKED_HOST_COPY_BYTES;
     void *paused = is_long ? blocking_begin() : NULL;
     if (status == 0 && !is_packed)
@@ -64,7 +64,7 @@ __attribute__((noinline)) static int finish_hosts(HostArgument *hosts, Stream *s
         ptrdiff_t strides[LAYOUT_MAX_DIMS];
         Region packed = region_packed(host->uploaded, &host->layout, strides);
         if (status == 0 && host->copies_back)
-            status = copy_to_host(&host->layout, host->swap, &packed, stream);
+            status = copy_to_host(&(HostSide){host->layout, .swap = host->swap}, &packed, stream);
         if (status == 0 && host->is_watched)
             status = compare_upload(host, &packed, stream);
         resource_release(host->uploaded);

@@ -9,6 +9,7 @@
 #ifndef CX_RUNTIME_RUNTIME_H
 #define CX_RUNTIME_RUNTIME_H
 
+#include "base/conversion.h"
 #include "base/layout.h"
 
 typedef struct Device Device; /* never freed */
@@ -281,7 +282,15 @@ int runtime_fill(const View *target, const Layout *item, size_t swap, Stream *st
 /* These return when they are done with `host`, which has as many elements, of any shape. `swap` is
  * 0, or the size of the units whose bytes are reversed on the way (4 for ">c8"). */
 int runtime_write(const View *target, const Layout *host, size_t swap, Stream *stream);
-int runtime_read(const Layout *host, size_t swap, const View *source, Stream *stream);
+/* `conversion` may be NULL. These return 1 if it declines: the target is then as it was, unless the
+ * conversion is like astype or no value can overflow. */
+int runtime_write_converted(const View *target, const Layout *host, size_t swap,
+                            const Conversion *conversion, Stream *stream);
+int runtime_read(const Layout *host, size_t swap, const Conversion *conversion, const View *source,
+                 Stream *stream);
+/* The first `nbytes` of what that write would store. False if it declines. */
+bool runtime_convert_start(void *packed, size_t nbytes, const Layout *host, size_t swap,
+                           const Conversion *conversion);
 /* To new, packed device memory; at once, even while a graph is being recorded. */
 Lease *runtime_upload(Device *device, const Layout *host, size_t swap,
                       const StoredPointer *pointers, size_t pointer_count, Stream *stream);

@@ -210,6 +210,7 @@ class Table:
     grouped_members: Fn[[str, DType, dict[object, object]], dict[str, object]] = (
         lambda place, dtype, given: _members.grouped(place, dtype, given)
     )
+    ignores_underflow: Fn[[], bool] = lambda: _numbers.ignores_underflow()
     keep_targets: Fn[[object, DType, object], object] = lambda value, dtype, claim: _readings.keep(
         value, dtype, claim
     )

@@ -68,6 +68,10 @@ def cast_into(to: Array, source: Array) -> int:
     return int(lost.argmax()) if lost.any() else -1
 
 
+def ignores_underflow() -> bool:
+    return np.geterr()["under"] == "ignore"
+
+
 def python_number(value: Any) -> int | float | complex | None:
     """What a Fraction or the like stands for; None if it is not a number."""
     cls = type(value)

@@ -1,5 +1,6 @@
 """Copies go by logical element, whatever the layout of either side and whatever path they take."""
 
+import itertools
 import math
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -126,7 +127,18 @@ def test_copies_larger_than_the_staging_ring(cut):
     assert not back.any()
 
 
-@pytest.mark.parametrize("nbytes", [2**n + d for n in (16, 18, 20, 21, 22) for d in (-1, 0, 1)])
+@pytest.mark.parametrize("memory", ["device", "pinned"])
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))), ids=str)
+def test_any_order_of_axes(order, memory):
+    base = np.arange(70 * 3 * 501, dtype="i4").reshape(70, 3, 501)
+    for cut in (lambda a: a.transpose(order), lambda a: a[:, ::-1].transpose(order)):
+        buffer, back = cx.to_device(cut(base), memory=memory), np.zeros_like(base)
+        equal(buffer.to_numpy(), cut(base))
+        buffer.reshape(-1).copy_to(cut(back))
+        equal(back, base)
+
+
+@pytest.mark.parametrize("nbytes", [2**n + d for n in (16, 18, 19, 20, 21, 22) for d in (-1, 0, 1)])
 def test_sizes_where_the_method_changes(nbytes):
     values = random_values(np.random.default_rng(nbytes), (nbytes,), np.dtype("u1"))
     buffer, back = cx.zeros(nbytes + 2, "u1"), np.zeros(nbytes + 2, "u1")
@@ -316,7 +328,7 @@ def test_helpers_start_on_need_then_sleep_and_take_no_signals(python):
         lines = (helpers()[0] / "status").read_text().splitlines()
         return dict(line.split(":", 1) for line in lines)[field].strip()
 
-    cx.to_device(np.arange(100_000)).to_numpy()
+    cx.to_device(np.arange(50_000)).to_numpy()
     cores = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, cores[:1])
     copy_large()

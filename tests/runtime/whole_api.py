@@ -109,6 +109,15 @@ def large_copies(module):
 
 
 @scenario
+def converting_copies(module):
+    values = LARGE[:64] % 1000
+    buffer, out = cx.to_device(values, "u8"), np.empty(values.shape, "i2")
+    buffer.copy_from(values[::-1])
+    buffer.copy_to(out)
+    check(out, values[::-1])
+
+
+@scenario
 def launches(module):
     module.get_global("step").copy_from(1)
     add, buffer, host = module.get_function("add"), cx.to_device(FOUR), FOUR.copy()

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "base/float_bits.h"
+#include "base/rounding.h"
 #include "python/arguments/dtypes.h"
 #include "python/glue.h"
 
@@ -89,7 +89,7 @@ PyObject *scalar_range(const Scalar *scalar)
 /* Rounding. A value that passes through a wider format is rounded to odd there: the last bit then
  * tells that something was lost, so the second rounding gives what a single one would. */
 
-static uint32_t odd_float_bits(double value)
+static inline uint32_t odd_float_bits(double value)
 {
     float nearest = (float)value;
     return (bits_of_float(nearest) - (fabs((double)nearest) > fabs(value))) | (nearest != value);
@@ -102,31 +102,6 @@ static double odd_double(double nearest, int excess)
     memcpy(&bits, &nearest, sizeof bits);
     return excess && bits % 2 == 0 ? nextafter(nearest, excess > 0 ? INFINITY : -INFINITY)
                                    : nearest;
-}
-
-enum { FLOAT_INFINITY = 0x7F800000, HALF_INFINITY = 0x7C00, BFLOAT16_INFINITY = 0x7F80 };
-
-static uint32_t shift_to_nearest_even(uint32_t bits, int dropped)
-{
-    return (bits + (1U << (dropped - 1)) - 1 + (bits >> dropped & 1)) >> dropped;
-}
-
-static uint32_t bfloat16_magnitude(uint32_t magnitude)
-{
-    return magnitude > FLOAT_INFINITY ? magnitude >> 16 | 0x40
-                                      : shift_to_nearest_even(magnitude, 16);
-}
-
-static uint32_t half_magnitude(uint32_t magnitude)
-{
-    if (magnitude > FLOAT_INFINITY)
-        return HALF_INFINITY | 0x200 | (magnitude >> 13 & 0x3FF);
-    if (magnitude >= bits_of_float(0x1p16F))
-        return HALF_INFINITY;
-    if (magnitude >= bits_of_float(0x1p-14F))
-        return shift_to_nearest_even(magnitude - ((127U - 15) << 23), 13);
-    /* Beside 0.5, a float's last place is that of a subnormal half. */
-    return bits_of_float(float_of_bits(magnitude) + 0.5F) - bits_of_float(0.5F);
 }
 
 /* Returns whether the value is too large. E4M3 has no infinity, so that becomes NaN. */

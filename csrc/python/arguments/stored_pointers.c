@@ -308,6 +308,25 @@ bool integers_may_point(const PyArray_Descr *dtype, const void *bytes, size_t nb
     return may;
 }
 
+int conversion_may_point(const ConvertedArray *array, const BufferObject *buffer)
+{
+    bool any_read = runtime_word_bounds().any_read, is_word = dtype_is_word(buffer->dtype);
+    if (!PyTypeNum_ISINTEGER(buffer->dtype->type_num) || !(any_read || is_word))
+        return false;
+    if (any_read && (is_word || holds_any(buffer)))
+        return true;
+    void *start = checked(runtime_wait_for_host(array->layout.address)) < 0
+                      ? NULL
+                      : allocate_or_raise(PROBE_BYTES);
+    if (!start)
+        return -1;
+    bool may = !runtime_convert_start(start, PROBE_BYTES, &array->layout, array->swap,
+                                      &array->conversion) ||
+               integers_may_point(buffer->dtype, start, PROBE_BYTES);
+    free(start);
+    return may;
+}
+
 /* One of each dtype that a stored pointer has led to. */
 static PyObject *kept_dtypes;
 

@@ -3,6 +3,7 @@
 #ifndef CX_PYTHON_ARGUMENTS_STORED_POINTERS_H
 #define CX_PYTHON_ARGUMENTS_STORED_POINTERS_H
 
+#include "python/arguments/conversions.h"
 #include "python/arguments/ctype.h"
 #include "python/arguments/dtypes.h"
 #include "python/arguments/place.h"
@@ -29,6 +30,9 @@ static inline bool numbers_may_point(const PyArray_Descr *dtype, const void *byt
 {
     return PyTypeNum_ISINTEGER(dtype->type_num) && integers_may_point(dtype, bytes, nbytes);
 }
+
+/* The same for an array that converts on its way to `buffer`. -1 on error. */
+int conversion_may_point(const ConvertedArray *array, const BufferObject *buffer);
 
 static inline bool dtype_is_word(const PyArray_Descr *dtype)
 {

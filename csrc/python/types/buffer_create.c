@@ -231,13 +231,47 @@ static BufferObject *upload(const Placement *placement, PyArrayObject *array,
     return buffer;
 }
 
+/* Returns 1 if it is left to the converter after all. */
+static int upload_converting(BufferObject **buffer, const Placement *placement,
+                             PyArrayObject *array, PyArray_Descr *dtype, Order order)
+{
+    ConvertedArray plan;
+    int converts = plan_conversion(&plan, array, dtype, CONVERTS_LIKE_ASTYPE);
+    if (converts <= 0)
+        return converts < 0 ? -1 : 1;
+    *buffer = allocate_in_order(placement, dtype, plan.layout.shape, plan.layout.ndim, order);
+    if (!*buffer)
+        return -1;
+    Dimensions dimensions;
+    PyObject *target =
+        order == ORDER_F ? buffer_transposed((PyObject *)*buffer, NULL) : Py_NewRef(*buffer);
+    if (order == ORDER_F) /* as in write_transposed */
+        plan.layout = layout_transposed(&plan.layout, &dimensions);
+    int status =
+        target ? write_converting((BufferObject *)target, &plan, stream_of(placement->stream)) : -1;
+    Py_XDECREF(target);
+    if (status != 0)
+        Py_CLEAR(*buffer);
+    return status;
+}
+
 static BufferObject *from_host_value(const Placement *placement, PyObject *value, PyObject *dtype,
                                      Order order)
 {
+    BufferObject *buffer = NULL;
+    if (is_given(dtype) && PyArray_CheckExact(value)) {
+        PyArray_Descr *wanted = dtype_parse(dtype);
+        int status =
+            wanted ? upload_converting(&buffer, placement, (PyArrayObject *)value, wanted, order)
+                   : -1;
+        Py_XDECREF(wanted);
+        if (status <= 0)
+            return buffer;
+    }
     Converted converted;
     converted_init(&converted);
     PyArrayObject *array = initial_contents(&converted, value, dtype);
-    BufferObject *buffer =
+    buffer =
         array ? upload(placement, array, converted.targets.count ? &converted.targets : NULL, order)
               : NULL;
     Py_XDECREF(array);

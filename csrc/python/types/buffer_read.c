@@ -38,8 +38,9 @@ PyObject *buffer_holds_targets(PyObject *self, PyObject *Py_UNUSED(unused))
     return holds;
 }
 
+/* As runtime_read. */
 static int read_layout(BufferObject *source, const Layout *host, size_t swap,
-                       PyObject *stream_argument)
+                       const Conversion *conversion, PyObject *stream_argument)
 {
     View view;
     StreamObject *stream;
@@ -48,7 +49,7 @@ static int read_layout(BufferObject *source, const Layout *host, size_t swap,
         return -1;
     int status = buffer_open_view(source, &view) < 0 ? -1 : note_current_streams(source->lease);
     if (status == 0)
-        status = checked(runtime_read(host, swap, &view, stream_of(stream)));
+        status = checked(runtime_read(host, swap, conversion, &view, stream_of(stream)));
     Py_XDECREF(stream);
     return status;
 }
@@ -58,7 +59,7 @@ int read_packed(BufferObject *source, void *packed, PyObject *stream_argument)
     ptrdiff_t count = (ptrdiff_t)layout_count(&source->layout),
               step = (ptrdiff_t)source->layout.itemsize;
     Layout host = {(uintptr_t)packed, source->layout.itemsize, 1, &count, &step};
-    return read_layout(source, &host, 0, stream_argument);
+    return read_layout(source, &host, 0, NULL, stream_argument);
 }
 
 /* `*claim` is due to keep_claim, also on failure. */
@@ -117,6 +118,24 @@ static bool may_hide_fields(PyArrayObject *array)
            PyArray_DESCR((PyArrayObject *)base) != PyArray_DESCR(array);
 }
 
+__attribute__((noinline)) static int read_other_dtype(BufferObject *source, PyArrayObject *array,
+                                                      PyObject *stream)
+{
+    ConvertedArray plan;
+    bool converts = plan_conversion(&plan, array, source->dtype, CONVERTS_DOWNLOAD) > 0 &&
+                    layout_count(&plan.layout) == layout_count(&source->layout);
+    int status =
+        converts ? read_layout(source, &plan.layout, plan.swap, &plan.conversion, stream) : 1;
+    if (status <= 0)
+        return status;
+    PyArrayObject *snapshot = result_array_new(source->dtype, &source->layout);
+    status = snapshot ? read_packed(source, PyArray_DATA(snapshot), stream) : -1;
+    if (status == 0)
+        status = convert_into(array, snapshot, buffer_subject(source));
+    Py_XDECREF(snapshot);
+    return status;
+}
+
 static int read_into_array(BufferObject *source, PyArrayObject *array, PyObject *stream)
 {
     Dimensions dimensions;
@@ -127,14 +146,8 @@ static int read_into_array(BufferObject *source, PyArrayObject *array, PyObject 
         return refuse_untyped(source, PyArray_DESCR(array)->typeobj->tp_name);
     if (check_destination(source, array) < 0 || check_shapes_match(source, &host) < 0)
         return -1;
-    if (matches && !may_hide_fields(array))
-        return read_layout(source, &host, swap, stream);
-    PyArrayObject *snapshot = result_array_new(source->dtype, &source->layout);
-    int status = snapshot ? read_packed(source, PyArray_DATA(snapshot), stream) : -1;
-    if (status == 0)
-        status = convert_into(array, snapshot, buffer_subject(source));
-    Py_XDECREF(snapshot);
-    return status;
+    return matches && !may_hide_fields(array) ? read_layout(source, &host, swap, NULL, stream)
+                                              : read_other_dtype(source, array, stream);
 }
 
 static int read_into_bytes(BufferObject *source, PyArrayObject *bytes, PyObject *stream)

@@ -31,11 +31,15 @@ static int refuse_shape(BufferObject *buffer, const Layout *other, const char *w
     return -1;
 }
 
+static bool shapes_match(const Layout *a, const Layout *b)
+{
+    return same_shape(a, b) ||
+           ((a->ndim <= 1 || b->ndim <= 1) && layout_count(a) == layout_count(b));
+}
+
 int check_shapes_match(BufferObject *buffer, const Layout *other)
 {
-    const Layout *own = &buffer->layout;
-    if (same_shape(own, other) ||
-        ((own->ndim <= 1 || other->ndim <= 1) && layout_count(own) == layout_count(other)))
+    if (shapes_match(&buffer->layout, other))
         return 0;
     return refuse_shape(
         buffer, other,
@@ -223,13 +227,37 @@ static int write_converted(BufferObject *target, PyObject *value, Stream *stream
     return status;
 }
 
+int write_converting(BufferObject *target, const ConvertedArray *array, Stream *stream)
+{
+    View to;
+    int may_point = conversion_may_point(array, target);
+    if (may_point)
+        return may_point;
+    if (buffer_open_view(target, &to) < 0 ||
+        (memory_is_host_visible(to.memory) && note_current_streams(target->lease) < 0))
+        return -1;
+    return checked(
+        runtime_write_converted(&to, &array->layout, array->swap, &array->conversion, stream));
+}
+
+__attribute__((noinline)) static int write_other_dtype(BufferObject *target, PyArrayObject *array,
+                                                       Stream *stream, ShapeRule rule)
+{
+    ConvertedArray plan;
+    bool converts = rule != ONE_VALUE &&
+                    plan_conversion(&plan, array, target->dtype, CONVERTS_UPLOAD) > 0 &&
+                    (rule == BROADCAST ? same_shape : shapes_match)(&target->layout, &plan.layout);
+    int status = converts ? write_converting(target, &plan, stream) : 1;
+    return status <= 0 ? status : write_converted(target, (PyObject *)array, stream, rule);
+}
+
 int write_host_array(BufferObject *target, PyArrayObject *array, const Targets *targets,
                      Stream *stream, ShapeRule rule)
 {
     Dimensions dimensions;
     size_t swap;
     if (!dtype_matches_host(target->dtype, PyArray_DESCR(array), &swap))
-        return write_converted(target, (PyObject *)array, stream, rule);
+        return write_other_dtype(target, array, stream, rule);
     Layout host = array_layout(array, &dimensions);
     return write_layout(target, &host, swap, targets, stream, rule);
 }

@@ -2,6 +2,7 @@
 #ifndef CX_PYTHON_TYPES_BUFFER_WRITE_H
 #define CX_PYTHON_TYPES_BUFFER_WRITE_H
 
+#include "python/arguments/conversions.h"
 #include "python/arguments/pointer.h"
 #include "python/types/buffer.h"
 
@@ -17,6 +18,8 @@ int write_gpu_array(BufferObject *target, BufferObject *source, Stream *stream, 
 /* `targets` is what the elements point to, or NULL for nothing. */
 int write_host_array(BufferObject *target, PyArrayObject *array, const Targets *targets,
                      Stream *stream, ShapeRule rule);
+/* The shapes match. Returns 1 if it is left to the converter after all. */
+int write_converting(BufferObject *target, const ConvertedArray *array, Stream *stream);
 
 int check_shapes_match(BufferObject *buffer, const Layout *other);
 /* `came` says what was offered to, or asked of, a symbol with no type. */

@@ -206,11 +206,17 @@ static int fail_out_of_memory(const Resource *storage, Memory memory)
         device->ordinal, storage->nbytes, free_bytes, total_bytes, device->bytes_in_use);
 }
 
-static int allocate_entered(Resource *storage, Stream *stream, Memory memory)
+/* `lacking` is NULL, or else is set in place of an error or a wait where there is no memory. */
+static int allocate_entered(Resource *storage, Stream *stream, Memory memory, bool *lacking)
 {
-    if (stream_is_captured(stream))
+    bool is_captured = stream_is_captured(stream);
+    if (is_captured && !lacking)
         return fail_call(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "allocation");
-    CUresult code = ask_driver(storage, stream, memory);
+    CUresult code = is_captured ? CUDA_ERROR_OUT_OF_MEMORY : ask_driver(storage, stream, memory);
+    if (code == CUDA_ERROR_OUT_OF_MEMORY && lacking) {
+        *lacking = true;
+        return -1;
+    }
     if (code == CUDA_ERROR_OUT_OF_MEMORY) {
         if (storage_trim(storage->device) < 0)
             return -1;
@@ -223,9 +229,10 @@ static int allocate_entered(Resource *storage, Stream *stream, Memory memory)
     return check_driver(storage->device, code, "allocating memory");
 }
 
-static Resource *allocate_fresh(Device *device, Stream *stream, Memory memory, size_t nbytes)
+static Resource *allocate_fresh(Device *device, Stream *stream, Memory memory, size_t nbytes,
+                                bool *lacking)
 {
-    if (device->orphan_weight > MAX_ORPHAN_WEIGHT && wait_for_device(device) < 0)
+    if (!lacking && device->orphan_weight > MAX_ORPHAN_WEIGHT && wait_for_device(device) < 0)
         return NULL;
     /* A loop that allocates will reuse them, and need not stall for a sweep. */
     device->orphans_noticed = false;
@@ -240,7 +247,7 @@ static Resource *allocate_fresh(Device *device, Stream *stream, Memory memory, s
     CUcontext previous;
     int status = device_enter(device, &previous);
     if (status == 0) {
-        status = nbytes ? allocate_entered(storage, stream, memory) : 0;
+        status = nbytes ? allocate_entered(storage, stream, memory, lacking) : 0;
         device_leave(device, previous);
     }
     if (status < 0) {
@@ -251,18 +258,33 @@ static Resource *allocate_fresh(Device *device, Stream *stream, Memory memory, s
     return storage;
 }
 
-Resource *storage_allocate(Device *device, Stream *stream, Memory memory, size_t nbytes)
+static Resource *allocate_counted(Device *device, Stream *stream, Memory memory, size_t nbytes,
+                                  bool *lacking)
 {
     bool healthy = !runtime.forked && !device->pending.code;
     Resource *storage =
         memory == MEMORY_DEVICE && healthy ? reuse_spare(device, stream, nbytes) : NULL;
     if (!storage)
-        storage = allocate_fresh(device, stream, memory, nbytes);
+        storage = allocate_fresh(device, stream, memory, nbytes, lacking);
     if (storage) {
         storage->counted = true;
         device->bytes_in_use += nbytes;
     }
     return storage;
+}
+
+Resource *storage_allocate(Device *device, Stream *stream, Memory memory, size_t nbytes)
+{
+    return allocate_counted(device, stream, memory, nbytes, NULL);
+}
+
+int storage_allocate_if_free(Resource **storage, Stream *stream, size_t nbytes)
+{
+    /* Freeing memory that is not from a pool waits for the device. */
+    bool lacking = !stream->device->limits.has_pools;
+    *storage =
+        lacking ? NULL : allocate_counted(stream->device, stream, MEMORY_DEVICE, nbytes, &lacking);
+    return *storage || lacking ? 0 : -1;
 }
 
 void storage_uncount(Resource *storage)

@@ -6,6 +6,9 @@
 
 /* Device memory is valid in the order of `stream`, which is on `device`. Address 0 for no bytes. */
 Resource *storage_allocate(Device *device, Stream *stream, Memory memory, size_t nbytes);
+/* Device memory that the caller can do without: `*storage` is NULL if getting it would take a wait,
+ * or if there is none. */
+int storage_allocate_if_free(Resource **storage, Stream *stream, size_t nbytes);
 /* Takes a new allocation that is ours, not the user's, out of Device.bytes_in_use. */
 void storage_uncount(Resource *storage);
 Resource *storage_wrap(const ForeignMemory *foreign);

@@ -2,6 +2,7 @@
  * and calls the driver with the lock released. */
 #include "runtime/transfer/chunks.h"
 
+#include "os/clock.h"
 #include "os/lock.h"
 
 /* A little under 128 MiB, which leaves room for the scratch of copies that get no chunk. */
@@ -103,11 +104,15 @@ static int reserve_new(Transfer *transfer, Reservation *reservation)
 static int reserve_in_flight(Transfer *transfer, Reservation *reservation)
 {
     while (reservation->count < reservation->wanted && reservation->in_flight_count > 0) {
-        Chunk *chunk = reservation->in_flight[reservation->in_flight_count - 1];
+        Chunk **oldest = reservation->in_flight;
+        for (int i = 1; i < reservation->in_flight_count; i++)
+            if (reservation->in_flight[i]->busy_since < (*oldest)->busy_since)
+                oldest = &reservation->in_flight[i];
+        Chunk *chunk = *oldest;
         if (transfer_wait(transfer, chunk->busy_until) < 0)
             return -1;
         chunk->busy_until = NULL;
-        reservation->in_flight_count--;
+        *oldest = reservation->in_flight[--reservation->in_flight_count];
         reservation->ready[reservation->count++] = chunk;
     }
     return 0;
@@ -146,6 +151,7 @@ int chunk_set_busy(Transfer *transfer, Chunk *chunk, int event)
         return -1;
     }
     chunk->busy_until = chunk->events[event];
+    chunk->busy_since = monotonic_ns();
     chunk->stream = transfer->copy->stream;
     return 0;
 }

@@ -11,7 +11,8 @@ typedef struct {
     char *memory;
     CUevent events[CHUNK_EVENTS]; /* NULL until needed */
     CUevent busy_until;           /* the device may use the memory until then; or NULL */
-    CUstream stream;              /* where that was recorded */
+    int64_t busy_since;           /* when that was recorded */
+    CUstream stream;              /* and where */
     CUcontext context;
     bool reserved;
     bool forgotten; /* while reserved: to be dropped on its return */

@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-#include "os/uncached_copy.h"
-
 #define SPECIALISED static inline __attribute__((always_inline))
 
 enum {
@@ -158,9 +156,9 @@ static void copy_plane(Plane plane, size_t cell, size_t swap)
     }
 }
 
-static bool has_uncached_runs(const HostArray *array)
+static bool has_uncached_runs(const HostArray *array, CacheUse use)
 {
-    return array->uncached && array->swap == 0 && array->shape.cell >= LONG_RUN;
+    return use && array->swap == 0 && array->shape.cell >= LONG_RUN;
 }
 
 /* Copies the first `ndim` axes of the array, with `count` steps along the last of them. */
@@ -204,7 +202,7 @@ static void copy_box(const HostArray *array, int ndim, ptrdiff_t count, char *pa
 
 /* Copies the largest box that starts at packed byte `begin`, and returns its size. */
 static size_t copy_next_box(const HostArray *array, char *packed, size_t begin, size_t limit,
-                            bool gathers)
+                            bool gathers, CacheUse use)
 {
     const CopyShape *shape = &array->shape;
     char *host = (char *)shape->source;
@@ -216,7 +214,7 @@ static size_t copy_next_box(const HostArray *array, char *packed, size_t begin, 
         ptrdiff_t index = (ptrdiff_t)rest / axis->target;
         rest -= (size_t)(index * axis->target);
         host += index * axis->source;
-        if (rest == 0 && limit >= (size_t)axis->target && !has_uncached_runs(array)) {
+        if (rest == 0 && limit >= (size_t)axis->target && !has_uncached_runs(array, use)) {
             ndim = i + 1;
             count = smaller(axis->extent - index, (ptrdiff_t)limit / axis->target);
             break;
@@ -228,17 +226,18 @@ static size_t copy_next_box(const HostArray *array, char *packed, size_t begin, 
     }
     size_t nbytes = shape->cell - rest < limit ? shape->cell - rest : limit;
     host += rest;
-    if (has_uncached_runs(array))
-        uncached_copy(gathers ? packed : host, gathers ? host : packed, nbytes);
+    if (has_uncached_runs(array, use))
+        uncached_copy(gathers ? packed : host, gathers ? host : packed, nbytes, use);
     else
         copy_run(gathers ? packed : host, gathers ? host : packed, nbytes, array->swap);
     return nbytes;
 }
 
-static void copy_part(const HostArray *array, char *part, size_t begin, size_t end, bool gathers)
+static void copy_part(const HostArray *array, char *part, size_t begin, size_t end, bool gathers,
+                      CacheUse use)
 {
     for (size_t at = begin; at < end;)
-        at += copy_next_box(array, part + (at - begin), at, end - at, gathers);
+        at += copy_next_box(array, part + (at - begin), at, end - at, gathers, use);
 }
 
 void host_array_init(HostArray *array, const Layout *layout, size_t swap)
@@ -251,7 +250,6 @@ void host_array_init(HostArray *array, const Layout *layout, size_t swap)
     }
     array->nbytes = nbytes;
     array->swap = swap > 1 ? swap : 0;
-    array->uncached = false;
     Layout packed = {0, layout->itemsize, nbytes ? layout->ndim : 0, layout->shape, strides};
     copy_shape_init(&array->shape, &packed, layout);
 }
@@ -274,31 +272,35 @@ size_t host_array_grain(const HostArray *array)
 }
 
 /* Short cells cannot be written past the cache one by one. */
-static void gather_through_scratch(char *part, const HostArray *source, size_t begin, size_t end)
+static void gather_through_scratch(char *part, const HostArray *source, size_t begin, size_t end,
+                                   CacheUse use)
 {
     _Alignas(CACHE_LINE) char scratch[SCRATCH_BYTES];
     size_t limit = sizeof scratch - (source->swap ? sizeof scratch % source->swap : 0);
     for (size_t at = begin, nbytes; at < end; at += nbytes) {
         nbytes = end - at < limit ? end - at : limit;
-        copy_part(source, scratch, at, at + nbytes, true);
-        uncached_copy(part + (at - begin), scratch, nbytes);
+        copy_part(source, scratch, at, at + nbytes, true, CACHE_AS_USUAL);
+        uncached_copy(part + (at - begin), scratch, nbytes, use);
     }
 }
 
-void host_gather_part(void *part, const HostArray *source, size_t begin, size_t end)
+void host_gather_part(void *part, const HostArray *source, size_t begin, size_t end, CacheUse use)
 {
-    if (source->uncached && !has_uncached_runs(source) && host_array_grain(source) <= SCRATCH_BYTES)
-        gather_through_scratch(part, source, begin, end);
+    if (use && !has_uncached_runs(source, use) && host_array_grain(source) <= SCRATCH_BYTES)
+        gather_through_scratch(part, source, begin, end, use);
     else
-        copy_part(source, part, begin, end, true);
-    if (source->uncached)
+        copy_part(source, part, begin, end, true, use);
+    if (use)
         uncached_copy_finish();
 }
 
-void host_scatter_part(const HostArray *target, const void *part, size_t begin, size_t end)
+void host_scatter_part(const HostArray *target, const void *part, size_t begin, size_t end,
+                       CacheUse use)
 {
-    copy_part(target, (char *)part, begin, end, false);
-    if (target->uncached)
+    copy_part(target, (char *)part, begin, end, false, use);
+    if (use & CACHE_DEMOTE_SOURCE && !has_uncached_runs(target, use))
+        cache_demote(part, end - begin);
+    if (use)
         uncached_copy_finish();
 }
 
@@ -317,7 +319,7 @@ void host_gather(void *packed, const Layout *source, size_t swap)
     }
     HostArray array;
     host_array_init(&array, source, swap);
-    host_gather_part(packed, &array, 0, array.nbytes);
+    host_gather_part(packed, &array, 0, array.nbytes, CACHE_AS_USUAL);
 }
 
 void host_scatter(const Layout *target, const void *packed, size_t swap)
@@ -328,5 +330,5 @@ void host_scatter(const Layout *target, const void *packed, size_t swap)
     }
     HostArray array;
     host_array_init(&array, target, swap);
-    host_scatter_part(&array, packed, 0, array.nbytes);
+    host_scatter_part(&array, packed, 0, array.nbytes, CACHE_AS_USUAL);
 }

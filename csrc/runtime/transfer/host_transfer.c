@@ -1,19 +1,18 @@
 #include "runtime/transfer/host_transfer.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "runtime/memory/holds.h"
 #include "runtime/order/wait.h"
 #include "runtime/order/work.h"
-#include "runtime/transfer/host_copy.h"
+#include "runtime/transfer/copy_threads.h"
+#include "runtime/transfer/detour.h"
 #include "runtime/transfer/staging.h"
+#include "runtime/transfer/within_host.h"
 
 /* Up to here the driver puts pageable bytes into the stream itself, and does not wait. */
 enum { SMALL_COPY_BYTES = 64 << 10, UPLOAD_BYTES_PER_TICK = 2048 };
 /* From here on, asking the driver whether memory is pinned costs less than copying it. */
 enum { WORTH_ASKING_BYTES = 8 << 10 };
-/* Up to here one DMA and one copy beat both the driver's own path and waking threads. */
+/* Up to here one DMA and then one shared copy beat both the driver's own path and the ring. */
 enum { READ_SLOT_BYTES = 1 << 20 };
 
 static bool ask_while_paused(void *argument)
@@ -26,15 +25,14 @@ static bool ask_while_paused(void *argument)
 }
 
 static int run_staged(Work *work, StagingOutcome (*run)(const StagedCopy *), uintptr_t address,
-                      const Layout *host, size_t swap)
+                      const HostSide *host)
 {
     void *paused;
     StagedCopy copy = {
         .context = work->device->context,
         .stream = work->stream->handle,
         .device = address,
-        .host = *host,
-        .swap = swap,
+        .host = host,
         .interrupted = ask_while_paused,
         .argument = &paused,
     };
@@ -43,6 +41,8 @@ static int run_staged(Work *work, StagingOutcome (*run)(const StagedCopy *), uin
     blocking_end(paused);
     if (outcome.interrupted)
         return fail_without_words(FAIL_INTERRUPTED);
+    if (outcome.declined)
+        return DECLINED;
     if (outcome.code != CUDA_SUCCESS && !outcome.call)
         return fail_without_words(FAIL_HOST_MEMORY);
     return check_driver(work->device, outcome.code, outcome.call);
@@ -82,9 +82,9 @@ static int upload_small(Stream *stream, uintptr_t address, const Layout *host, s
                   as_it_is ? (const void *)host->address : pageable, nbytes, stream->handle);
 }
 
-static int upload_contiguous(const Region *target, const Layout *host, size_t swap, Stream *stream)
+static int upload_contiguous(const Region *target, const HostSide *host, Stream *stream)
 {
-    size_t nbytes = layout_count(host) * host->itemsize;
+    size_t nbytes = layout_count(&target->layout) * target->layout.itemsize;
     if (nbytes == 0)
         return 0;
     Work work;
@@ -92,12 +92,47 @@ static int upload_contiguous(const Region *target, const Layout *host, size_t sw
     work.ticks += nbytes <= SMALL_COPY_BYTES ? nbytes / UPLOAD_BYTES_PER_TICK : 0;
     int status = begin_transfer(&work, target, stream);
     if (status == 0)
-        status = nbytes <= SMALL_COPY_BYTES
-                     ? upload_small(work.stream, target->layout.address, host, swap, nbytes)
-                     : run_staged(&work, staging_upload, target->layout.address, host, swap);
+        status = nbytes <= SMALL_COPY_BYTES && !host->conversion
+                     ? upload_small(work.stream, target->layout.address, &host->layout, host->swap,
+                                    nbytes)
+                     : run_staged(&work, staging_upload, target->layout.address, host);
     if (status == 0)
         holds_overwrite(target->resource, &target->layout);
     return work_end(&work, status);
+}
+
+/* Takes `packed` over. */
+static int upload_through(Resource *packed, const Region *target, const HostSide *host,
+                          Stream *upload_stream, Stream *stream)
+{
+    ptrdiff_t strides[LAYOUT_MAX_DIMS];
+    Region between = region_packed(packed, &target->layout, strides);
+    int status = upload_contiguous(&between, host, upload_stream);
+    if (status == 0)
+        status = copy_on_device(target, &between, stream);
+    resource_release(packed);
+    return status;
+}
+
+/* To a packed region, and not while a graph is being recorded. */
+__attribute__((noinline)) static int upload_irregular(const Region *target, const HostSide *host,
+                                                      Stream *stream)
+{
+    Sides sides;
+    Resource *packed;
+    stream = region_stream(target, stream);
+    if (detour_if_worthwhile(&packed, &sides, target, host, stream, true) < 0)
+        return -1;
+    if (packed)
+        return upload_through(packed, &sides.region, &sides.host, stream, stream);
+    if (host_side_may_overflow(host) && check_upload(host) == DECLINED)
+        return DECLINED;
+    return upload_contiguous(target, host, stream);
+}
+
+static bool is_regular(const HostSide *host)
+{
+    return !host->conversion && layout_is_contiguous(&host->layout);
 }
 
 Resource *upload_packed(Device *device, const Layout *host, size_t swap, Stream *stream)
@@ -109,87 +144,45 @@ Resource *upload_packed(Device *device, const Layout *host, size_t swap, Stream 
         return NULL;
     ptrdiff_t strides[LAYOUT_MAX_DIMS];
     Region packed = region_packed(storage, host, strides);
-    if (upload_contiguous(&packed, host, swap, stream) == 0)
+    HostSide side = {.layout = *host, .swap = swap};
+    bool is_direct = is_regular(&side) || graph_being_recorded();
+    if ((is_direct ? upload_contiguous : upload_irregular)(&packed, &side, stream) == 0)
         return storage;
     resource_release(storage);
     return NULL;
 }
 
-/* For pinned and managed memory, which the host reaches itself once the work on it is over. */
-static int copy_within_host(const Layout *target, const Layout *source, size_t swap,
-                            Resource *shared)
+static int upload_within_host(const Region *target, const HostSide *host)
 {
-    size_t nbytes = layout_count(source) * source->itemsize;
-    if (wait_for_resource(shared) < 0)
-        return -1;
-    if (nbytes == 0)
-        return 0;
-    bool apart = !layouts_may_overlap(target, source);
-    bool gathers = apart && layout_is_contiguous(target),
-         scatters = apart && layout_is_contiguous(source);
-    void *packed = gathers || scatters ? NULL : allocate(nbytes);
-    if (!gathers && !scatters && !packed)
-        return -1;
-    bool is_long = nbytes > LOCKED_HOST_COPY_BYTES;
-    void *paused = is_long ? blocking_begin() : NULL;
-    if (packed) {
-        host_gather(packed, source, swap);
-        host_scatter(target, packed, 0);
-    } else if (gathers)
-        host_gather((void *)target->address, source, swap);
-    else
-        host_scatter(target, (void *)source->address, swap);
-    if (is_long)
-        blocking_end(paused);
-    free(packed);
-    return 0;
-}
-
-/* Between two column-major arrays of one shape, a plain copy serves. */
-__attribute__((noinline)) static bool are_both_column_major(const Layout *device,
-                                                            const Layout *host)
-{
-    Dimensions dimensions[2];
-    Layout ours = layout_transposed(device, &dimensions[0]),
-           theirs = layout_transposed(host, &dimensions[1]);
-    return ours.ndim == theirs.ndim &&
-           memcmp(ours.shape, theirs.shape, (size_t)ours.ndim * sizeof *ours.shape) == 0 &&
-           layout_is_contiguous(&ours) && layout_is_contiguous(&theirs);
-}
-
-/* `uploads` from `host`, or else downloads to it. */
-__attribute__((noinline)) static int copy_transposed(const Region *region, const Layout *host,
-                                                     size_t swap, Stream *stream, bool uploads)
-{
-    Dimensions dimensions[2];
-    Region device = {region->resource, region->memory,
-                     layout_transposed(&region->layout, &dimensions[0])};
-    Layout own = layout_transposed(host, &dimensions[1]);
-    return uploads ? copy_from_host(&device, &own, swap, stream)
-                   : copy_to_host(&own, swap, &device, stream);
-}
-
-int copy_from_host(const Region *target, const Layout *host, size_t swap, Stream *stream)
-{
-    if (memory_is_host_visible(target->memory) && !graph_being_recorded()) {
-        if (copy_within_host(&target->layout, host, swap, target->resource) < 0)
-            return -1;
+    int status = copy_within_host(target, host, true);
+    if (status == 0)
         holds_overwrite(target->resource, &target->layout);
-        return 0;
-    }
-    if (layout_is_contiguous(&target->layout) && !graph_being_recorded())
-        return upload_contiguous(target, host, swap, stream);
-    if (!layout_is_contiguous(&target->layout) && are_both_column_major(&target->layout, host))
-        return copy_transposed(target, host, swap, stream, true);
-    stream = region_stream(target, stream);
-    Resource *storage = upload_packed(target->resource->device, host, swap, stream);
-    if (!storage)
-        return -1;
-    ptrdiff_t strides[LAYOUT_MAX_DIMS];
-    Region packed = region_packed(storage, &target->layout, strides);
-    int status = copy_on_device(target, &packed, stream);
-    resource_release(storage);
     return status;
+}
+
+/* To a strided region, or to any while a graph is being recorded. */
+__attribute__((noinline)) static int upload_indirectly(const Region *target, const HostSide *host,
+                                                       Stream *stream)
+{
+    Sides sides;
+    if (!layout_is_contiguous(&target->layout) && sides_in_host_order(&sides, target, host))
+        return copy_from_host(&sides.region, &sides.host, stream);
+    bool records = graph_being_recorded();
+    if (memory_is_host_visible(target->memory) && !records)
+        return upload_within_host(target, host);
+    stream = region_stream(target, stream);
+    Resource *packed = allocate_packed(target->resource->device, &target->layout, stream);
+    return packed ? upload_through(packed, target, host, records ? NULL : stream, stream) : -1;
+}
+
+int copy_from_host(const Region *target, const HostSide *host, Stream *stream)
+{
+    if (unlikely(!layout_is_contiguous(&target->layout) || graph_being_recorded()))
+        return upload_indirectly(target, host, stream);
+    if (unlikely(memory_is_host_visible(target->memory)))
+        return upload_within_host(target, host);
+    return likely(is_regular(host)) ? upload_contiguous(target, host, stream)
+                                    : upload_irregular(target, host, stream);
 }
 
 static Resource *take_read_slot(Device *device)
@@ -202,9 +195,20 @@ static Resource *take_read_slot(Device *device)
     return slot;
 }
 
+/* Ends the work, and takes its bytes from `slot` with helpers that have come meanwhile. */
+__attribute__((noinline)) static int end_and_share(Work *work, int status, const HostSide *host,
+                                                   Resource *slot)
+{
+    HostPass pass;
+    SharedPass shared;
+    host_pass_init(&pass, host, false);
+    shared_pass_begin(&shared, &pass, (void *)slot->address);
+    status = work_end(work, status);
+    return shared_pass_end(&shared, status == 0) ? DECLINED : status;
+}
+
 /* Through pinned memory, since a copy to pageable memory would block in the driver. */
-static int download_small(const Layout *host, size_t swap, const Region *source, Stream *stream,
-                          size_t nbytes)
+static int download_small(const HostSide *host, const Region *source, Stream *stream, size_t nbytes)
 {
     Device *device = source->resource->device;
     Resource *slot = take_read_slot(device);
@@ -217,17 +221,18 @@ static int download_small(const Layout *host, size_t swap, const Region *source,
     if (status == 0)
         status = DRIVER(device, cuMemcpyDtoHAsync, (void *)slot->address, source->layout.address,
                         nbytes, work.stream->handle);
-    status = work_end(&work, status);
-    if (status == 0)
-        host_scatter(host, (void *)slot->address, swap);
-    if (status == 0 && device->read_slot_count < SPARE_READ_SLOTS)
+    if (nbytes > SMALL_COPY_BYTES || host->conversion)
+        status = end_and_share(&work, status, host, slot);
+    else if ((status = work_end(&work, status)) == 0)
+        host_scatter(&host->layout, (void *)slot->address, host->swap);
+    if (status >= 0 && device->read_slot_count < SPARE_READ_SLOTS)
         device->read_slots[device->read_slot_count++] = slot;
     else
         resource_release(slot);
     return status;
 }
 
-static int download_large(const Layout *host, size_t swap, const Region *source, Stream *stream)
+static int download_large(const HostSide *host, const Region *source, Stream *stream)
 {
     /* Waiting first leaves the array alone after a fault, and keeps the staging chunks free. */
     if (wait_for_resource(source->resource) < 0)
@@ -238,45 +243,84 @@ static int download_large(const Layout *host, size_t swap, const Region *source,
     if (status == 0 && work.stream->completed < work.stream->queued)
         status = wait_for_tick(work.stream, work.stream->queued);
     if (status == 0)
-        status = run_staged(&work, staging_download, source->layout.address, host, swap);
+        status = run_staged(&work, staging_download, source->layout.address, host);
     /* It has arrived, so it leaves no use behind. */
-    work.begun &= status < 0;
+    work.begun &= status != 0;
     return work_end(&work, status);
 }
 
-int copy_to_host(const Layout *host, size_t swap, const Region *source, Stream *stream)
+static int download_contiguous(const HostSide *host, const Region *source, Stream *stream)
 {
-    size_t nbytes = layout_count(host) * host->itemsize;
     Resource *resource = source->resource;
-    if (nbytes == 0)
-        return wait_for_resource(resource);
-    if (memory_is_host_visible(source->memory))
-        return copy_within_host(host, &source->layout, swap, resource);
-    if (layout_is_contiguous(&source->layout)) {
-        int through_slot = nbytes <= SMALL_COPY_BYTES  ? 1
-                           : nbytes <= READ_SLOT_BYTES ? is_pageable(resource->device, host)
-                                                       : 0;
-        if (through_slot <= 0)
-            return through_slot < 0 ? -1 : download_large(host, swap, source, stream);
-        /* The download itself follows the default stream. */
-        resource_share(resource, holds_base(resource)->sharing);
-        if (resource->sharing > SHARED_ON_DEFAULT_STREAM && wait_for_resource(resource) < 0)
-            return -1;
-        return download_small(host, swap, source, stream, nbytes);
-    }
-    if (are_both_column_major(&source->layout, host))
-        return copy_transposed(source, host, swap, stream, false);
-    stream = region_stream(source, stream);
-    Resource *storage = wait_for_resource(resource) < 0
-                            ? NULL
-                            : allocate_packed(resource->device, &source->layout, stream);
-    if (!storage)
+    size_t nbytes = layout_count(&source->layout) * source->layout.itemsize;
+    int through_slot = nbytes > READ_SLOT_BYTES ? 0
+                       : nbytes <= SMALL_COPY_BYTES || host->conversion
+                           ? 1
+                           : is_pageable(resource->device, &host->layout);
+    if (through_slot <= 0)
+        return through_slot < 0 ? -1 : download_large(host, source, stream);
+    /* The download itself follows the default stream. */
+    resource_share(resource, holds_base(resource)->sharing);
+    if (resource->sharing > SHARED_ON_DEFAULT_STREAM && wait_for_resource(resource) < 0)
         return -1;
+    return download_small(host, source, stream, nbytes);
+}
+
+/* Values that may not fit cross the link twice, which is faster than keeping them on the host. */
+static int check_and_download(const HostSide *host, const Region *source, Stream *stream)
+{
+    HostSide checking = *host;
+    checking.only_checks = true;
+    int status = host_side_may_overflow(host) ? download_contiguous(&checking, source, stream) : 0;
+    return status ? status : download_contiguous(host, source, stream);
+}
+
+/* Takes `packed` over. */
+static int download_through(Resource *packed, const HostSide *host, const Region *source,
+                            Stream *stream)
+{
     ptrdiff_t strides[LAYOUT_MAX_DIMS];
-    Region packed = region_packed(storage, &source->layout, strides);
-    int status = copy_on_device(&packed, source, stream);
+    Region between = region_packed(packed, &source->layout, strides);
+    int status = copy_on_device(&between, source, stream);
     if (status == 0)
-        status = copy_to_host(host, swap, &packed, stream);
-    resource_release(storage);
+        status = check_and_download(host, &between, stream);
+    resource_release(packed);
     return status;
+}
+
+__attribute__((noinline)) static int download_irregular(const HostSide *host, const Region *source,
+                                                        Stream *stream)
+{
+    Sides sides;
+    Resource *packed;
+    bool is_packed = layout_is_contiguous(&source->layout);
+    if (!is_packed && sides_in_host_order(&sides, source, host))
+        return copy_to_host(&sides.host, &sides.region, stream);
+    if (memory_is_host_visible(source->memory))
+        return copy_within_host(source, host, false);
+    if (!is_packed && wait_for_resource(source->resource) < 0)
+        return -1;
+    Stream *chosen = region_stream(source, stream);
+    if (!is_packed) {
+        packed = allocate_packed(source->resource->device, &source->layout, chosen);
+        return packed ? download_through(packed, host, source, chosen) : -1;
+    }
+    if (detour_if_worthwhile(&packed, &sides, source, host, chosen, false) < 0)
+        return -1;
+    if (!packed)
+        return check_and_download(host, source, stream);
+    if (wait_for_resource(source->resource) == 0)
+        return download_through(packed, &sides.host, &sides.region, chosen);
+    resource_release(packed);
+    return -1;
+}
+
+int copy_to_host(const HostSide *host, const Region *source, Stream *stream)
+{
+    if (layout_count(&source->layout) * source->layout.itemsize == 0)
+        return wait_for_resource(source->resource);
+    return is_regular(host) && layout_is_contiguous(&source->layout) &&
+                   !memory_is_host_visible(source->memory)
+               ? download_contiguous(host, source, stream)
+               : download_irregular(host, source, stream);
 }

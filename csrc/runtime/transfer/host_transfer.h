@@ -1,12 +1,13 @@
 /* Copies between regions of device memory and host arrays. They return when they are done with the
- * host side, which has as many elements, of any shape. `swap` is as for host_gather. */
+ * host side, which has as many elements, of any shape: with 0, -1 or DECLINED. */
 #ifndef CX_RUNTIME_TRANSFER_HOST_TRANSFER_H
 #define CX_RUNTIME_TRANSFER_HOST_TRANSFER_H
 
 #include "runtime/transfer/copy.h"
+#include "runtime/transfer/host_pass.h"
 
-int copy_from_host(const Region *target, const Layout *host, size_t swap, Stream *stream);
-int copy_to_host(const Layout *host, size_t swap, const Region *source, Stream *stream);
+int copy_from_host(const Region *target, const HostSide *host, Stream *stream);
+int copy_to_host(const HostSide *host, const Region *source, Stream *stream);
 
 /* Uploads to new memory, at once even while a graph is being recorded. */
 Resource *upload_packed(Device *device, const Layout *host, size_t swap, Stream *stream);

@@ -1,7 +1,7 @@
-/* The packed bytes are cut into *steps*, each one DMA through one slot of the ring, and steps into
- * *pieces*, each one thread's gather or scatter. Threads claim pieces in order, so all of them work
- * on the step that is needed next. The calling thread makes every driver call, and claims pieces
- * in between. */
+/* The packed bytes are cut into *slots* of a ring, and those into *pieces*, each one thread's
+ * gather or scatter. Threads claim pieces in order, so all of them work on the slot that is needed
+ * next. A *step* is one DMA, of neighbouring slots of one chunk. The calling thread makes every
+ * driver call, and claims pieces in between. */
 #include "runtime/transfer/pipeline.h"
 
 #include "base/backoff.h"
@@ -14,46 +14,45 @@
 enum { MAX_RING_CHUNKS = 8, MAX_SLOTS = MAX_RING_CHUNKS * CHUNK_EVENTS };
 
 /* DMA runs at half speed on lines that a core still holds in its own cache. So the ring is larger
- * than those caches together, or else an upload fills it with uncached stores. */
+ * than those caches together, or else its lines bypass them or are demoted from them. */
 static const size_t RING_BYTES = 32 << 20;
 static const size_t UNCACHED_RING_BYTES = 16 << 20;
 static const size_t RING_BYTES_PER_THREAD = 4 << 20;
-static const size_t UNCACHED_UPLOAD_MIN_BYTES = 1 << 20;
-static const size_t UNCACHED_UPLOAD_MAX_BYTES = 64 << 20;
-/* Where threads are few, uncached stores also pay because they make each one faster. */
+/* A ring that bypasses the caches takes each byte through main memory twice more, which that may be
+ * too slow for. A demoted ring stays in the shared cache, but halves the speed of each thread. So
+ * it takes many threads, and an upload bypasses for one slot in a few to share the load. */
+static const int DEMOTING_THREADS = 10;
+static const size_t BYPASSED_SLOT_PERIOD = 3;
+/* A download bypasses the caches from these sizes on. That makes each thread faster. */
+static const size_t UNCACHED_DOWNLOAD_BYTES = 32 << 20;
+static const size_t UNCACHED_DOWNLOAD_BYTES_IF_FEW = 4 << 20;
 static const int FEW_THREADS = 4;
-static const size_t UNCACHED_DOWNLOAD_MIN_BYTES = 4 << 20;
 
-static const size_t MAX_STEP_BYTES = CHUNK_BYTES;
-static const size_t MIN_STEP_BYTES = 256 << 10;
-static const size_t STEPS_WANTED = 16;
-static const size_t MAX_PIECE_BYTES = 256 << 10;
-static const size_t PIECES_WANTED = 4; /* to a step */
-/* A sleeping thread takes some 100 microseconds to arrive. Strides make each byte more work. */
-static const size_t THREADED_BYTES = 2 << 20;
-static const size_t BYTES_PER_THREAD = 512 << 10;
-static const size_t STRIDED_WORK = 2;
-static const size_t MAX_THREADS = 12;
+static const size_t MIN_SLOT_BYTES = CHUNK_BYTES / CHUNK_EVENTS;
 static const size_t POPULATE_AHEAD_BYTES = 48 << 20;
+
+static atomic_int running_pipelines;
 
 typedef struct {
     Chunk *chunk;
-    int event;
     char *memory;
+    CacheUse cache_use;
+    size_t step_end; /* for the first slot of a step, whose event follows the DMA */
     atomic_size_t pieces_done;
 } Slot;
 
 typedef struct {
     Transfer *transfer;
-    size_t piece_bytes, step_bytes, pieces_per_step;
-    size_t piece_count, step_count, slot_count;
-    /* Steps whose DMA is queued, whose DMA is complete, and whose pieces are all done. */
+    size_t piece_bytes, slot_bytes, pieces_per_slot, slots_per_chunk;
+    size_t piece_count, slot_count, ring_slots;
+    /* Slots whose DMA is queued, whose DMA is complete, and whose pieces are all done. */
     size_t queued, moved, copied;
-    SharedWork work;
     size_t new_page_count; /* huge pages of the target to populate */
+    _Alignas(64) SharedWork work;
     _Alignas(64) atomic_size_t next_piece;
     atomic_size_t open_pieces; /* those below it may be claimed */
     atomic_size_t next_new_page;
+    atomic_bool declined;
     _Alignas(64) Slot slots[MAX_SLOTS];
 } Pipeline;
 
@@ -67,23 +66,22 @@ static size_t divide_up(size_t a, size_t b)
     return (a + b - 1) / b;
 }
 
-static Slot *slot_of(Pipeline *pipeline, size_t step)
+static Slot *slot_of(Pipeline *pipeline, size_t index)
 {
-    return &pipeline->slots[step % pipeline->slot_count];
+    return &pipeline->slots[index % pipeline->ring_slots];
 }
 
 static void copy_piece(Pipeline *pipeline, size_t piece)
 {
     const Transfer *transfer = pipeline->transfer;
-    Slot *slot = slot_of(pipeline, piece / pipeline->pieces_per_step);
-    char *part = slot->memory + piece % pipeline->pieces_per_step * pipeline->piece_bytes;
+    Slot *slot = slot_of(pipeline, piece / pipeline->pieces_per_slot);
+    char *part = slot->memory + piece % pipeline->pieces_per_slot * pipeline->piece_bytes;
     size_t begin = piece * pipeline->piece_bytes;
     size_t end = smaller(begin + pipeline->piece_bytes, transfer->host.nbytes);
-    if (transfer->uploads)
-        host_gather_part(part, &transfer->host, begin, end);
+    if (host_pass_run(&transfer->host, part, begin, end, slot->cache_use))
+        slot->pieces_done++;
     else
-        host_scatter_part(&transfer->host, part, begin, end);
-    slot->pieces_done++;
+        pipeline->declined = true;
 }
 
 static WorkResult copy_next_piece(Pipeline *pipeline)
@@ -103,14 +101,16 @@ static WorkResult copy_next_piece(Pipeline *pipeline)
  * pages of a new target are populated ahead of the pieces, one to a thread. */
 static bool populate_next_page(Pipeline *pipeline)
 {
+    const HostArray *target = &pipeline->transfer->host.array;
     size_t page = pipeline->next_new_page;
     do {
         size_t piece = pipeline->next_piece;
         if (page >= pipeline->new_page_count || piece >= pipeline->piece_count ||
-            page * HUGE_PAGE > piece * pipeline->piece_bytes + POPULATE_AHEAD_BYTES)
+            page * HUGE_PAGE >
+                target->nbytes / pipeline->piece_count * piece + POPULATE_AHEAD_BYTES)
             return false;
     } while (!atomic_compare_exchange_weak(&pipeline->next_new_page, &page, page + 1));
-    uintptr_t first = divide_up(pipeline->transfer->host.shape.source, HUGE_PAGE);
+    uintptr_t first = divide_up(target->shape.source, HUGE_PAGE);
     if (!pages_populate((void *)((first + page) * HUGE_PAGE), HUGE_PAGE))
         pipeline->next_new_page = pipeline->new_page_count;
     return true;
@@ -124,7 +124,7 @@ static WorkResult help_pipeline(void *pipeline)
 /* The whole huge pages of a packed target, if the last of them has never been touched. */
 static size_t count_new_pages(const Transfer *transfer)
 {
-    const HostArray *host = &transfer->host;
+    const HostArray *host = &transfer->host.array;
     uintptr_t first = divide_up(host->shape.source, HUGE_PAGE);
     uintptr_t end = (host->shape.source + host->nbytes) / HUGE_PAGE;
     if (transfer->uploads || host->shape.ndim > 0 || end < first + 2)
@@ -132,12 +132,12 @@ static size_t count_new_pages(const Transfer *transfer)
     return page_is_absent((void *)((end - 1) * HUGE_PAGE)) ? end - first : 0;
 }
 
-static void count_copied_steps(Pipeline *pipeline)
+static void count_copied_slots(Pipeline *pipeline)
 {
-    while (pipeline->copied < pipeline->step_count) {
+    while (pipeline->copied < pipeline->slot_count) {
         Slot *slot = slot_of(pipeline, pipeline->copied);
-        size_t first_piece = pipeline->copied * pipeline->pieces_per_step;
-        size_t pieces = smaller(pipeline->pieces_per_step, pipeline->piece_count - first_piece);
+        size_t first_piece = pipeline->copied * pipeline->pieces_per_slot;
+        size_t pieces = smaller(pipeline->pieces_per_slot, pipeline->piece_count - first_piece);
         if (slot->pieces_done < pieces)
             return;
         slot->pieces_done = 0;
@@ -145,33 +145,52 @@ static void count_copied_steps(Pipeline *pipeline)
     }
 }
 
-static int queue_step(Pipeline *pipeline)
+static int event_of(const Pipeline *pipeline, size_t slot)
 {
-    Transfer *transfer = pipeline->transfer;
-    Slot *slot = slot_of(pipeline, pipeline->queued);
-    size_t offset = pipeline->queued * pipeline->step_bytes;
-    size_t nbytes = smaller(pipeline->step_bytes, transfer->host.nbytes - offset);
-    if (transfer_queue(transfer, slot->memory, offset, nbytes) < 0)
-        return -1;
-    pipeline->queued++;
-    return chunk_set_busy(transfer, slot->chunk, slot->event);
+    return (int)(slot % pipeline->slots_per_chunk);
 }
 
-/* The steps that threads may work on: an upload fills free slots, a download drains full ones. */
-static size_t open_steps(const Pipeline *pipeline)
+static int queue_step(Pipeline *pipeline, size_t slots)
 {
-    return pipeline->moved + (pipeline->transfer->uploads ? pipeline->slot_count : 0);
+    Transfer *transfer = pipeline->transfer;
+    size_t offset = pipeline->queued * pipeline->slot_bytes;
+    size_t nbytes = smaller(slots * pipeline->slot_bytes, transfer->host.nbytes - offset);
+    size_t index = pipeline->queued;
+    Slot *first = slot_of(pipeline, index);
+    if (transfer_queue(transfer, first->memory, offset, nbytes) < 0)
+        return -1;
+    first->step_end = pipeline->queued += slots;
+    return chunk_set_busy(transfer, first->chunk, event_of(pipeline, index));
+}
+
+/* 0 to wait for more. Each DMA costs microseconds, but nothing overlaps the first and the last: so
+ * steps are short at both ends of the copy and long in between. */
+static size_t next_step_slots(const Pipeline *pipeline)
+{
+    bool uploads = pipeline->transfer->uploads;
+    size_t done = pipeline->queued, left = pipeline->slot_count - done;
+    size_t room = smaller(left, pipeline->slots_per_chunk - done % pipeline->slots_per_chunk);
+    size_t ready = smaller(pipeline->copied + (uploads ? 0 : pipeline->ring_slots) - done, room);
+    size_t wanted = smaller(smaller(done, left) / 2 + 1, room);
+    return ready < wanted ? 0 : uploads ? ready : wanted;
+}
+
+/* The slots that threads may work on: an upload fills free ones, a download drains full ones. */
+static size_t open_slots(const Pipeline *pipeline)
+{
+    return pipeline->moved + (pipeline->transfer->uploads ? pipeline->ring_slots : 0);
 }
 
 static int open_more_pieces(Pipeline *pipeline)
 {
-    while (pipeline->moved < pipeline->queued && open_steps(pipeline) < pipeline->step_count) {
+    while (pipeline->moved < pipeline->queued && open_slots(pipeline) < pipeline->slot_count) {
         const Slot *slot = slot_of(pipeline, pipeline->moved);
-        int done = transfer_poll(pipeline->transfer, slot->chunk->events[slot->event]);
+        CUevent event = slot->chunk->events[event_of(pipeline, pipeline->moved)];
+        int done = transfer_poll(pipeline->transfer, event);
         if (done <= 0)
             return done;
-        pipeline->moved++;
-        pipeline->open_pieces = open_steps(pipeline) * pipeline->pieces_per_step;
+        pipeline->moved = slot->step_end;
+        pipeline->open_pieces = open_slots(pipeline) * pipeline->pieces_per_slot;
         if (pipeline->next_piece + 1 < pipeline->piece_count)
             thread_pool_invite(&pipeline->work);
     }
@@ -180,10 +199,9 @@ static int open_more_pieces(Pipeline *pipeline)
 
 static int drive_device(Pipeline *pipeline)
 {
-    count_copied_steps(pipeline);
-    size_t ready = pipeline->copied + (pipeline->transfer->uploads ? 0 : pipeline->slot_count);
-    while (pipeline->queued < smaller(ready, pipeline->step_count)) {
-        if (queue_step(pipeline) < 0)
+    count_copied_slots(pipeline);
+    for (size_t slots; (slots = next_step_slots(pipeline));) {
+        if (queue_step(pipeline, slots) < 0)
             return -1;
     }
     return open_more_pieces(pipeline);
@@ -196,8 +214,10 @@ static int run_to_end(Pipeline *pipeline)
         size_t before = pipeline->queued + pipeline->moved + pipeline->copied;
         if (drive_device(pipeline) < 0)
             return -1;
-        if (pipeline->copied == pipeline->step_count)
+        if (pipeline->copied == pipeline->slot_count)
             return 0;
+        if (pipeline->declined)
+            return transfer_decline(pipeline->transfer);
         bool progressed = copy_next_piece(pipeline) == WORK_DONE_SOME ||
                           pipeline->queued + pipeline->moved + pipeline->copied != before;
         int64_t now = monotonic_ns();
@@ -210,82 +230,80 @@ static int run_to_end(Pipeline *pipeline)
     }
 }
 
-/* Chooses the sizes, and returns that of a slot: a power of two that holds a step. */
-static size_t cut_into_steps(Pipeline *pipeline)
+static void cut_into_slots(Pipeline *pipeline)
 {
-    const HostArray *host = &pipeline->transfer->host;
-    size_t grain = host_array_grain(host);
-    size_t step = MIN_STEP_BYTES;
-    while (step < MAX_STEP_BYTES && (step * STEPS_WANTED < host->nbytes || step < grain))
-        step *= 2;
-    size_t piece = smaller(step / PIECES_WANTED, MAX_PIECE_BYTES);
-    while (piece < step && piece < grain)
-        piece *= 2;
-    pipeline->pieces_per_step = step / piece;
-    pipeline->piece_bytes = host->swap ? piece - piece % host->swap : piece;
-    pipeline->step_bytes = pipeline->piece_bytes * pipeline->pieces_per_step;
+    const HostPass *host = &pipeline->transfer->host;
+    size_t piece = smaller(copy_piece_bytes(host), CHUNK_BYTES);
+    size_t slot = piece > MIN_SLOT_BYTES ? piece : MIN_SLOT_BYTES;
+    pipeline->slots_per_chunk = CHUNK_BYTES / slot;
+    pipeline->pieces_per_slot = slot / piece;
+    pipeline->piece_bytes = host_pass_cut(host, piece);
+    pipeline->slot_bytes = pipeline->piece_bytes * pipeline->pieces_per_slot;
     pipeline->piece_count = divide_up(host->nbytes, pipeline->piece_bytes);
-    pipeline->step_count = divide_up(host->nbytes, pipeline->step_bytes);
-    return step;
+    pipeline->slot_count = divide_up(host->nbytes, pipeline->slot_bytes);
 }
 
-int pipeline_count_threads(const HostArray *host)
+static CacheUse choose_cache_use(const Transfer *transfer, int threads)
 {
-    size_t work = host_array_is_plain(host) ? host->nbytes : host->nbytes * STRIDED_WORK;
-    if (work < THREADED_BYTES)
-        return 1;
-    return (int)smaller(smaller(work / BYTES_PER_THREAD, MAX_THREADS),
-                        (size_t)copy_threads_allowed());
+    const HostPass *host = &transfer->host;
+    bool demotes = threads >= DEMOTING_THREADS && cache_can_demote();
+    if (transfer->uploads && host_pass_grain(host) > MIN_SLOT_BYTES)
+        return CACHE_AS_USUAL;
+    if (transfer->uploads)
+        return demotes ? CACHE_DEMOTE_TARGET : CACHE_BYPASS;
+    bool bypasses = host->array.nbytes >= (threads <= FEW_THREADS ? UNCACHED_DOWNLOAD_BYTES_IF_FEW
+                                                                  : UNCACHED_DOWNLOAD_BYTES);
+    /* Beside other copies, a download has no threads to spare. */
+    if (demotes && running_pipelines == 0)
+        return bypasses ? CACHE_BYPASS_AND_DEMOTE_SOURCE : CACHE_DEMOTE_SOURCE;
+    return bypasses ? CACHE_BYPASS : CACHE_AS_USUAL;
 }
 
-static bool writes_uncached(const Transfer *transfer, int threads)
+static int count_ring_chunks(const Pipeline *pipeline, CacheUse use, int threads)
 {
-    size_t nbytes = transfer->host.nbytes;
-    if (!transfer->uploads)
-        return threads <= FEW_THREADS && nbytes >= UNCACHED_DOWNLOAD_MIN_BYTES;
-    return nbytes >= UNCACHED_UPLOAD_MIN_BYTES &&
-           (threads <= FEW_THREADS || nbytes <= UNCACHED_UPLOAD_MAX_BYTES) &&
-           host_array_grain(&transfer->host) <= MAX_PIECE_BYTES;
+    bool uncached = pipeline->transfer->uploads ? use != CACHE_AS_USUAL : use & CACHE_DEMOTE_SOURCE;
+    size_t ring = smaller(uncached ? UNCACHED_RING_BYTES : RING_BYTES,
+                          (size_t)(threads + 1) * RING_BYTES_PER_THREAD);
+    return (int)smaller(smaller(ring / CHUNK_BYTES, MAX_RING_CHUNKS),
+                        divide_up(pipeline->slot_count, pipeline->slots_per_chunk));
 }
 
-static size_t count_ring_chunks(const Transfer *transfer, int threads)
+static void lay_out_ring(Pipeline *pipeline, Chunk **chunks, int chunk_count, CacheUse use)
 {
-    size_t ring = transfer->uploads && transfer->host.uncached ? UNCACHED_RING_BYTES : RING_BYTES;
-    ring = smaller(ring, (size_t)(threads + 1) * RING_BYTES_PER_THREAD);
-    return smaller(ring / CHUNK_BYTES, MAX_RING_CHUNKS);
+    size_t per_chunk = pipeline->slots_per_chunk;
+    pipeline->ring_slots = (size_t)chunk_count * per_chunk;
+    for (size_t i = 0; i < pipeline->ring_slots; i++) {
+        Slot *slot = &pipeline->slots[i];
+        size_t place = i % per_chunk;
+        bool bypasses = use == CACHE_DEMOTE_TARGET && place % BYPASSED_SLOT_PERIOD == 0;
+        slot->chunk = chunks[i / per_chunk];
+        slot->memory = slot->chunk->memory + place * pipeline->slot_bytes;
+        slot->cache_use = bypasses ? CACHE_BYPASS : use;
+    }
+    pipeline->open_pieces = open_slots(pipeline) * pipeline->pieces_per_slot;
 }
 
 int pipeline_run(Transfer *transfer, int threads)
 {
-    transfer->host.uncached = writes_uncached(transfer, threads);
     Pipeline pipeline = {.transfer = transfer};
-    size_t slot_bytes = cut_into_steps(&pipeline);
-    size_t slots_per_chunk = smaller(CHUNK_BYTES / slot_bytes, CHUNK_EVENTS);
-    size_t wanted = smaller(divide_up(pipeline.step_count, slots_per_chunk),
-                            count_ring_chunks(transfer, threads));
+    cut_into_slots(&pipeline);
+    CacheUse use = choose_cache_use(transfer, threads);
     Chunk *chunks[MAX_RING_CHUNKS];
-    int chunk_count = chunks_reserve(transfer, chunks, (int)wanted);
+    int chunk_count = chunks_reserve(transfer, chunks, count_ring_chunks(&pipeline, use, threads));
     if (chunk_count <= 0)
         return chunk_count;
-    pipeline.slot_count = (size_t)chunk_count * slots_per_chunk;
-    for (size_t i = 0; i < pipeline.slot_count; i++) {
-        Slot *slot = &pipeline.slots[i];
-        slot->chunk = chunks[i / slots_per_chunk];
-        slot->event = (int)(i % slots_per_chunk);
-        slot->memory = slot->chunk->memory + i % slots_per_chunk * slot_bytes;
-    }
-    pipeline.open_pieces = open_steps(&pipeline) * pipeline.pieces_per_step;
-    pipeline.work.advance = help_pipeline;
-    pipeline.work.argument = &pipeline;
-    pipeline.work.thread_name = "cuda_ext-copy";
-    pipeline.work.wanted = (int)smaller((size_t)threads, pipeline.piece_count) - 1;
+    lay_out_ring(&pipeline, chunks, chunk_count, use);
+    copy_work_init(&pipeline.work, help_pipeline, &pipeline,
+                   (int)smaller((size_t)threads, pipeline.piece_count));
     if (pipeline.work.wanted > 0)
         pipeline.new_page_count = count_new_pages(transfer);
 
+    running_pipelines++;
     thread_pool_invite(&pipeline.work);
     int status = run_to_end(&pipeline);
     pipeline.next_piece = pipeline.piece_count;
     thread_pool_dismiss(&pipeline.work);
+    running_pipelines--;
 
     for (int i = 0; status == 0 && !transfer->uploads && i < chunk_count; i++)
         chunks[i]->busy_until = NULL;

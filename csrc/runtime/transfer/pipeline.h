@@ -5,8 +5,6 @@
 
 #include "runtime/transfer/transfer.h"
 
-/* How many threads, the calling one included, are worth putting to work. */
-int pipeline_count_threads(const HostArray *host);
 /* 1 when the transfer is done; 0, with nothing copied, if there is no pinned memory to be had. */
 int pipeline_run(Transfer *transfer, int threads);
 

@@ -7,6 +7,7 @@
 #include "os/clock.h"
 #include "runtime/memory/address.h"
 #include "runtime/transfer/chunks.h"
+#include "runtime/transfer/copy_threads.h"
 #include "runtime/transfer/pipeline.h"
 
 /* The driver has room for an upload below this size, and takes it without waiting for
@@ -28,7 +29,7 @@ typedef enum {
 static int find_host_kind(Transfer *transfer, HostKind *kind)
 {
     AddressFacts facts;
-    uintptr_t address = transfer->host.shape.source;
+    uintptr_t address = transfer->host.array.shape.source;
     if (transfer_check(transfer, query_address(address, &facts), "cuPointerGetAttributes") < 0)
         return -1;
     bool covered =
@@ -65,7 +66,7 @@ static size_t next_part(const Transfer *transfer, size_t offset, size_t limit)
 
 static int move_in_place(Transfer *transfer, bool pinned)
 {
-    char *host = (char *)transfer->host.shape.source;
+    char *host = (char *)transfer->host.array.shape.source;
     for (size_t offset = 0, nbytes; offset < transfer->host.nbytes; offset += nbytes) {
         nbytes = next_part(transfer, offset, pinned ? PINNED_PART_BYTES : PAGEABLE_PART_BYTES);
         if (offset > 0 && transfer_heed_interrupt(transfer, monotonic_ns()) < 0)
@@ -78,19 +79,20 @@ static int move_in_place(Transfer *transfer, bool pinned)
 
 static int move_through_scratch(Transfer *transfer)
 {
-    const HostArray *host = &transfer->host;
-    size_t limit = SCRATCH_BYTES - (host->swap ? SCRATCH_BYTES % host->swap : 0);
+    const HostPass *host = &transfer->host;
+    size_t limit = host_pass_cut(host, SCRATCH_BYTES);
     char *scratch = malloc(next_part(transfer, 0, limit));
     if (!scratch)
         return transfer_check(transfer, CUDA_ERROR_OUT_OF_MEMORY, NULL);
     int status = 0;
     for (size_t offset = 0, nbytes; status == 0 && offset < host->nbytes; offset += nbytes) {
         nbytes = next_part(transfer, offset, limit);
-        if (transfer->uploads)
-            host_gather_part(scratch, host, offset, offset + nbytes);
-        status = move_part(transfer, scratch, offset, nbytes, false);
-        if (status == 0 && !transfer->uploads)
-            host_scatter_part(host, scratch, offset, offset + nbytes);
+        if (!transfer->uploads)
+            status = move_part(transfer, scratch, offset, nbytes, false);
+        if (status == 0 && !host_pass_run(host, scratch, offset, offset + nbytes, CACHE_AS_USUAL))
+            status = transfer_decline(transfer);
+        if (status == 0 && transfer->uploads)
+            status = move_part(transfer, scratch, offset, nbytes, false);
         if (status == 0)
             status = transfer_heed_interrupt(transfer, monotonic_ns());
     }
@@ -101,10 +103,11 @@ static int move_through_scratch(Transfer *transfer)
 static int move(Transfer *transfer)
 {
     HostKind kind = HOST_OTHER;
-    if (host_array_is_plain(&transfer->host) && find_host_kind(transfer, &kind) < 0)
+    if (host_pass_is_plain(&transfer->host) && find_host_kind(transfer, &kind) < 0)
         return -1;
     size_t nbytes = transfer->host.nbytes;
-    if (kind == HOST_PAGEABLE && transfer->uploads && nbytes < DRIVER_BUFFER_BYTES)
+    int threads = copy_threads_for(&transfer->host);
+    if (kind == HOST_PAGEABLE && threads == 1 && transfer->uploads && nbytes < DRIVER_BUFFER_BYTES)
         return move_in_place(transfer, false);
     /* The driver's own waits are deaf to interrupts, and a wait should not tie up chunks. */
     if ((!transfer->uploads || kind == HOST_PINNED) && transfer_wait(transfer, NULL) < 0)
@@ -113,7 +116,6 @@ static int move(Transfer *transfer)
         return move_in_place(transfer, true);
     if (kind == HOST_OTHER && nbytes <= TINY_BYTES)
         return move_through_scratch(transfer);
-    int threads = pipeline_count_threads(&transfer->host);
     /* One thread of ours is no faster than the driver's. */
     if (kind == HOST_PAGEABLE && threads == 1) {
         int idle = transfer->uploads ? transfer_poll(transfer, NULL) : 1;
@@ -131,7 +133,7 @@ static int move(Transfer *transfer)
 static StagingOutcome run(const StagedCopy *copy, bool uploads)
 {
     Transfer transfer = {.copy = copy, .uploads = uploads};
-    host_array_init(&transfer.host, &copy->host, copy->swap);
+    host_pass_init(&transfer.host, copy->host, uploads);
     if (transfer.host.nbytes > 0)
         move(&transfer);
     return transfer.outcome;

@@ -15,6 +15,12 @@ int transfer_check(Transfer *transfer, CUresult code, const char *call)
     return -1;
 }
 
+int transfer_decline(Transfer *transfer)
+{
+    transfer->outcome.declined = true;
+    return -1;
+}
+
 int transfer_heed_interrupt(Transfer *transfer, int64_t now)
 {
     const StagedCopy *copy = transfer->copy;

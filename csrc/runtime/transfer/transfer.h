@@ -3,14 +3,13 @@
 #define CX_RUNTIME_TRANSFER_TRANSFER_H
 
 #include "driver/driver.h"
-#include "runtime/transfer/host_copy.h"
+#include "runtime/transfer/host_pass.h"
 
 typedef struct {
     CUcontext context;
     CUstream stream;
-    CUdeviceptr device; /* layout_count(&host) * host.itemsize packed bytes */
-    Layout host;        /* may happen to be pinned memory */
-    size_t swap;        /* as for host_gather */
+    CUdeviceptr device;   /* as many packed elements as the host has */
+    const HostSide *host; /* may happen to be pinned memory */
     /* Asked on the calling thread about every 20 ms of a long copy; true abandons it. */
     bool (*interrupted)(void *argument);
     void *argument;
@@ -19,21 +18,23 @@ typedef struct {
 typedef struct {
     CUresult code;
     const char *call; /* the driver call that failed; NULL if the host ran out of memory */
-    bool interrupted;
+    bool interrupted, declined;
 } StagingOutcome;
 
 typedef struct {
     const StagedCopy *copy;
-    HostArray host;
+    HostPass host;
     bool uploads;
     int64_t next_question; /* when to ask `interrupted` again; 0 before the clock was first read */
     StagingOutcome outcome;
 } Transfer;
 
-/* These return -1 once the transfer has failed or was interrupted, and `outcome` then says why. */
+/* These return -1 once the transfer has failed or was given up, and `outcome` then says why. */
 
 /* Takes the result of a driver call. The first failure is the one reported. */
 int transfer_check(Transfer *transfer, CUresult code, const char *call);
+/* Notes that its conversion has declined. */
+int transfer_decline(Transfer *transfer);
 /* Asks `interrupted`, if it is time to. */
 int transfer_heed_interrupt(Transfer *transfer, int64_t now);
 /* Queues a copy of the packed bytes [offset, offset + nbytes), which lie at `memory` on
