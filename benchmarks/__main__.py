@@ -17,7 +17,17 @@ from typing import Any
 import numpy as np
 
 import cuda_ext as cx
-from benchmarks import copies, footprint, frames, launches, report, views, whole_job
+from benchmarks import (
+    batches,
+    copies,
+    footprint,
+    frames,
+    launches,
+    report,
+    simulation,
+    views,
+    whole_job,
+)
 from benchmarks.c_driver import output_of
 from benchmarks.contest import Contest
 from benchmarks.contestants import PEERS
@@ -25,6 +35,8 @@ from benchmarks.contestants import PEERS
 SECTIONS = {
     "launch": launches.launch,
     "tensors": launches.tensors,
+    "batch": batches.batch,
+    "simulation": simulation.simulation,
     "copy": copies.copy,
     "series": copies.series,
     "rearranged": copies.rearranged,

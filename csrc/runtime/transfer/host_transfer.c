@@ -1,8 +1,8 @@
 #include "runtime/transfer/host_transfer.h"
 
 #include "runtime/memory/holds.h"
+#include "runtime/order/commands.h"
 #include "runtime/order/wait.h"
-#include "runtime/order/work.h"
 #include "runtime/transfer/copy_threads.h"
 #include "runtime/transfer/detour.h"
 #include "runtime/transfer/staging.h"
@@ -30,7 +30,7 @@ static int run_staged(Work *work, StagingOutcome (*run)(const StagedCopy *), uin
     void *paused;
     StagedCopy copy = {
         .context = work->device->context,
-        .stream = work->stream->handle,
+        .stream = stream_handle(work->stream),
         .device = address,
         .host = host,
         .interrupted = ask_while_paused,
@@ -66,20 +66,21 @@ static int is_pageable(Device *device, const Layout *host)
     return storage_locate(device, host->address, &whereabouts) < 0 ? -1 : !whereabouts.device;
 }
 
-static int upload_small(Stream *stream, uintptr_t address, const Layout *host, size_t swap,
+static int upload_small(Work *work, uintptr_t address, const Layout *host, size_t swap,
                         size_t nbytes)
 {
     /* The source may be pinned, which the driver would read later. The lock guards this. */
     static _Alignas(64) unsigned char pageable[SMALL_COPY_BYTES];
     int as_it_is = nbytes >= WORTH_ASKING_BYTES && !swap && layout_is_contiguous(host)
-                       ? is_pageable(stream->device, host)
+                       ? is_pageable(work->device, host)
                        : 0;
     if (as_it_is < 0)
         return -1;
     if (!as_it_is)
         host_gather(pageable, host, swap);
-    return DRIVER(stream->device, cuMemcpyHtoDAsync, address,
-                  as_it_is ? (const void *)host->address : pageable, nbytes, stream->handle);
+    const void *bytes = as_it_is ? (const void *)host->address : pageable;
+    return check_driver(work->device, work_write(work, address, bytes, nbytes),
+                        "cuMemcpyHtoDAsync");
 }
 
 static int upload_contiguous(const Region *target, const HostSide *host, Stream *stream)
@@ -92,10 +93,10 @@ static int upload_contiguous(const Region *target, const HostSide *host, Stream 
     work.ticks += nbytes <= SMALL_COPY_BYTES ? nbytes / UPLOAD_BYTES_PER_TICK : 0;
     int status = begin_transfer(&work, target, stream);
     if (status == 0)
-        status = nbytes <= SMALL_COPY_BYTES && !host->conversion
-                     ? upload_small(work.stream, target->layout.address, &host->layout, host->swap,
-                                    nbytes)
-                     : run_staged(&work, staging_upload, target->layout.address, host);
+        status =
+            nbytes <= SMALL_COPY_BYTES && !host->conversion
+                ? upload_small(&work, target->layout.address, &host->layout, host->swap, nbytes)
+                : run_staged(&work, staging_upload, target->layout.address, host);
     if (status == 0)
         holds_overwrite(target->resource, &target->layout);
     return work_end(&work, status);
@@ -220,7 +221,7 @@ static int download_small(const HostSide *host, const Region *source, Stream *st
     int status = work_add(&work, slot) < 0 ? -1 : begin_transfer(&work, source, stream);
     if (status == 0)
         status = DRIVER(device, cuMemcpyDtoHAsync, (void *)slot->address, source->layout.address,
-                        nbytes, work.stream->handle);
+                        nbytes, stream_handle(work.stream));
     if (nbytes > SMALL_COPY_BYTES || host->conversion)
         status = end_and_share(&work, status, host, slot);
     else if ((status = work_end(&work, status)) == 0)
