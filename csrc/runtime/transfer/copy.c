@@ -1,5 +1,6 @@
 #include "runtime/transfer/copy.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "runtime/memory/holds.h"
@@ -40,6 +41,17 @@ static int load_copy_kernel(Device *device, int kernel)
     if (code == CUDA_SUCCESS)
         device->copy_kernels[kernel] = function;
     return check_driver(device, code, loaded ? "cuModuleGetFunction" : "cuModuleLoadData");
+}
+
+bool try_load_copy_kernel(Device *device, int kernel)
+{
+    CUcontext previous;
+    if (device_try_enter(device, &previous) != CUDA_SUCCESS)
+        return false;
+    if (!device->pending.code && load_copy_kernel(device, kernel) < 0)
+        free(error_take().message);
+    device_leave(device, previous);
+    return device->copy_kernels[kernel] != NULL;
 }
 
 static int run_plan(Work *work, DeviceCopyPlan *plan)

@@ -24,6 +24,9 @@ static inline Region region_packed(Resource *packed, const Layout *like, ptrdiff
 /* The stream that work on the region goes to, for work that takes several steps. */
 Stream *region_stream(const Region *region, Stream *stream);
 
+/* For a caller that can do without a kernel of device_copy.h. Sets no error. */
+bool try_load_copy_kernel(Device *device, int kernel);
+
 /* The regions have one shape and itemsize; they may overlap, and be on different devices. */
 int copy_on_device(const Region *target, const Region *source, Stream *stream);
 /* `item` is host memory, of at most MAX_FILL_ITEMSIZE bytes. */

@@ -4,7 +4,7 @@
 
 #include "runtime/transfer/device_copy.h"
 
-/* Below this the host is done before a launch is. */
+/* Below this the host is about as fast. */
 static const size_t REORDERED_BYTES = 256 << 10;
 /* The host copies runs of this length at its full speed. */
 static const size_t LONG_CELL_BYTES = 2048;
@@ -56,7 +56,8 @@ static bool can_reorder(const Region *region, Resource *packed, Stream *stream, 
     DeviceCopyPlan plan;
     device_copy_plan(&plan, uploads ? &region->layout : &between,
                      uploads ? &between : &region->layout);
-    return stream->device->copy_kernels[plan.kernel] || are_others_idle(stream);
+    return stream->device->copy_kernels[plan.kernel] ||
+           (are_others_idle(stream) && try_load_copy_kernel(stream->device, plan.kernel));
 }
 
 int detour_if_worthwhile(Resource **packed, Sides *sides, const Region *region,
