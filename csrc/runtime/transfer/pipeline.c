@@ -20,7 +20,8 @@ static const size_t UNCACHED_RING_BYTES = 16 << 20;
 static const size_t RING_BYTES_PER_THREAD = 4 << 20;
 /* A ring that bypasses the caches takes each byte through main memory twice more, which that may be
  * too slow for. A demoted ring stays in the shared cache, but halves the speed of each thread. So
- * it takes many threads, and an upload bypasses for one slot in a few to share the load. */
+ * it takes many threads, and while those of an upload are not well ahead, one slot in a few
+ * bypasses. */
 static const int DEMOTING_THREADS = 10;
 static const size_t BYPASSED_SLOT_PERIOD = 3;
 /* A download bypasses the caches from these sizes on. That makes each thread faster. */
@@ -47,6 +48,8 @@ typedef struct {
     size_t piece_count, slot_count, ring_slots;
     /* Slots whose DMA is queued, whose DMA is complete, and whose pieces are all done. */
     size_t queued, moved, copied;
+    size_t opened; /* slots that threads may work on */
+    CacheUse cache_use;
     size_t new_page_count; /* huge pages of the target to populate */
     _Alignas(64) SharedWork work;
     _Alignas(64) atomic_size_t next_piece;
@@ -175,22 +178,31 @@ static size_t next_step_slots(const Pipeline *pipeline)
     return ready < wanted ? 0 : uploads ? ready : wanted;
 }
 
-/* The slots that threads may work on: an upload fills free ones, a download drains full ones. */
-static size_t open_slots(const Pipeline *pipeline)
+/* An upload fills the slots that are free, and a download drains those that are full. */
+static void open_slots(Pipeline *pipeline)
 {
-    return pipeline->moved + (pipeline->transfer->uploads ? pipeline->ring_slots : 0);
+    size_t end = pipeline->moved + (pipeline->transfer->uploads ? pipeline->ring_slots : 0);
+    bool hurries = pipeline->cache_use == CACHE_DEMOTE_TARGET &&
+                   pipeline->copied - pipeline->moved < pipeline->ring_slots / 2;
+    for (; pipeline->opened < end; pipeline->opened++) {
+        bool bypasses =
+            hurries && pipeline->opened % pipeline->slots_per_chunk % BYPASSED_SLOT_PERIOD == 0;
+        slot_of(pipeline, pipeline->opened)->cache_use =
+            bypasses ? CACHE_BYPASS : pipeline->cache_use;
+    }
+    pipeline->open_pieces = end * pipeline->pieces_per_slot;
 }
 
 static int open_more_pieces(Pipeline *pipeline)
 {
-    while (pipeline->moved < pipeline->queued && open_slots(pipeline) < pipeline->slot_count) {
+    while (pipeline->moved < pipeline->queued && pipeline->opened < pipeline->slot_count) {
         const Slot *slot = slot_of(pipeline, pipeline->moved);
         CUevent event = slot->chunk->events[event_of(pipeline, pipeline->moved)];
         int done = transfer_poll(pipeline->transfer, event);
         if (done <= 0)
             return done;
         pipeline->moved = slot->step_end;
-        pipeline->open_pieces = open_slots(pipeline) * pipeline->pieces_per_slot;
+        open_slots(pipeline);
         if (pipeline->next_piece + 1 < pipeline->piece_count)
             thread_pool_invite(&pipeline->work);
     }
@@ -259,8 +271,9 @@ static CacheUse choose_cache_use(const Transfer *transfer, int threads)
     return bypasses ? CACHE_BYPASS : CACHE_AS_USUAL;
 }
 
-static int count_ring_chunks(const Pipeline *pipeline, CacheUse use, int threads)
+static int count_ring_chunks(const Pipeline *pipeline, int threads)
 {
+    CacheUse use = pipeline->cache_use;
     bool uncached = pipeline->transfer->uploads ? use != CACHE_AS_USUAL : use & CACHE_DEMOTE_SOURCE;
     size_t ring = smaller(uncached ? UNCACHED_RING_BYTES : RING_BYTES,
                           (size_t)(threads + 1) * RING_BYTES_PER_THREAD);
@@ -268,31 +281,27 @@ static int count_ring_chunks(const Pipeline *pipeline, CacheUse use, int threads
                         divide_up(pipeline->slot_count, pipeline->slots_per_chunk));
 }
 
-static void lay_out_ring(Pipeline *pipeline, Chunk **chunks, int chunk_count, CacheUse use)
+static void lay_out_ring(Pipeline *pipeline, Chunk **chunks, int chunk_count)
 {
     size_t per_chunk = pipeline->slots_per_chunk;
     pipeline->ring_slots = (size_t)chunk_count * per_chunk;
     for (size_t i = 0; i < pipeline->ring_slots; i++) {
         Slot *slot = &pipeline->slots[i];
-        size_t place = i % per_chunk;
-        bool bypasses = use == CACHE_DEMOTE_TARGET && place % BYPASSED_SLOT_PERIOD == 0;
         slot->chunk = chunks[i / per_chunk];
-        slot->memory = slot->chunk->memory + place * pipeline->slot_bytes;
-        slot->cache_use = bypasses ? CACHE_BYPASS : use;
+        slot->memory = slot->chunk->memory + i % per_chunk * pipeline->slot_bytes;
     }
-    pipeline->open_pieces = open_slots(pipeline) * pipeline->pieces_per_slot;
+    open_slots(pipeline);
 }
 
 int pipeline_run(Transfer *transfer, int threads)
 {
-    Pipeline pipeline = {.transfer = transfer};
+    Pipeline pipeline = {.transfer = transfer, .cache_use = choose_cache_use(transfer, threads)};
     cut_into_slots(&pipeline);
-    CacheUse use = choose_cache_use(transfer, threads);
     Chunk *chunks[MAX_RING_CHUNKS];
-    int chunk_count = chunks_reserve(transfer, chunks, count_ring_chunks(&pipeline, use, threads));
+    int chunk_count = chunks_reserve(transfer, chunks, count_ring_chunks(&pipeline, threads));
     if (chunk_count <= 0)
         return chunk_count;
-    lay_out_ring(&pipeline, chunks, chunk_count, use);
+    lay_out_ring(&pipeline, chunks, chunk_count);
     copy_work_init(&pipeline.work, help_pipeline, &pipeline,
                    (int)smaller((size_t)threads, pipeline.piece_count));
     if (pipeline.work.wanted > 0)
