@@ -9,6 +9,8 @@
 static const int64_t LINGER_NS = 500 * MICROSECOND;
 /* The lock is held for far less time than a sleep on it would take. */
 enum { LOCK_TRIES = 200 };
+/* Waking a thread takes microseconds, so each wakes only a few more. */
+enum { MOST_WAKES = 3 };
 
 static Mutex lock = MUTEX_INIT;
 static Condition invitation = CONDITION_INIT;
@@ -42,12 +44,11 @@ static void lock_pool(void)
     mutex_lock(&lock);
 }
 
-/* Waking a thread takes microseconds, so each wakes two more and the caller only one. */
-static void unlock_and_wake(int most)
+static void unlock_and_wake(void)
 {
     int missing = invited - looking;
     mutex_unlock(&lock);
-    for (int i = 0; i < missing && i < most; i++)
+    for (int i = 0; i < missing && i < MOST_WAKES; i++)
         condition_signal(&invitation);
 }
 
@@ -113,7 +114,7 @@ static SharedWork *wait_for_invitation(bool lingers)
             lingers = inviting->recurs;
             idle_since = 0;
         }
-        unlock_and_wake(2);
+        unlock_and_wake();
     }
 }
 
@@ -160,7 +161,7 @@ void thread_pool_invite(SharedWork *work)
     int missing = work->wanted - work->helping;
     if (missing > 0)
         set_invited(work, missing);
-    unlock_and_wake(1);
+    unlock_and_wake();
 }
 
 bool thread_pool_withdraw(SharedWork *work)
