@@ -17,7 +17,17 @@ from typing import Any
 import numpy as np
 
 import cuda_ext as cx
-from benchmarks import batches, copies, footprint, launches, report, simulation, views, whole_job
+from benchmarks import (
+    batches,
+    copies,
+    footprint,
+    frames,
+    launches,
+    report,
+    simulation,
+    views,
+    whole_job,
+)
 from benchmarks.c_driver import output_of
 from benchmarks.contest import Contest
 from benchmarks.contestants import PEERS
@@ -28,6 +38,9 @@ SECTIONS = {
     "batch": batches.batch,
     "simulation": simulation.simulation,
     "copy": copies.copy,
+    "series": copies.series,
+    "rearranged": copies.rearranged,
+    "frames": frames.frames,
     "sweep": copies.sweep,
     "busy": copies.busy,
     "two-cores": copies.two_cores,
