@@ -17,7 +17,17 @@ from typing import Any
 import numpy as np
 
 import cuda_ext as cx
-from benchmarks import copies, footprint, launches, report, views, whole_job
+from benchmarks import (
+    batches,
+    copies,
+    footprint,
+    frames,
+    launches,
+    report,
+    simulation,
+    views,
+    whole_job,
+)
 from benchmarks.c_driver import output_of
 from benchmarks.contest import Contest
 from benchmarks.contestants import PEERS
@@ -26,7 +36,12 @@ SECTIONS = {
     "launch": launches.launch,
     "values": launches.values,
     "tensors": launches.tensors,
+    "batch": batches.batch,
+    "simulation": simulation.simulation,
     "copy": copies.copy,
+    "series": copies.series,
+    "rearranged": copies.rearranged,
+    "frames": frames.frames,
     "sweep": copies.sweep,
     "busy": copies.busy,
     "two-cores": copies.two_cores,

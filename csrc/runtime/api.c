@@ -3,6 +3,7 @@
 #include "runtime/runtime.h"
 
 #include "base/duration.h"
+#include "runtime/batch/batch.h"
 #include "runtime/devices.h"
 #include "runtime/graph/replay.h"
 #include "runtime/launch.h"
@@ -258,7 +259,7 @@ void *runtime_stream_handle(Stream *stream, bool shares)
     lock();
     if (shares)
         stream_share(stream);
-    return unlock_with_handle(stream->handle);
+    return unlock_with_handle(stream_handle(stream));
 }
 
 int runtime_stream_is_done(Stream *stream)
@@ -376,8 +377,10 @@ int runtime_export_begin(Lease *lease)
 {
     lock();
     Resource *resource = lease_resource(lease);
-    if (resource)
+    if (resource) {
         resource->exports++;
+        resource_expose(resource);
+    }
     return unlock_with(resource ? 0 : -1);
 }
 
@@ -392,6 +395,14 @@ int runtime_hand_over(Lease *lease, Stream *consumer)
 {
     Resource *resource = lock_and_claim(lease);
     return release_and_unlock(resource, resource ? aliases_hand_over(resource, consumer) : -1);
+}
+
+void runtime_lease_expose(Lease *lease)
+{
+    lock();
+    if (lease->resource)
+        resource_expose(lease->resource);
+    unlock();
 }
 
 bool runtime_lease_is_shared(const Lease *lease)
@@ -499,10 +510,17 @@ int runtime_fill(const View *target, const Layout *item, size_t swap, Stream *st
 
 int runtime_write(const View *target, const Layout *host, size_t swap, Stream *stream)
 {
+    return runtime_write_converted(target, host, swap, NULL, stream);
+}
+
+int runtime_write_converted(const View *target, const Layout *host, size_t swap,
+                            const Conversion *conversion, Stream *stream)
+{
+    HostSide side = {*host, swap, .conversion = conversion};
     lock();
     Region to = claim_region(target);
     bool is_ready = to.resource && wait_for_host_array(host) == 0;
-    return release_and_unlock(to.resource, is_ready ? copy_from_host(&to, host, swap, stream) : -1);
+    return release_and_unlock(to.resource, is_ready ? copy_from_host(&to, &side, stream) : -1);
 }
 
 int runtime_write_pointers(const View *target, const Layout *host, size_t swap,
@@ -516,13 +534,22 @@ int runtime_write_pointers(const View *target, const Layout *host, size_t swap,
         is_ready ? upload_with_pointers(&to, host, swap, pointers, pointer_count, stream) : -1);
 }
 
-int runtime_read(const Layout *host, size_t swap, const View *source, Stream *stream)
+int runtime_read(const Layout *host, size_t swap, const Conversion *conversion, const View *source,
+                 Stream *stream)
 {
+    HostSide side = {*host, swap, .conversion = conversion};
     lock();
     Region from = claim_region(source);
     bool is_ready = from.resource && wait_for_host_array(host) == 0;
-    return release_and_unlock(from.resource,
-                              is_ready ? copy_to_host(host, swap, &from, stream) : -1);
+    return release_and_unlock(from.resource, is_ready ? copy_to_host(&side, &from, stream) : -1);
+}
+
+bool runtime_convert_start(void *packed, size_t nbytes, const Layout *host, size_t swap,
+                           const Conversion *conversion)
+{
+    HostPass pass;
+    host_pass_init(&pass, &(HostSide){*host, swap, .conversion = conversion}, true);
+    return host_pass_run(&pass, packed, 0, nbytes, CACHE_AS_USUAL);
 }
 
 Lease *runtime_upload(Device *device, const Layout *host, size_t swap,
@@ -698,6 +725,20 @@ int runtime_occupancy(Lease *module, Function *function, const LaunchShape *shap
     Module *claimed = lock_and_claim(module);
     return release_and_unlock(
         claimed, claimed ? launch_occupancy(module->device, function, shape, blocks) : -1);
+}
+
+/* Batches */
+
+int runtime_batch_begin(const void *block)
+{
+    lock();
+    return unlock_with(batch_begin(block));
+}
+
+int runtime_batch_end(const void *block)
+{
+    lock();
+    return unlock_with(batch_end(block));
 }
 
 /* Graphs */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/batch/batch.h"
 #include "runtime/launch_limits.h"
 #include "runtime/memory/lease.h"
 #include "runtime/order/commands.h"
@@ -42,7 +43,7 @@ static int compare_upload(HostArgument *host, const Region *packed, Stream *stre
         return -1;
     ptrdiff_t strides[LAYOUT_MAX_DIMS];
     Layout download = layout_packed((uintptr_t)copies, own, strides);
-    int status = copy_to_host(&download, host->swap, packed, stream);
+    int status = copy_to_host(&(HostSide){download, .swap = host->swap}, packed, stream);
     bool is_long = nbytes > LOCKED_HOST_COPY_BYTES;
     void *paused = is_long ? blocking_begin() : NULL;
     if (status == 0 && !is_packed)
@@ -64,7 +65,7 @@ __attribute__((noinline)) static int finish_hosts(HostArgument *hosts, Stream *s
         ptrdiff_t strides[LAYOUT_MAX_DIMS];
         Region packed = region_packed(host->uploaded, &host->layout, strides);
         if (status == 0 && host->copies_back)
-            status = copy_to_host(&host->layout, host->swap, &packed, stream);
+            status = copy_to_host(&(HostSide){host->layout, .swap = host->swap}, &packed, stream);
         if (status == 0 && host->is_watched)
             status = compare_upload(host, &packed, stream);
         resource_release(host->uploaded);
@@ -74,15 +75,20 @@ __attribute__((noinline)) static int finish_hosts(HostArgument *hosts, Stream *s
 
 static int queue(Work *work, const Launch *launch, bool prints)
 {
-    const Function *function = launch->function;
+    Function *function = launch->function;
     bool prints_now = prints && !work->graph;
     if (unlikely(prints_now))
         output_before_launch(launch->catches_output);
-    CUresult code = work_launch(work, function->handle, launch->shape, launch->parameters);
+    bool is_trial = unlikely(work->may_defer) && !batch_trusts_launch(function, launch->shape);
+    if (unlikely(is_trial || launch->has_bare_address))
+        work->may_defer = false;
+    CUresult code = work_launch(work, function->handle, launch->shape, &launch->arguments);
     if (unlikely(prints_now))
         output_after_launch(code == CUDA_SUCCESS ? work->stream : NULL, work_last_tick(work));
     if (unlikely(code != CUDA_SUCCESS))
         return launch_fail(work->device, function, launch->shape, code);
+    if (unlikely(is_trial))
+        batch_note_launch(function, launch->shape);
     if (unlikely(work->graph)) {
         recent_kernels_add(NULL, &work->graph->kernels, function->id, function->name);
         work->graph->prints |= prints;

@@ -109,6 +109,15 @@ def large_copies(module):
 
 
 @scenario
+def converting_copies(module):
+    values = LARGE[:64] % 1000
+    buffer, out = cx.to_device(values, "u8"), np.empty(values.shape, "i2")
+    buffer.copy_from(values[::-1])
+    buffer.copy_to(out)
+    check(out, values[::-1])
+
+
+@scenario
 def launches(module):
     module.get_global("step").copy_from(1)
     add, buffer, host = module.get_function("add"), cx.to_device(FOUR), FOUR.copy()
@@ -180,6 +189,17 @@ def graphs(module):
     graph.launch(cx.Stream())
     del graph
     check(result, [3, 3, 5, 5])
+
+
+@scenario
+def batches(module):
+    buffer, result, add = cx.zeros(4, "i4"), cx.empty(4, "i4"), module.get_function("add")
+    for _ in range(4):
+        with cx.batch():
+            module.get_global("step").copy_from(2)
+            add(buffer, block=4)
+            result.copy_from(buffer)
+    check(result, [8] * 4)
 
 
 @scenario

@@ -1,5 +1,6 @@
 #include "runtime/transfer/copy.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "runtime/memory/holds.h"
@@ -42,6 +43,17 @@ static int load_copy_kernel(Device *device, int kernel)
     return check_driver(device, code, loaded ? "cuModuleGetFunction" : "cuModuleLoadData");
 }
 
+bool try_load_copy_kernel(Device *device, int kernel)
+{
+    CUcontext previous;
+    if (device_try_enter(device, &previous) != CUDA_SUCCESS)
+        return false;
+    if (!device->pending.code && load_copy_kernel(device, kernel) < 0)
+        free(error_take().message);
+    device_leave(device, previous);
+    return device->copy_kernels[kernel] != NULL;
+}
+
 static int run_plan(Work *work, DeviceCopyPlan *plan)
 {
     Device *device = work->device;
@@ -51,8 +63,8 @@ static int run_plan(Work *work, DeviceCopyPlan *plan)
         .grid = {plan->grid[0], plan->grid[1], plan->grid[2]},
         .block = {plan->block[0], plan->block[1], plan->block[2]},
     };
-    void *parameters[] = {plan->parameter};
-    CUresult code = work_launch(work, device->copy_kernels[plan->kernel], &shape, parameters);
+    PackedArguments arguments = {(void *[]){plan->parameter}, 1, sizeof plan->parameter};
+    CUresult code = work_launch(work, device->copy_kernels[plan->kernel], &shape, &arguments);
     return check_driver(device, code, "a strided copy");
 }
 
@@ -70,7 +82,7 @@ static int queue_copy(Work *work, const Region *target, const Region *source)
             return fail(FAIL_VALUE, "a copy between two devices cannot be captured in a graph");
         return DRIVER(work->device, cuMemcpyPeerAsync, to->address,
                       target->resource->device->context, from->address,
-                      source->resource->device->context, nbytes, work->stream->handle);
+                      source->resource->device->context, nbytes, stream_handle(work->stream));
     }
     /* The driver copies between two host addresses on the calling thread. */
     bool on_host = target->memory == MEMORY_PINNED && source->memory == MEMORY_PINNED;
