@@ -1,4 +1,4 @@
-"""The small calls: host time for each, in batches that the driver's queue can hold."""
+"""The small calls: host time for each, in runs that the driver's queue can hold."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.contest import Contest, Trial, require_equal
 from benchmarks.contestants import GRAPH_LAUNCHES, THREADS, Loop, loop
 
-BATCH = 200
+CALLS = 200
 ROUNDS = 61
 LINE = np.dtype([("tag", "i1"), ("slope", "f8"), ("offset", "f4"), ("n", "i4")], align=True)
 
@@ -49,7 +49,7 @@ def race(
     contest: Contest,
     method: str,
     make: Callable[[Callable[..., Loop], Sums], Trial],
-    count: int = BATCH,
+    count: int = CALLS,
     owner: Any = None,
     during: Callable[[], Any] = nullcontext,
 ) -> None:
@@ -68,7 +68,7 @@ def launch(contest: Contest) -> None:
         "launch_keywords", lambda c: plain(c.launch_keywords, Sums(contest, c))
     )
     trials.update({f"{name}, by keyword": trial for name, trial in keywords.items()})
-    contest.race("launch", trials, rounds=ROUNDS, count=BATCH)
+    contest.race("launch", trials, rounds=ROUNDS, count=CALLS)
     times = contest.rows["launch"]["values"]
     by_keyword = {"cuda_ext": times.pop("cuda_ext, by keyword"), "C": times["C"]}
     contest.rows["launch_keywords"] = {"values": by_keyword, "nbytes": None}
@@ -91,7 +91,7 @@ def launch(contest: Contest) -> None:
         count=5,
     )
     trials = contest.enter("allocate", lambda c: allocation(contest, c))
-    contest.race("allocate", trials, rounds=ROUNDS, count=BATCH)
+    contest.race("allocate", trials, rounds=ROUNDS, count=CALLS)
 
 
 def allocation(contest: Contest, contestant: Any) -> Trial:
@@ -128,11 +128,11 @@ def values(contest: Contest) -> None:
         ("write_list", ("gravity", [0.0, -9.8, 0.1]), ("gravity", np.ones(3, "f4"))),
     ]:
         trials = {"cuda_ext": write(contest, *ours), "an array": write(contest, *array)}
-        contest.race(key, trials, rounds=ROUNDS, count=BATCH)
+        contest.race(key, trials, rounds=ROUNDS, count=CALLS)
 
 
 def rotation(work: Callable[..., Loop], sums: list[Sums]) -> Trial:
-    """A batch goes once through all of them."""
+    """A run goes once through all of them."""
     trials = [each.trial(work, each.axpy) for each in sums]
     return Trial(
         work([(each.x, each.y) for each in sums]),
@@ -162,11 +162,11 @@ def tensors(contest: Contest) -> None:
     owner = contestants["PyTorch"]
     torch = owner.torch
     race(contest, "launch_tensors", plain, owner=owner)
-    sums = [Sums(contest, owner) for _ in range(BATCH)]
+    sums = [Sums(contest, owner) for _ in range(CALLS)]
     trials = contest.enter("launch_rotating", lambda c: rotation(c.launch_rotating, sums))
-    contest.race("launch_rotating", trials, rounds=ROUNDS, count=BATCH)
+    contest.race("launch_rotating", trials, rounds=ROUNDS, count=CALLS)
     side = torch.cuda.Stream()
     race(contest, "launch_side_stream", plain, owner=owner, during=lambda: torch.cuda.stream(side))
     exporters = [name for name in ("cuda_ext", "CuPy") if name in contestants]
     trials = {name: export(torch, contestants[name]) for name in exporters}
-    contest.race("from_dlpack", trials, rounds=ROUNDS, count=BATCH)
+    contest.race("from_dlpack", trials, rounds=ROUNDS, count=CALLS)

@@ -35,6 +35,16 @@ WORK = {
     "frames": "32 frames up and down, on three streams",
     "job": "filter 32 frames, end to end",
 }
+BATCH_COLUMNS = ("cuda_ext", "cuda_ext, unbatched", "C", "C, graph", "CuPy")
+BATCH_WORK = {
+    "batch/launch": "launch",
+    "batch/write": "write a 1 KiB symbol, launch",
+    "batch/long/launch": "launch a kernel of 20 µs",
+    "batch/long/write": "write, launch a kernel of 20 µs",
+    "batch/read/launch": "launch, read 1 KiB back",
+    "batch/read/write": "write, launch, read 1 KiB back",
+    "simulation": "a simulation of 10,000 steps, end to end",
+}
 
 
 def format_seconds(seconds: float) -> str:
@@ -57,6 +67,15 @@ def speed_table(rows: Rows) -> str:
             names = ["C, pinned" if copies and name == "C" else name for name in COLUMNS]
             lines.append([work, *(cell(rows[key], name, copies) for name in names)])
     return table(["Work", *COLUMNS], lines)
+
+
+def batch_table(rows: Rows) -> str:
+    lines = [
+        [work, *(cell(rows[key], name, False) for name in BATCH_COLUMNS)]
+        for key, work in BATCH_WORK.items()
+        if key in rows
+    ]
+    return table(["Work", "cuda_ext, in a batch", *BATCH_COLUMNS[1:]], lines)
 
 
 def target_table(rows: Rows) -> str:
@@ -82,7 +101,7 @@ def describe_machine(results: dict[str, Any]) -> str:
 
 def as_text(results: dict[str, Any]) -> str:
     rows = results["rows"]
-    parts = [describe_machine(results), speed_table(rows)]
+    parts = [describe_machine(results), speed_table(rows), batch_table(rows)]
     parts += [sweep_table(rows, "upload"), sweep_table(rows, "download"), target_table(rows)]
     parts += [f"FAILED: {failure}" for failure in results["failures"]]
     return "\n\n".join(filter(None, parts))
@@ -122,4 +141,5 @@ def update_docs(results: dict[str, Any]) -> None:
     plot(rows, DOCS / "copy-rates.png")
     replace_part(page, "machine", describe_machine(results))
     replace_part(page, "speeds", speed_table(rows))
+    replace_part(page, "batches", batch_table(rows))
     replace_part(page, "targets", target_table(rows))

@@ -16,6 +16,7 @@ REFERENCES = {
     "the best peer": PEERS,
     "pinned": ("C, pinned",),
     "the driver's copy": ("C",),
+    "the same calls unbatched": ("cuda_ext, unbatched",),
     "a plain upload": ("cuda_ext, plain",),
 }
 TIMES = "\N{MULTIPLICATION SIGN}"
@@ -39,6 +40,19 @@ RATIOS = [
     ("write three floats from a list", "write_list", "time", "an array write", 1.3),
     ("graph of 100 launches, to completion", "graph", "time", "C", 1.05),
     ("`cx.empty` and release, 4 MiB", "allocate", "time", "CuPy", 0.5),
+    ("batch of launches", "batch/launch", "time", "C", 0.7),
+    ("batch of 1 KiB writes and launches", "batch/write", "time", "C", 0.7),
+    *(
+        (
+            f"batch of {steps}, {case}",
+            f"batch/{kind}/{key}",
+            "time",
+            "the same calls unbatched",
+            1.05,
+        )
+        for kind, case in (("long", "with 20 µs kernels"), ("read", "with a read after each"))
+        for key, steps in (("launch", "launches"), ("write", "writes and launches"))
+    ),
     ("upload", "upload", "rate", "the best peer", 3.5),
     ("upload", "upload", "rate", "pinned", 0.9),
     ("download into an existing array", "download", "rate", "the best peer", 2),

@@ -584,6 +584,14 @@ int runtime_find_target(Device *device, uintptr_t word, WordUse use, StoredPoint
     return unlock_with(found->target ? 0 : -1);
 }
 
+void runtime_note_bare_address(Lease *lease)
+{
+    lock();
+    if (lease->resource)
+        lease_resource(lease)->has_bare_address = true;
+    unlock();
+}
+
 int runtime_claim_targets(const View *view, Lease **claim)
 {
     lock();

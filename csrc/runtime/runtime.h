@@ -187,8 +187,7 @@ void runtime_export_end(Lease *lease);
 /* Gives memory to another library, which will use it on `consumer`; NULL if it orders its own
  * work. */
 int runtime_hand_over(Lease *lease, Stream *consumer);
-/* Its address gets out, or it holds one that leads we know not where. No batch defers work on it
- * from now on. Exports and hand-overs do this too. */
+/* Its address gets out, so no batch defers work on it from now on. Exports do this too. */
 void runtime_lease_expose(Lease *lease);
 /* Whether another library can queue work on it without our knowing. */
 bool runtime_lease_is_shared(const Lease *lease);
@@ -321,6 +320,8 @@ WordBounds runtime_word_bounds(void);
 /* Gives `found` the kind of what the word leads to, and a new lease on it; or no lease, and then
  * returns 1 for a pointer to memory that we have freed. Handles are those of `device`. */
 int runtime_find_target(Device *device, uintptr_t word, WordUse use, StoredPointer *found);
+/* The memory now has an address in it that no target was found for. No batch defers work on it. */
+void runtime_note_bare_address(Lease *lease);
 /* Before a read on the host. `*claim` is a new lease that keeps alive what the pointers in the view
  * lead to, or NULL if it holds none. */
 int runtime_claim_targets(const View *view, Lease **claim);

@@ -24,12 +24,15 @@ __managed__ unsigned managed;
 __global__ void bump(unsigned *x) { ++*x; }
 __global__ void bump_given(Link given) { ++*given.to; }
 __global__ void bump_stored() { ++*link.to; }
+__global__ void bump_at(size_t address) { ++*(unsigned *)address; }
+__global__ void bump_first(unsigned **table) { ++**table; }
 __global__ void bump_managed() { ++managed; }
 __global__ void hold(volatile int *flag) { while (!*flag) {} }
 __global__ void talk(int i) { printf("%d ", i); }
 
 __global__ void mix(unsigned *x, unsigned a) {
-    x[blockIdx.x * blockDim.x + threadIdx.x] = x[blockIdx.x * blockDim.x + threadIdx.x] * 3 + a + salt;
+    x += blockIdx.x * blockDim.x + threadIdx.x;
+    *x = *x * 3 + a + salt;
 }
 __global__ void mix_by_stack(unsigned *x, unsigned a) {
     volatile unsigned stack[2000];
@@ -65,27 +68,31 @@ def bump():
     return cx.compile(SOURCE).kernels["bump"][1, 1]
 
 
-def seen_by_others(address):
-    """The word there, as a library reads it that waits for the device and knows nothing of us."""
-    driver = ctypes.CDLL("libcuda.so.1") if cx.driver() == "cuda" else None
-    context, former, word = ctypes.c_uint64(), ctypes.c_uint64(), ctypes.c_uint32()
+def call_gpu_driver(name, *arguments):
+    name += "_v2" * (name in ("cuMemAlloc", "cuMemFree", "cuMemcpyDtoHAsync"))
+    words = [ctypes.c_uint64(each) if type(each) is int else each for each in arguments]
+    assert not ctypes.CDLL("libcuda.so.1")[name](*words)
 
-    def call(name, *arguments):
-        if driver is None:
-            cpu_driver.call(name, *arguments)
-        else:
-            name += "_v2" * name.startswith("cuMemcpy")
-            assert not driver[name](
-                *(ctypes.c_uint64(a) if type(a) is int else a for a in arguments)
-            )
 
+@contextlib.contextmanager
+def as_another_library():
+    """Gives a function that calls the driver behind our back."""
+    call = call_gpu_driver if cx.driver() == "cuda" else cpu_driver.call
+    context, former = ctypes.c_uint64(), ctypes.c_uint64()
     call("cuDevicePrimaryCtxRetain", ctypes.byref(context), 0)
     call("cuCtxGetCurrent", ctypes.byref(former))
     call("cuCtxSetCurrent", context)
-    call("cuCtxSynchronize")
-    call("cuMemcpyDtoHAsync", ctypes.byref(word), address, 4, 0)
+    yield call
     call("cuCtxSynchronize")
     call("cuCtxSetCurrent", former)
+
+
+def seen_by_others(address):
+    """The word there, once all that the driver has been given is complete."""
+    word = ctypes.c_uint32()
+    with as_another_library() as call:
+        call("cuCtxSynchronize")
+        call("cuMemcpyDtoHAsync", ctypes.byref(word), address, 4, 0)
     return word.value
 
 
@@ -223,6 +230,42 @@ def test_nor_is_memory_behind_a_stored_pointer(module):
     with cx.batch():
         repeat(module.kernels["bump_stored"], block=1)
         assert seen_by_others(address) == STEPS
+
+
+def stored(symbol, value):
+    symbol.copy_from(value)
+    return ()
+
+
+def table_of(address):
+    return cx.to_device(np.array([address], "u8"))
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("bump", lambda link, address: [ctypes.c_void_p(address)]),
+        ("bump_at", lambda link, address: [address]),
+        ("bump_given", lambda link, address: [{"to": ctypes.c_void_p(address)}]),
+        ("bump_first", lambda link, address: [[ctypes.c_void_p(address)]]),
+        ("bump_first", lambda link, address: [np.array([address], "u8")]),
+        ("bump_first", lambda link, address: [table_of(address)]),
+        ("bump_first", lambda link, address: [table_of(address).copy()]),
+        ("bump_stored", lambda link, address: stored(link, {"to": ctypes.c_void_p(address)})),
+        ("bump_stored", lambda link, address: stored(link, np.array((address,), link.dtype))),
+    ],
+)
+def test_nor_is_memory_that_we_know_only_by_its_address(module, name, arguments):
+    address = ctypes.c_uint64()
+    with as_another_library() as call:
+        call("cuMemAlloc", ctypes.byref(address), 4)
+        call("cuMemsetD32Async", address, 0, 1, 0)
+    given = arguments(module.symbols["link"], address.value)
+    with cx.batch():
+        repeat(module.kernels[name], *given, block=1)
+        assert seen_by_others(address.value) == STEPS
+    with as_another_library() as call:
+        call("cuMemFree", address)
 
 
 def test_reused_memory_is_private_again(reused_memory, bump):

@@ -198,6 +198,15 @@ static int pack_argument(Packing *packing, Parameter *parameter, PyObject *value
                               : pack_with_targets(packing, parameter, value, slot);
 }
 
+__attribute__((noinline)) static void note_bare_addresses(const Packing *packing,
+                                                          PyObject *const *values)
+{
+    for (Py_ssize_t i = 0; i < Py_SIZE(packing->plan); i++)
+        if (is_wide_integer(&packing->plan->parameters[i].type) && !is_own_pointer(values[i]))
+            packing->targets->has_bare_address |=
+                looks_like_address(*(uint64_t *)packing->slots[i]);
+}
+
 int pack_arguments(Packing *packing, PyObject *const *values)
 {
     Plan *plan = packing->plan;
@@ -208,6 +217,8 @@ int pack_arguments(Packing *packing, PyObject *const *values)
         if (pack_argument(packing, parameter, *value++,
                           *slot++ = packing->block + parameter->offset) < 0)
             return -1;
+    if (unlikely(plan->has_wide_integers))
+        note_bare_addresses(packing, values);
     if (unlikely(plan->has_structs) &&
         targets_check_reach(packing->targets, packing->targets->device) < 0)
         return -1;

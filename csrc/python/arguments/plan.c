@@ -113,6 +113,7 @@ static Plan *from_checked_spec(PyObject *spec, PyObject *signature, Function *fu
             (parameter->type.size + SLOT_ALIGNMENT - 1) / SLOT_ALIGNMENT * SLOT_ALIGNMENT;
         self->parameter_bytes += parameter->type.size;
         self->has_structs |= parameter->type.kind == CTYPE_STRUCT || parameter->type.members;
+        self->has_wide_integers |= is_wide_integer(&parameter->type);
     }
     return self;
 }

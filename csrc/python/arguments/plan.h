@@ -22,10 +22,17 @@ typedef struct {
     Function *function;
     const FunctionFacts *facts;
     size_t block_bytes, parameter_bytes;
-    bool has_structs;
+    bool has_structs, has_wide_integers;
     _Atomic(PyObject *) keyword_slots, texture_sources; /* the glue's, made on first need */
     Parameter parameters[];
 } Plan;
+
+/* One that can carry an address. */
+static inline bool is_wide_integer(const CType *type)
+{
+    return type->size == sizeof(uintptr_t) &&
+           (type->kind == CTYPE_NUMBER ? type->scalar.rank == RANK_INTEGER : type->may_be_pointer);
+}
 
 int plan_register(void);
 Plan *plan_new(ModuleObject *module, PyObject *spec, PyObject *signature);

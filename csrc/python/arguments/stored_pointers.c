@@ -61,6 +61,12 @@ static inline bool may_lead_anywhere(const WordBounds *bounds, uintptr_t word, W
     return use == WORD_PLAIN && word < bounds->handles_end;
 }
 
+/* For a word that was not found. */
+static inline bool may_be_bare_address(uintptr_t word, WordUse use)
+{
+    return use == WORD_POINTER ? word != 0 : use == WORD_PLAIN && looks_like_address(word);
+}
+
 static bool was_given(Search *search, size_t offset)
 {
     const StoredPointer *items = search->targets->items;
@@ -85,6 +91,7 @@ __attribute__((noinline)) static int look_up(Search *search, uintptr_t word, Wor
         return 0;
     StoredPointer found;
     int status = checked(runtime_find_target(search->device, word, use, &found));
+    search->targets->has_bare_address |= !found.target && may_be_bare_address(word, use);
     if (!found.target)
         return status <= 0 ? status : search->has_warned ? 0 : warn_of_freed(search, word);
     Targets *targets = search->targets;
@@ -104,8 +111,9 @@ static int search_words(Search *search, WordUse use, const char *bytes, size_t n
         memcpy(&word, bytes + at, WORD);
         if (search->swaps)
             word = __builtin_bswap64(word);
-        if (may_lead_anywhere(&search->bounds, word, use) &&
-            look_up(search, word, use, offset + at) < 0)
+        if (!may_lead_anywhere(&search->bounds, word, use))
+            search->targets->has_bare_address |= may_be_bare_address(word, use);
+        else if (look_up(search, word, use, offset + at) < 0)
             return -1;
     }
     return 0;
@@ -252,7 +260,8 @@ bool integers_may_point(const PyArray_Descr *dtype, const void *bytes, size_t nb
     for (size_t at = 0; !may && at + WORD <= nbytes; at += WORD) {
         uintptr_t word;
         memcpy(&word, (const char *)bytes + at, WORD);
-        may = may_lead_anywhere(&bounds, word, is_word ? WORD_PLAIN : WORD_BYTES);
+        WordUse use = is_word ? WORD_PLAIN : WORD_BYTES;
+        may = may_lead_anywhere(&bounds, word, use) || may_be_bare_address(word, use);
     }
     return may;
 }

@@ -35,6 +35,12 @@ static inline bool numbers_may_point(const PyArray_Descr *dtype, const void *byt
 /* The same for an array that converts on its way to `buffer`. -1 on error. */
 int conversion_may_point(const ConvertedArray *array, const BufferObject *buffer);
 
+/* Whether an integer is in the range where the driver maps memory. */
+static inline bool looks_like_address(uint64_t word)
+{
+    return word >> 32 && !(word >> 48);
+}
+
 static inline bool dtype_is_word(const PyArray_Descr *dtype)
 {
     return dtype->kind == 'u' && dtype_size(dtype) == sizeof(uintptr_t);

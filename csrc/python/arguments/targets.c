@@ -5,6 +5,7 @@ void targets_init(Targets *targets, Device *device, ForeignMemory *foreign)
     targets->items = targets->first_items;
     targets->count = 0;
     targets->capacity = Py_ARRAY_LENGTH(targets->first_items);
+    targets->has_bare_address = false;
     targets->device = device;
     targets->foreign = foreign;
     targets->foreign_count = 0;

@@ -10,6 +10,7 @@ typedef struct {
      * found by its address. */
     StoredPointer *items;
     size_t count, capacity;
+    bool has_bare_address; /* some word may lead to memory that is none of these */
     /* These are for a launch. Another library's array that is a whole argument needs no Buffer. */
     Device *device;
     ForeignMemory *foreign; /* with room for every argument, and references to the owners */

@@ -232,6 +232,8 @@ static int write_layout(BufferObject *target, const Layout *host, size_t swap, c
                      : settle_host_memory(&to, to.memory, stream);
     else
         status = write_through_device(target, &to, host, swap, &targets, stream, rule);
+    if (unlikely(targets.has_bare_address))
+        runtime_note_bare_address(to.lease);
     targets_clear(&targets);
     return status;
 }

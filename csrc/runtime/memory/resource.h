@@ -43,12 +43,13 @@ struct Resource {
     /* For a foreign array that is passed straight to a call: its library's current stream. */
     Stream *producer;
     Sharing sharing;
-    bool counted;     /* in Device.bytes_in_use */
-    bool is_wrapper;  /* of memory that another resource may also stand for */
-    bool was_read;    /* the host has read a stored pointer to it */
-    bool is_exposed;  /* it can be reached without the runtime, or leads to what can */
-    bool has_former;  /* among its holds */
-    PointerMap holds; /* what pointers stored in it keep alive */
+    bool counted;          /* in Device.bytes_in_use */
+    bool is_wrapper;       /* of memory that another resource may also stand for */
+    bool was_read;         /* the host has read a stored pointer to it */
+    bool is_exposed;       /* it can be reached without the runtime */
+    bool has_bare_address; /* among its bytes, which may lead anywhere */
+    bool has_former;       /* among its holds */
+    PointerMap holds;      /* what pointers stored in it keep alive */
     Use inline_uses[INLINE_USES];
 
     const ResourceType *type;
@@ -153,7 +154,8 @@ void resource_expose(Resource *resource);
 /* Whether only the runtime can see what work does to it. */
 static inline bool resource_is_private(const Resource *resource)
 {
-    return !(resource->is_exposed | resource->is_wrapper | resource->was_read);
+    return !(resource->is_exposed | resource->has_bare_address | resource->is_wrapper |
+             resource->was_read);
 }
 
 void resource_share(Resource *resource, Sharing sharing);

@@ -93,7 +93,7 @@ static Resource *reuse_spare(Device *device, Stream *stream, size_t nbytes)
         if (use)
             use->creates = true;
         block->references = 1;
-        block->is_exposed = false;
+        block->is_exposed = block->has_bare_address = false;
         return take_spare(device, i);
     }
     return NULL;

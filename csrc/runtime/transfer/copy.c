@@ -113,6 +113,7 @@ static int copy_directly(const Region *target, const Region *source, Device *dev
     if (status == 0 && !work.graph)
         holds_apply(&change, target->resource, &target->layout);
     holds_abandon(&change);
+    target->resource->has_bare_address |= source->resource->has_bare_address;
     return work_end(&work, status);
 }
 
