@@ -36,7 +36,7 @@ struct Device {
     int ordinal;
     Stream *legacy;
     const Stream *last_to_run_code; /* only compared */
-    size_t unpolled_weight; /* of what has died since the last poll */
+    size_t unpolled_weight;         /* of what has died since the last poll */
     DeviceLimits limits;
     CUdevice handle;
 
