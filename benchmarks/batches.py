@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.c_driver import bind, call, output_of
 from benchmarks.contest import Contest, Trial, require_equal
-from benchmarks.contestants import THREADS
+from benchmarks.contestants import THREADS, CudaExt
 
 CHAIN_STEPS = 8
 CLOCK_RATE_KHZ = 13  # the attribute's number
@@ -37,8 +37,8 @@ class Steps:
         require_equal(self.out if self.reads else state, self.zeros + np.uint32(self.expected))
 
     def in_python(self, block: Callable[[], Any]) -> Trial:
-        """It checks through cuda_ext, since a buffer whose address is known is not batched."""
-        ours = self.contest.contestants["cuda_ext"]
+        """It reads no `ptr`, here or in another section, since such memory is never batched."""
+        ours = CudaExt(self.contest.driver)
         mix, salts = ours.kernel("mix"), ours.module.symbols["salts"]
         state, out, cycles = ours.cx.empty(THREADS, "u4"), self.out, self.cycles
         steps = list(zip(self.values.tolist(), self.tables, strict=True))

@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.c_driver import call, output_of
 from benchmarks.contest import Contest, Trial
-from benchmarks.contestants import THREADS
+from benchmarks.contestants import THREADS, CudaExt
 
 HEATING = np.dtype([("rate", "f4"), ("power", "f4"), ("cell", "i4")])
 RATE = 0.25
@@ -73,7 +73,8 @@ def simulation(contest: Contest) -> None:
     """10,000 steps of heat along a ring of 4,096 cells, with a new struct constant for each."""
     cells, steps = (THREADS, 50) if contest.quick else (4096, 10_000)
     heat = contest.random.random(cells, "f4")
-    expected, ours = with_numpy(heat, steps), contest.contestants["cuda_ext"]
+    expected = with_numpy(heat, steps)
+    ours = CudaExt(contest.driver)  # a module of its own, whose symbols' `ptr` nobody has read
 
     def trial(simulate: Simulate) -> Trial:
         results: list[np.ndarray] = []

@@ -14,6 +14,7 @@ import pytest
 from numpy.testing import assert_array_equal as equal
 
 import cuda_ext as cx
+from _cuda_ext_pytest.device import driver
 
 SOURCE = r"""
 struct Link { unsigned *to; };
@@ -55,7 +56,7 @@ __global__ void mix_by_struct(unsigned *x, Wide wide) {
 }
 """
 STEPS = 45  # two groups, and a rest
-needs_gpu = pytest.mark.skipif(cx.driver() != "cuda", reason="needs a GPU")
+needs_gpu = pytest.mark.skipif(driver() != "cuda", reason="needs a GPU")
 
 
 @pytest.fixture
