@@ -106,6 +106,7 @@ class KernelSpec(NamedTuple):
     entry: str  # as in the image
     params: tuple[ParamSpec, ...] | None  # None: the image cannot be read, so the driver is asked
     part: int = 0  # which of the module's images holds it
+    finds_pointers: bool = False  # in memory, where a kernel may have stored any address
 
 
 class VariableSpec(NamedTuple):

@@ -112,7 +112,9 @@ typedef CUresult (*PFN_cxCtxRecordEvent)(CUcontext, CUevent);
 
 /* "cxCpuLastError": in words, why this thread's last failing call failed; "" if it cannot say. */
 typedef const char *(*PFN_cxCpuLastError)(void);
-/* "cxCpuInterrupt": stops the running kernel and drops the kernels queued behind it. */
+/* "cxCpuInterrupt": stops the running kernel and drops the kernels queued behind it. It spares
+ * those with this prefix, which stand for small copies and fills. */
+#define CX_MOVE_KERNEL_PREFIX "cuda_ext_batch_"
 typedef void (*PFN_cxCpuInterrupt)(void);
 
 #endif

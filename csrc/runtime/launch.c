@@ -80,7 +80,7 @@ static int queue(Work *work, const Launch *launch, bool prints)
     if (unlikely(prints_now))
         output_before_launch(launch->catches_output);
     bool is_trial = unlikely(work->may_defer) && !batch_trusts_launch(function, launch->shape);
-    if (unlikely(is_trial || launch->has_bare_address))
+    if (unlikely(is_trial || launch->has_unknown_reach))
         work->may_defer = false;
     CUresult code = work_launch(work, function->handle, launch->shape, &launch->arguments);
     if (unlikely(prints_now))

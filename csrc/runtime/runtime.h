@@ -456,7 +456,7 @@ typedef struct {
     PackedArguments arguments;
     size_t parameter_bytes; /* without the gaps */
     bool catches_output;    /* device printf is for the caller to take, and not for C's stdout */
-    bool has_bare_address;  /* an argument may point to memory that we know nothing of */
+    bool has_unknown_reach; /* it may use memory that is not among these, so no batch defers it */
     /* What the arguments point to. */
     const StoredPointer *pointers;
     size_t pointer_count;

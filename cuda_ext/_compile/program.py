@@ -156,6 +156,17 @@ class Program:
             raise index.missing(name, self.name, self._why_missing(name, kernel))
         return position
 
+    @functools.cached_property
+    def _variables_give_pointers(self) -> bool:
+        """Whether kernels can write a pointer in a variable, or behind one."""
+        return any(
+            self._graph.leads_to_pointer(each["type"])
+            if each["space"] == "constant" or each["const"]
+            else self._graph.pointees(each["type"])
+            for each in self.description["variables"]
+            if each["type"] is not None and not each["internal"]
+        )
+
     def kernel(self, name: str, signature: str | None = None) -> KernelSpec:
         position = self._find(name, kernel=True)
         spec, exact = KernelSpec(name, name, None), False
@@ -163,7 +174,13 @@ class Program:
             kernel = self.description["kernels"][position]
             declared = params.declared_params(self._graph, kernel)
             part = self._kernels.records[position].part
-            spec = KernelSpec(self._kernels.names[position], kernel["entry"], declared, part)
+            finds_pointers = self._variables_give_pointers or any(
+                each["type"] is not None and self._graph.leads_to_pointer(each["type"])
+                for each in kernel["params"]
+            )
+            spec = KernelSpec(
+                self._kernels.names[position], kernel["entry"], declared, part, finds_pointers
+            )
             exact = kernel["origin"] == "dwarf"
         if signature is None:
             return spec

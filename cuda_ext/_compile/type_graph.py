@@ -27,6 +27,7 @@ class TypeGraph:
     def __init__(self, types: list[Type]) -> None:
         self.types = types
         self._alignments: dict[int, int] = {}
+        self._pointees: dict[int, frozenset[int]] = {}
 
     def name(self, index: int) -> str:
         return self.types[index]["name"]
@@ -61,6 +62,23 @@ class TypeGraph:
         if target is None:
             raise ValueError(f"the image does not say what {self.name(index)} refers to")
         return target
+
+    def pointees(self, index: int) -> frozenset[int]:
+        """The types of the data that the pointers in a value of this type lead to."""
+        if index not in self._pointees:
+            node = self.resolve(index)
+            kind, target, found = node["kind"], node["target"], frozenset[int]()
+            if kind in ("struct", "union"):
+                found = found.union(*(self.pointees(each["type"]) for each in node["members"]))
+            elif kind == "array" and target is not None:
+                found = self.pointees(target)
+            elif kind in ("pointer", "reference") and target is not None:
+                found = found if self.resolve(target)["kind"] == "function" else frozenset([target])
+            self._pointees[index] = found
+        return self._pointees[index]
+
+    def leads_to_pointer(self, index: int) -> bool:
+        return any(map(self.pointees, self.pointees(index)))
 
     def is_const(self, index: int) -> bool:
         if any(node["kind"] == "const" for node in self.chain(index)):

@@ -93,7 +93,13 @@ def number(place: str, dtype: DType, value: Any) -> NoReturn:
         array(place, dtype, 0, np.asarray(value))
     cls, rank = (complex, COMPLEX) if isinstance(value, complex) else (float, REAL)
     came = f"{cls.__name__} values such as {cls(value)}"
-    _wrong_type(place, dtype, came, _FOR_A_LOWER_RANK[rank])
+    _wrong_type(place, dtype, came, _advice_for_rank(rank, dtype))
+
+
+def _advice_for_rank(rank: int | None, dtype: DType) -> str:
+    if not rank:
+        return "pass numbers"
+    return _FOR_A_LOWER_RANK[INTEGER if dtype.kind == "b" else rank]
 
 
 def array(place: str, dtype: DType, lanes: int, value: Array) -> NoReturn:
@@ -113,7 +119,7 @@ def array(place: str, dtype: DType, lanes: int, value: Array) -> NoReturn:
     elif rank_of(dtype) is None:
         advice = "convert them first"
     else:
-        advice = _FOR_A_LOWER_RANK.get(rank_of(value.dtype) or 0, "pass numbers")
+        advice = _advice_for_rank(rank_of(value.dtype), dtype)
     _wrong_type(place, dtype, came, advice)
 
 

@@ -26,7 +26,7 @@ __global__ void bump(unsigned *x) { ++*x; }
 __global__ void bump_given(Link given) { ++*given.to; }
 __global__ void bump_stored() { ++*link.to; }
 __global__ void bump_at(size_t address) { ++*(unsigned *)address; }
-__global__ void bump_first(unsigned **table) { ++**table; }
+__global__ void bump_first(size_t *table) { ++*(unsigned *)*table; }
 __global__ void bump_managed() { ++managed; }
 __global__ void hold(volatile int *flag) { while (!*flag) {} }
 __global__ void talk(int i) { printf("%d ", i); }
@@ -115,6 +115,21 @@ def test_work_is_deferred_inside_a_block_and_only_there(bump):
     assert seen_by_others(x._address) == STEPS
     repeat(bump, x)
     assert seen_by_others(x._address) == 2 * STEPS
+
+
+@pytest.mark.cpu_device
+def test_pointers_in_constants_and_arguments_do_not_stop_that(module):
+    x = cx.zeros(1, "u4")
+    module.symbols["link"].copy_from({"to": x})
+    with cx.batch():
+        repeat(
+            lambda: (
+                module.kernels["bump_stored"](block=1),
+                module.kernels["bump_given"]({"to": x}, block=1),
+            )
+        )
+        assert seen_by_others(x._address) < 2 * STEPS
+    assert x[0] == 2 * STEPS
 
 
 def in_a_thread(function):
@@ -248,7 +263,6 @@ def table_of(address):
         ("bump", lambda link, address: [ctypes.c_void_p(address)]),
         ("bump_at", lambda link, address: [address]),
         ("bump_given", lambda link, address: [{"to": ctypes.c_void_p(address)}]),
-        ("bump_first", lambda link, address: [[ctypes.c_void_p(address)]]),
         ("bump_first", lambda link, address: [np.array([address], "u8")]),
         ("bump_first", lambda link, address: [table_of(address)]),
         ("bump_first", lambda link, address: [table_of(address).copy()]),
@@ -267,6 +281,32 @@ def test_nor_is_memory_that_we_know_only_by_its_address(module, name, arguments)
         assert seen_by_others(address.value) == STEPS
     with as_another_library() as call:
         call("cuMemFree", address)
+
+
+@pytest.mark.parametrize(
+    ("declaration", "parameter", "pointer"),
+    [
+        ("__device__ unsigned *kept;", "void *", "kept"),
+        ("__managed__ Link kept[2];", "void *", "kept[1].to"),
+        ("", "unsigned **table", "*table"),
+        ("", "Link *links", "links->to"),
+        ("struct Outer { Link *links; };", "Outer outer", "outer.links->to"),
+        ("__constant__ Link *links;", "void *", "links->to"),
+    ],
+)
+def test_nor_is_memory_whose_pointer_a_kernel_has_stored(declaration, parameter, pointer):
+    module = cx.compile(f"""struct Link {{ unsigned *to; }}; {declaration}
+        __global__ void keep({parameter}, unsigned *x) {{ {pointer} = x; }}
+        __global__ void bump({parameter}) {{ ++*{pointer}; }}""")
+    x, room = cx.zeros(1, "u4"), cx.zeros(1, "u8" if "**" in parameter else module.dtype("Link"))
+    argument = {"links": room} if "Outer" in parameter else room
+    if "__constant__" in declaration:
+        module.symbols["links"].copy_from(room.pointer())
+    module.kernels["keep"](argument, x, block=1)
+    address = x.ptr
+    with cx.batch():
+        repeat(module.kernels["bump"], argument, block=1)
+        assert seen_by_others(address) == STEPS
 
 
 def test_reused_memory_is_private_again(reused_memory, bump):
@@ -398,6 +438,27 @@ def test_a_fault_names_its_kernel(python):
         except cx.KernelFault as fault:
             print(fault)""")
     assert "bump" in done.stdout and not done.stderr
+
+
+@pytest.mark.cpu_device
+def test_ctrl_c_drops_kernels_and_no_writes_or_fills(python):
+    script = f"""
+        import os, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        module, flag = cx.compile({SOURCE!r}), cx.zeros(1, "i4")
+        x = cx.zeros(1, "u4")
+        try:
+            with cx.batch():
+                module.kernels["hold"](flag, block=1)
+                for t in range(40):
+                    module.kernels["bump"](x, block=1)
+                    module.symbols["salt"].copy_from(t)
+                    zeros = cx.zeros(3, "i8")
+            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            cx.synchronize()
+        except KeyboardInterrupt:
+            print(x[0], module.symbols["salt"].item(), *zeros.to_numpy())"""
+    assert python(script, check=True).stdout == "0 39 0 0 0\n"
 
 
 def test_printed_text_keeps_its_order(module, capsys):

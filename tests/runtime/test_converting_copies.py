@@ -221,3 +221,18 @@ def test_a_full_device_needs_no_temporary(python):
         assert np.array_equal(buffer.to_numpy().T.ravel(), np.arange(values.size))
     """
     python(script, env={"CUDA_EXT_DRIVER": "cpu", "CUDA_EXT_CPU_MEMORY": 16 * MIB}, check=True)
+
+
+@pytest.mark.cpu_device
+def test_a_host_array_may_lie_in_the_buffer_itself():
+    count = 1 << 22
+    values, doubles = np.arange(count, dtype="f4"), cx.zeros(count, "f8")
+    floats = np.from_dlpack(doubles).view("f4")[:count]
+    floats[:] = values
+    doubles.copy_from(floats)
+    assert np.array_equal(doubles.to_numpy(), values)
+    doubles.copy_from(np.from_dlpack(doubles)[::-1])
+    assert np.array_equal(doubles.to_numpy(), values[::-1])
+    doubles.view("f4")[:count] = values
+    doubles.view("f4")[:count].copy_to(np.from_dlpack(doubles))
+    assert np.array_equal(doubles.to_numpy(), values)

@@ -16,7 +16,7 @@ import cuda_ext as cx
 SOURCE = r"""
 struct Job { const int *from; int *to; };
 __constant__ int step;
-__device__ Job job;
+__constant__ Job job;
 __global__ void add(int *x) { x[threadIdx.x] += step; }
 __global__ void set(int *x, int value) { x[threadIdx.x] = value; }
 __global__ void run(Job given) { given.to[threadIdx.x] = given.from[threadIdx.x]; }

@@ -19,6 +19,7 @@ struct Command {
     const CommandType *type;
     uint64_t references;
     bool slow;         /* too long for a query to run on its caller's thread */
+    bool is_move;      /* a kernel that stands for a copy or a fill */
     size_t held_bytes; /* of memory that it holds while queued */
 };
 

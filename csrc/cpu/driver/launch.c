@@ -18,6 +18,7 @@ typedef struct {
 
 static CUresult run_launch(Command *command)
 {
+    static atomic_int never;
     const Launch *self = (const Launch *)command;
     const LaunchRequest *request = &self->request;
     const Function *function = resource_find(request->function, HANDLE_FUNCTION);
@@ -30,7 +31,7 @@ static CUresult run_launch(Command *command)
                          .parameters = self->parameters,
                          .cooperative = request->cooperative,
                          .stack_size = module->resource.context->stack_size,
-                         .interrupt = &scheduler_stop_kernel};
+                         .interrupt = command->is_move ? &never : &scheduler_stop_kernel};
     memcpy(launch.grid, request->grid, sizeof launch.grid);
     memcpy(launch.block, request->block, sizeof launch.block);
     ExecError error = {0};
@@ -151,6 +152,7 @@ CUresult launch_command_new(const Call *call, const LaunchRequest *request, Comm
     if (!launch)
         return call_fail_host_memory();
     launch->command.slow = true;
+    launch->command.is_move = strstr(kernel->name, CX_MOVE_KERNEL_PREFIX) == kernel->name;
     launch->command.held_bytes = launch->parameter_bytes = kernel->parameter_bytes;
     launch->request = *request;
     launch->request.arguments = launch->request.extra = NULL;

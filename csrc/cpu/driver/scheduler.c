@@ -306,10 +306,10 @@ CUresult queue_submit(Queue *queue, Command *command)
 
 /* ---- Giving up ---- */
 
-static void drop_kernels(Queue *queue, uint64_t up_to)
+static void drop_kernels(Queue *queue, uint64_t up_to, bool spares_moves)
 {
     for (Work *work = queue->head; work && work->position <= up_to; work = work->next)
-        work->dropped |= is_kernel(work);
+        work->dropped |= is_kernel(work) && !(spares_moves && work->command->is_move);
     requeue(queue);
     if (queue == kernel_queue)
         atomic_store(&scheduler_stop_kernel, 1);
@@ -319,7 +319,7 @@ void scheduler_interrupt(void)
 {
     for (ListNode *node = backlog.busy.first; node; node = node->next) {
         Queue *queue = LIST_ITEM(node, Queue, in_busy);
-        drop_kernels(queue, queue == kernel_queue ? queue->pushed : queue->wanted);
+        drop_kernels(queue, queue == kernel_queue ? queue->pushed : queue->wanted, true);
     }
     start_wanted();
     while (kernel_queue && atomic_load(&scheduler_stop_kernel))
@@ -331,7 +331,7 @@ void scheduler_abandon(const Context *context)
     for (ListNode *node = backlog.busy.first; node; node = node->next) {
         Queue *queue = LIST_ITEM(node, Queue, in_busy);
         if (queue->context == context)
-            drop_kernels(queue, queue->pushed);
+            drop_kernels(queue, queue->pushed, false);
     }
     scheduler_wait_for_context(context);
 }

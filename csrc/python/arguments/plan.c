@@ -90,8 +90,10 @@ static Plan *from_checked_spec(PyObject *spec, PyObject *signature, Function *fu
     const char *name, *entry;
     PyObject *params;
     Py_ssize_t part;
+    int finds_pointers = 0;
     Plan *self = NULL;
-    if (spec && PyArg_ParseTuple(spec, "ssO!n", &name, &entry, &PyTuple_Type, &params, &part))
+    if (spec && PyArg_ParseTuple(spec, "ssO!np", &name, &entry, &PyTuple_Type, &params, &part,
+                                 &finds_pointers))
         self = (Plan *)PlanType.tp_alloc(&PlanType, PyTuple_GET_SIZE(params));
     if (!self) {
         Py_XDECREF(spec);
@@ -101,6 +103,7 @@ static Plan *from_checked_spec(PyObject *spec, PyObject *signature, Function *fu
     self->spec = spec;
     self->signature = Py_NewRef(signature);
     self->function = function;
+    self->finds_pointers = finds_pointers;
     self->facts = runtime_function_facts(function);
     for (Py_ssize_t i = 0; i < Py_SIZE(self); i++) {
         Parameter *parameter = &self->parameters[i];
@@ -123,7 +126,8 @@ Plan *plan_new(ModuleObject *module, PyObject *spec, PyObject *signature)
     const char *name, *entry;
     PyObject *params;
     Py_ssize_t part;
-    if (!PyArg_Parse(spec, "(ssOn)", &name, &entry, &params, &part) ||
+    int finds_pointers;
+    if (!PyArg_Parse(spec, "(ssOnp)", &name, &entry, &params, &part, &finds_pointers) ||
         module_check_open(module) < 0)
         return NULL;
     Function *function =

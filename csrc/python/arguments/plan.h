@@ -23,6 +23,7 @@ typedef struct {
     const FunctionFacts *facts;
     size_t block_bytes, parameter_bytes;
     bool has_structs, has_wide_integers;
+    bool finds_pointers;                                /* as its spec says */
     _Atomic(PyObject *) keyword_slots, texture_sources; /* the glue's, made on first need */
     Parameter parameters[];
 } Plan;

@@ -86,7 +86,7 @@ static int queue(ModuleObject *module, const Packing *packing, const LaunchShape
         .arguments = {packing->slots, (size_t)Py_SIZE(packing->plan), packing->plan->block_bytes},
         .parameter_bytes = packing->plan->parameter_bytes,
         .catches_output = unlikely(module->prints) && prepare_for_output(),
-        .has_bare_address = targets->has_bare_address,
+        .has_unknown_reach = targets->has_bare_address || packing->plan->finds_pointers,
         .pointers = targets->items,
         .pointer_count = targets->count,
         .foreign = targets->foreign,

@@ -14,9 +14,11 @@ CUresult moves_load(MoveKernels *kernels)
     CUresult code = cu.cuModuleLoadData(&module, moves_ptx);
     if (code != CUDA_SUCCESS)
         return code;
-    if ((code = cu.cuModuleGetFunction(&kernels->short_write, module, "cuda_ext_short_write")) ||
-        (code = cu.cuModuleGetFunction(&kernels->long_write, module, "cuda_ext_long_write")) ||
-        (code = cu.cuModuleGetFunction(&kernels->move, module, "cuda_ext_move")))
+    if ((code =
+             cu.cuModuleGetFunction(&kernels->short_write, module, "cuda_ext_batch_short_write")) ||
+        (code =
+             cu.cuModuleGetFunction(&kernels->long_write, module, "cuda_ext_batch_long_write")) ||
+        (code = cu.cuModuleGetFunction(&kernels->move, module, "cuda_ext_batch_move")))
         cu.cuModuleUnload(module);
     return code;
 }

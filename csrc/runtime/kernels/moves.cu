@@ -38,12 +38,12 @@ template <int BYTES> DEVICE void write(const Write<BYTES> &p)
         at<uint8_t>(target + i) = (uint8_t)word;
 }
 
-KERNEL cuda_ext_short_write(const Write<SHORT_WRITE_BYTES> p)
+KERNEL cuda_ext_batch_short_write(const Write<SHORT_WRITE_BYTES> p)
 {
     write(p);
 }
 
-KERNEL cuda_ext_long_write(const Write<LONG_WRITE_BYTES> p)
+KERNEL cuda_ext_batch_long_write(const Write<LONG_WRITE_BYTES> p)
 {
     write(p);
 }
@@ -53,7 +53,7 @@ template <typename Word> DEVICE void move(const Move &p, uint32_t offset, Word f
     at<Word>(p.target + offset) = p.source ? at<Word>(p.source + offset) : filling;
 }
 
-KERNEL cuda_ext_move(const Move p)
+KERNEL cuda_ext_batch_move(const Move p)
 {
     uint32_t offset = thread_index() * p.word;
     if (offset >= p.nbytes)

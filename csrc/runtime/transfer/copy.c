@@ -57,8 +57,11 @@ bool try_load_copy_kernel(Device *device, int kernel)
 static int run_plan(Work *work, DeviceCopyPlan *plan)
 {
     Device *device = work->device;
-    if (!device->copy_kernels[plan->kernel] && load_copy_kernel(device, plan->kernel) < 0)
-        return -1;
+    if (!device->copy_kernels[plan->kernel]) {
+        work->may_defer = false; /* what that rests on can change without the lock */
+        if (load_copy_kernel(device, plan->kernel) < 0)
+            return -1;
+    }
     LaunchShape shape = {
         .grid = {plan->grid[0], plan->grid[1], plan->grid[2]},
         .block = {plan->block[0], plan->block[1], plan->block[2]},

@@ -174,6 +174,14 @@ Resource *upload_packed(Device *device, const Layout *host, size_t swap, Stream 
     return NULL;
 }
 
+/* On the CPU device a host array can lie in device memory. Staging would overwrite what it has yet
+ * to read. */
+static inline bool is_copied_by_host(const Region *region, const HostSide *host)
+{
+    return memory_is_host_visible(region->memory) ||
+           (unlikely(driver_is_cpu()) && layouts_may_overlap(&region->layout, &host->layout));
+}
+
 static int upload_within_host(const Region *target, const HostSide *host)
 {
     int status = copy_within_host(target, host, true);
@@ -201,7 +209,7 @@ int copy_from_host(const Region *target, const HostSide *host, Stream *stream)
 {
     if (unlikely(!layout_is_contiguous(&target->layout) || graph_being_recorded()))
         return upload_indirectly(target, host, stream);
-    if (unlikely(memory_is_host_visible(target->memory)))
+    if (unlikely(is_copied_by_host(target, host)))
         return upload_within_host(target, host);
     return likely(is_regular(host)) ? upload_contiguous(target, host, stream)
                                     : upload_irregular(target, host, stream);
@@ -318,7 +326,7 @@ __attribute__((noinline)) static int download_irregular(const HostSide *host, co
     bool is_packed = layout_is_contiguous(&source->layout);
     if (!is_packed && sides_in_host_order(&sides, source, host))
         return copy_to_host(&sides.host, &sides.region, stream);
-    if (memory_is_host_visible(source->memory))
+    if (is_copied_by_host(source, host))
         return copy_within_host(source, host, false);
     if (!is_packed && wait_for_resource(source->resource) < 0)
         return -1;
@@ -342,7 +350,7 @@ int copy_to_host(const HostSide *host, const Region *source, Stream *stream)
     if (layout_count(&source->layout) * source->layout.itemsize == 0)
         return wait_for_resource(source->resource);
     return is_regular(host) && layout_is_contiguous(&source->layout) &&
-                   !memory_is_host_visible(source->memory)
+                   !is_copied_by_host(source, host)
                ? download_contiguous(host, source, stream)
                : download_irregular(host, source, stream);
 }
