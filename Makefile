@@ -18,7 +18,8 @@ comma := ,
 
 # A suppression needs the earlier access's stack, which a short history loses.
 SUPPRESSIONS := suppressions=$(CURDIR)/tests/tsan.supp history_size=7
-THREAD_TESTS = $(wildcard tests/*/test_*thread*.py)
+THREAD_TESTS = $(wildcard tests/*/test_*thread*.py) \
+	tests/runtime/test_batches.py::test_threads_with_and_without_batches
 C_SOURCES = $(shell find $(wildcard csrc tests fuzz benchmarks) -name '*.c')
 C_HEADERS = $(shell find $(wildcard csrc tests fuzz benchmarks) -name '*.h')
 

@@ -1,5 +1,6 @@
 """Large arrays of numbers convert on their way, with the results and refusals of small ones."""
 
+import ctypes
 import itertools
 import tracemalloc
 import warnings
@@ -227,12 +228,13 @@ def test_a_full_device_needs_no_temporary(python):
 def test_a_host_array_may_lie_in_the_buffer_itself():
     count = 1 << 22
     values, doubles = np.arange(count, dtype="f4"), cx.zeros(count, "f8")
-    floats = np.from_dlpack(doubles).view("f4")[:count]
+    on_host = np.ctypeslib.as_array((ctypes.c_double * count).from_address(doubles.ptr))
+    floats = on_host.view("f4")[:count]
     floats[:] = values
     doubles.copy_from(floats)
     assert np.array_equal(doubles.to_numpy(), values)
-    doubles.copy_from(np.from_dlpack(doubles)[::-1])
+    doubles.copy_from(on_host[::-1])
     assert np.array_equal(doubles.to_numpy(), values[::-1])
     doubles.view("f4")[:count] = values
-    doubles.view("f4")[:count].copy_to(np.from_dlpack(doubles))
+    doubles.view("f4")[:count].copy_to(on_host)
     assert np.array_equal(doubles.to_numpy(), values)

@@ -94,7 +94,7 @@ def test_the_padding_of_a_record_in_a_field_is_not_copied():
 
 
 def test_fields_that_are_renamed_go_by_their_new_names():
-    record = cx.zeros((), [("inner", [("a", "i4"), ("b", "i4")], 1), ("c", "i4")])
+    record = cx.zeros((), [("inner", [("a", "i4"), ("b", "i4")], (1,)), ("c", "i4")])
     record.copy_from({"inner": [{"a": 1, "b": 2}], "c": 3})
     record.dtype["inner"].base.names = "b", "a"
     record.copy_from({"inner": [{"a": 1, "b": 2}], "c": 3})
@@ -105,7 +105,7 @@ def test_fields_that_are_renamed_go_by_their_new_names():
 
 
 def test_more_structs_than_are_remembered_keep_their_own_layouts():
-    records = [cx.zeros((), [("gap", "u1", size), ("n", "i4")]) for size in range(1, 300)]
+    records = [cx.zeros((), [("gap", "u1", (size,)), ("n", "i4")]) for size in range(1, 300)]
     for turn in range(2):
         for size, record in enumerate(records, 1):
             record.copy_from({"gap": [turn] * size, "n": size + turn})
