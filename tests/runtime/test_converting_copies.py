@@ -230,6 +230,7 @@ def test_a_host_array_may_lie_in_the_buffer_itself():
     values, doubles = np.arange(count, dtype="f4"), cx.zeros(count, "f8")
     on_host = np.ctypeslib.as_array((ctypes.c_double * count).from_address(doubles.ptr))
     floats = on_host.view("f4")[:count]
+    cx.synchronize()
     floats[:] = values
     doubles.copy_from(floats)
     assert np.array_equal(doubles.to_numpy(), values)
