@@ -291,6 +291,63 @@ def test_leaks_name_only_the_tests_that_leak(tmp_path):
     ], run.output
 
 
+def test_leaks_leave_out_the_setup_and_teardown_of_wider_scopes(tmp_path):
+    (tmp_path / "package").mkdir()
+    (tmp_path / "package/test_inside.py").write_text("def test_in_a_package(): pass")
+    (tmp_path / "package/__init__.py").write_text(
+        "import cuda_ext as cx\nKEPT = []\n"
+        "def setup_module(): KEPT.append(cx.empty(1000, 'u1'))\n"
+        "def teardown_module(): KEPT.append(cx.empty(1000, 'u1'))\n"
+    )
+    tests = """
+        import unittest
+        KEPT = []
+        def keep(nbytes=1000): KEPT.append(cx.empty(nbytes, "u1"))
+        def setUpModule(): keep()
+        def tearDownModule(): keep()
+        @pytest.fixture
+        def own(): return cx.empty(300, "u1")
+        @pytest.fixture(scope="session")
+        def inner(): keep(); yield cx.empty(1000, "u1"); keep()
+        @pytest.fixture(scope="module")
+        def outer(request): keep(); return request.getfixturevalue("inner"), cx.empty(1000, "u1")
+        @pytest.fixture(scope="class", params="ab")
+        def each(): cycle = [cx.empty(1000, "u1")]; cycle.append(cycle); return cycle
+
+        class TestKeeps:
+            def setup_class(cls): cls.buffer = cx.empty(1000, "u1")
+            def test_first(self): pass
+            def test_last(self, own): pass
+        class TestFrees:
+            def setup_class(cls): cls.buffer = cx.empty(1000, "u1")
+            def teardown_class(cls): del cls.buffer
+            def test_only(self, own): keep(6)
+        class TestParameters:
+            def test(self, each): keep(5)
+        class Case(unittest.TestCase):
+            @classmethod
+            def setUpClass(cls): keep(); cls.addClassCleanup(keep)
+            def setUp(self): self.buffer = cx.empty(300, "u1")
+            def test_a(self): keep(4)
+            def test_b(self): pass
+        def test_lazy(request): keep(1); request.getfixturevalue("outer"); keep(2)
+        @pytest.fixture
+        def leaky(): keep(1); yield; keep(1)
+        def test_fixture(leaky): pass
+        def test_last(outer): pass
+        """
+    run = Run(tmp_path, tests, "--cuda-leaks")
+    assert run.status == 0, run.output
+    assert [line for line in run.output.splitlines() if " leaked " in line] == [
+        "test_suite.py::TestFrees::test_only leaked 6 bytes",
+        "test_suite.py::TestParameters::test[a] leaked 5 bytes",
+        "test_suite.py::TestParameters::test[b] leaked 5 bytes",
+        "test_suite.py::Case::test_a leaked 4 bytes",
+        "test_suite.py::test_lazy leaked 3 bytes",
+        "test_suite.py::test_fixture leaked 2 bytes",
+    ], run.output
+
+
 def test_xdist_with_isolation_and_leaks(tmp_path):
     pytest.importorskip("xdist")
     tests = """
