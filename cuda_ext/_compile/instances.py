@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from cuda_ext import _image
-from cuda_ext._compile import cached, loading, merging, rebinding
+from cuda_ext._compile import cached, debug_builds, loading, merging, rebinding
 from cuda_ext._compile.names import is_from_library, parameter_list
 from cuda_ext._compile.program import Program
 from cuda_ext._compile.unit import Recipe, Unit
@@ -99,6 +99,7 @@ def _identity(kernel: Kernel) -> tuple[str, str]:
 def extended(program: Program, unit: Unit, address_of: Callable[[str], int]) -> Program:
     """`address_of` gives that of a variable in the loaded module, by its entry."""
     (expression,), target, loaded = unit.aliases, program.target, program.description
+    unit = debug_builds.to_load(target, unit)
     assert unit.description
     if program.link_options is not None:
         units = [unit if each.recipe and each.name == unit.name else each for each in program.units]

@@ -16,7 +16,7 @@ from cuda_ext import _image
 from cuda_ext._compile import cached, merging, names, params
 from cuda_ext._compile.dtypes import DType, DtypeGraph
 from cuda_ext._compile.state import State, dump
-from cuda_ext._compile.unit import Part, Unit
+from cuda_ext._compile.unit import Part, Unit, originals
 from cuda_ext._core import NotFoundError, NotSupportedError
 from cuda_ext._schema import Fetch
 from cuda_ext._specs import KernelSpec, Target, VariableSpec
@@ -80,14 +80,14 @@ class Program:
     def ptx(self) -> str | None:
         from cuda_ext._compile import listings
 
-        return listings.ptx(self.target, self.units)
+        return listings.ptx(self.target, originals(self.units))
 
     @functools.cached_property
     def cubin(self) -> bytes | None:
         from cuda_ext._compile import listings
 
         own_parts = self.parts[: len(self.parts) - len(self.instances)]
-        return listings.cubin(self.target, self.units, own_parts, self.link_options)
+        return listings.cubin(self.target, originals(self.units), own_parts, self.link_options)
 
     @functools.cached_property
     def _kernels(self) -> names.Index:

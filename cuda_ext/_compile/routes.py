@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from cuda_ext._compile import cached, images, loading, state, text
+from cuda_ext._compile import cached, debug_builds, images, loading, state, text
 from cuda_ext._compile.program import Program
 from cuda_ext._compile.request import Request, items, lines, make_request
 from cuda_ext._compile.unit import Unit
@@ -33,6 +33,7 @@ def _program(target: Target, units: Sequence[Unit], link_options: Sequence[str] 
     for each in units:
         if each.warning:
             warnings.warn(each.warning, RuntimeWarning, stacklevel=3)
+    units = [debug_builds.to_load(target, each) for each in units]
     first = units[0]
     if (
         link_options is None

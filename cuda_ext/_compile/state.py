@@ -7,7 +7,7 @@ import json
 from collections.abc import Sequence
 
 from cuda_ext._compile import cached, images
-from cuda_ext._compile.unit import PARTS, Recipe, Unit, from_parts, to_json, to_parts
+from cuda_ext._compile.unit import PARTS, Recipe, Unit, from_parts, originals, to_json, to_parts
 from cuda_ext._core import ImageError, NotSupportedError
 from cuda_ext._specs import Target
 
@@ -18,7 +18,8 @@ State = tuple[int | bytes, ...]
 
 
 def dump(units: Sequence[Unit], link_options: Sequence[str] | None) -> State:
-    return (_VERSION, to_json(link_options), *(part for unit in units for part in to_parts(unit)))
+    parts = (part for unit in originals(units) for part in to_parts(unit))
+    return (_VERSION, to_json(link_options), *parts)
 
 
 def _unit_from_format_1(fields: bytes, data: bytes, ptx: bytes, recipe: bytes) -> list[bytes]:

@@ -42,6 +42,7 @@ class Unit(NamedTuple):
     data: bytes
     ptx: bytes  # the same code for other devices, where `data` is not PTX itself
     recipe: bytes  # as JSON; empty unless it came from source
+    original: Unit | None = None  # what a debug build stands in for. It is never stored.
 
 
 class Part(NamedTuple):
@@ -66,7 +67,12 @@ def to_parts(unit: Unit) -> list[bytes]:
 
 
 def from_parts(parts: Sequence[bytes]) -> Unit:
-    return Unit._make([*json.loads(parts[0]), *parts[1:]])
+    return Unit._make([*json.loads(parts[0]), *parts[1:], None])
+
+
+def originals(units: Sequence[Unit]) -> list[Unit]:
+    """As the user had them built."""
+    return [unit.original or unit for unit in units]
 
 
 def image_unit(name: str, kind: ImageKind, data: bytes, description: Description | None) -> Unit:
