@@ -12,6 +12,8 @@ if _PathFinder.find_spec("cuda_ext._core", __path__) is None:
     )
 
 from cuda_ext import _core, _glue
+from cuda_ext._checks.check import check
+from cuda_ext._checks.profile import profile
 from cuda_ext._core import (
     ArgumentWarning,
     Buffer,
@@ -20,6 +22,7 @@ from cuda_ext._core import (
     Device,
     Event,
     Graph,
+    HazardError,
     ImageError,
     Kernel,
     KernelFault,
@@ -61,6 +64,7 @@ __all__ = [
     "Device",
     "Event",
     "Graph",
+    "HazardError",
     "ImageError",
     "Kernel",
     "KernelFault",
@@ -79,6 +83,7 @@ __all__ = [
     "UnusedSymbolWarning",
     "asbuffer",
     "batch",
+    "check",
     "compile",
     "current_device",
     "current_stream",
@@ -87,6 +92,7 @@ __all__ = [
     "empty",
     "empty_like",
     "link",
+    "profile",
     "synchronize",
     "timeit",
     "to_device",

@@ -19,8 +19,8 @@ static uint64_t allocate(void *context UNUSED, const char *name, size_t size, si
         posix_memalign(&memory, alignment > 256 ? alignment : 256, size ? size : 1))
         return 0;
     memset(memory, 0, size);
-    allocations[allocation_count++] =
-        (ExecAllocation){(uintptr_t)memory, size, false, constant, name};
+    allocations[allocation_count++] = (ExecAllocation){
+        .base = (uintptr_t)memory, .size = size, .read_only = constant, .name = name};
     return (uintptr_t)memory;
 }
 
@@ -28,7 +28,7 @@ static void keep(void *context UNUSED, uint64_t address UNUSED)
 {
 }
 
-static int find(void *context UNUSED, uint64_t address, ExecAllocation *found)
+static int find(void *context UNUSED, uint64_t address, bool writes UNUSED, ExecAllocation *found)
 {
     *found = allocations[0];
     for (size_t i = 0; i < allocation_count; i++)
@@ -81,7 +81,7 @@ static int measure(void *context UNUSED, uint64_t handle, bool surface UNUSED, u
     return handle ? 0 : refuse(error);
 }
 
-static int give_up(void *context UNUSED)
+static int give_up(void *context UNUSED, uint64_t finished_blocks UNUSED)
 {
     return 1;
 }

@@ -28,6 +28,7 @@ typedef enum {
     EXEC_ASSERT,
     EXEC_DEADLOCK,
     EXEC_INTERRUPTED,
+    EXEC_STOPPED_BY_OBSERVER,
 } ExecStatus;
 
 typedef struct {
@@ -44,6 +45,9 @@ typedef struct {
     bool read_only; /* to the kernels of its module: __constant__ variables */
     const char
         *name; /* a variable's name, else NULL; with `freed`, why live memory is out of reach */
+    struct Tracking *tracking; /* for observers */
+    uint64_t tracked_offset;   /* of `base` in what they track, which may be the whole heap */
+    char *stand_in;            /* if not NULL, accesses go here instead */
 } ExecAllocation;
 
 /* Reads a device thread's memory through generic addresses, which may be local or shared. */
@@ -90,8 +94,9 @@ typedef struct {
 
     /* The allocation that holds `address`, live or freed, else the nearest; -1 if there is none.
      * In the device heap that is the single malloc block. Live answers are cached until the grid
-     * ends or a thread calls free(), so a live allocation must stay mapped until the grid ends. */
-    int (*find_allocation)(void *context, uint64_t address, ExecAllocation *found);
+     * ends or a thread calls free(), so a live allocation must stay mapped until the grid ends.
+     * A grid asks with `writes` before its first write to each. */
+    int (*find_allocation)(void *context, uint64_t address, bool writes, ExecAllocation *found);
 
     /* vprintf: returns the device's result. `arguments` may be 0. */
     int (*print)(void *context, ExecReader *reader, uint64_t format, uint64_t arguments);
@@ -166,6 +171,9 @@ size_t exec_constant_bytes(const ExecProgram *program);
  * the host bounds it by occupancy times this many multiprocessors. */
 enum { EXEC_MULTIPROCESSORS = 4 };
 
+enum { EXEC_MAX_OBSERVERS = 3 };
+typedef struct Observer Observer; /* of run/observer.h */
+
 /* The host has checked the sizes against the device's limits. */
 typedef struct {
     const ExecKernel *kernel;
@@ -179,8 +187,10 @@ typedef struct {
     const atomic_int *interrupt;
     /* May be NULL. Called on the thread that called exec_run, about every 20 ms of a long grid;
      * a nonzero result interrupts it too. */
-    int (*poll)(void *poll_context);
+    int (*poll)(void *poll_context, uint64_t finished_blocks);
     void *poll_context;
+    unsigned observer_count;
+    Observer *observers[EXEC_MAX_OBSERVERS + 1]; /* the rest are NULL */
 } ExecLaunch;
 
 /* Runs the grid to its end, on this thread and a pool of others that block all signals and that

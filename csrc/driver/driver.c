@@ -25,6 +25,11 @@ static const EntryPoint ENTRY_POINTS[] = {
 #undef CX_ROW
     {"cxCpuLastError", 12000, offsetof(DriverTable, last_error), false},
     {"cxCpuInterrupt", 12000, offsetof(DriverTable, interrupt), false},
+    {"cxCpuWatch", 12000, offsetof(DriverTable, watch), false},
+    {"cxCpuTagModule", 12000, offsetof(DriverTable, tag_module), false},
+    {"cxCpuTakeReport", 12000, offsetof(DriverTable, take_report), false},
+    {"cxCpuTakeCounts", 12000, offsetof(DriverTable, take_counts), false},
+    {"cxCpuProgress", 12000, offsetof(DriverTable, progress), false},
 };
 /* clang-format on */
 

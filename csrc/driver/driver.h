@@ -16,8 +16,13 @@ typedef struct {
 #define CX_MEMBER(name, version, type) type name;
     CX_OPTIONAL_ENTRY_POINTS(CX_MEMBER)
 #undef CX_MEMBER
-    PFN_cxCpuLastError last_error; /* NULL on a GPU */
-    PFN_cxCpuInterrupt interrupt;  /* NULL on a GPU */
+    /* These are NULL on a GPU. */
+    PFN_cxCpuLastError last_error;
+    PFN_cxCpuInterrupt interrupt;
+    PFN_cxCpuWatch watch;
+    PFN_cxCpuTagModule tag_module;
+    PFN_cxCpuTakeText take_report, take_counts;
+    PFN_cxCpuProgress progress;
 } DriverTable;
 
 extern DriverTable cu;

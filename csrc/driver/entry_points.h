@@ -108,13 +108,32 @@ typedef CUresult (*PFN_cxCtxRecordEvent)(CUcontext, CUevent);
     X(cuCtxRecordEvent, 12050, PFN_cxCtxRecordEvent)
 /* clang-format on */
 
-/* Two additions of the CPU device, which it serves through cuGetProcAddress_v2 as well. */
+/* The additions of the CPU device, which it serves through cuGetProcAddress_v2 as well. */
 
 /* "cxCpuLastError": in words, why this thread's last failing call failed; "" if it cannot say. */
 typedef const char *(*PFN_cxCpuLastError)(void);
 /* "cxCpuInterrupt": stops the running kernel and drops the kernels queued behind it. It spares
- * those with this prefix, which stand for small copies and fills. */
-#define CX_MOVE_KERNEL_PREFIX "cuda_ext_batch_"
+ * moves: the kernels that stand for copies and fills. */
+#define CX_MOVE_KERNEL_PREFIXES                                                                    \
+    "cuda_ext_batch_", "cuda_ext_copy_", "cuda_ext_fill_", "cuda_ext_transpose_"
 typedef void (*PFN_cxCpuInterrupt)(void);
+
+/* "cxCpuWatch": what to do with the work that is queued from now on, by any thread. */
+enum { CX_WATCH_HAZARDS = 1, CX_WATCH_COUNTS = 2 };
+typedef void (*PFN_cxCpuWatch)(unsigned modes);
+/* "cxCpuTagModule": gives a module the number by which reports name it. */
+typedef void (*PFN_cxCpuTagModule)(CUmodule module, uint64_t tag);
+/* JSON for free(), or NULL. "cxCpuTakeReport": the hazard behind the fault that this thread was
+ * last given. "cxCpuTakeCounts": what has been counted since the last call. */
+typedef char *(*PFN_cxCpuTakeText)(void);
+
+typedef struct {
+    char kernel[64];
+    uint64_t blocks, finished_blocks;
+    int64_t nanoseconds; /* for which it has run; 0 if no kernel is running */
+} CxKernelProgress;
+
+/* "cxCpuProgress" */
+typedef void (*PFN_cxCpuProgress)(CxKernelProgress *progress);
 
 #endif

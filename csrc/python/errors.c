@@ -1,8 +1,10 @@
 #include "python/errors.h"
 
+#include "python/glue.h"
+
 PyObject *ArgumentWarning, *NoGpuWarning, *UnusedSymbolWarning;
 
-static PyObject *exceptions[FAIL_KERNEL_FAULT + 1];
+static PyObject *exceptions[FAIL_HAZARD + 1];
 
 PyObject *exception_for(Failure failure)
 {
@@ -26,6 +28,16 @@ static int set_driver_code(PyObject *exception, const RuntimeError *error)
                             : 0;
 }
 
+static int raise_hazard(RuntimeError error)
+{
+    PyObject *exception = glue_hazard_error(error.message);
+    free(error.message);
+    if (exception)
+        PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
+    Py_XDECREF(exception);
+    return -1;
+}
+
 int raise_runtime_error(RuntimeError error)
 {
     /* A signal handler's exception goes before whatever failed in its wake. */
@@ -33,6 +45,8 @@ int raise_runtime_error(RuntimeError error)
         free(error.message);
         return PyErr_Occurred() ? -1 : raise_error(PyExc_MemoryError, "out of host memory");
     }
+    if (error.failure == FAIL_HAZARD)
+        return raise_hazard(error);
     PyObject *type = exception_for(error.failure);
     PyObject *text =
         PyUnicode_DecodeUTF8(error.message, (Py_ssize_t)strlen(error.message), "replace");
@@ -125,6 +139,19 @@ static int add_subclasses(PyObject *module, PyObject *base)
     return 0;
 }
 
+static int add_hazard_error(PyObject *module)
+{
+    PyObject *type = exceptions[FAIL_HAZARD] =
+        add_class(module, "cuda_ext.HazardError",
+                  "What check() has found. `kind` is 'race', 'uninitialized' or 'stream', and "
+                  "`lines` holds a "
+                  "(file, number) pair for each access whose line is known.",
+                  exceptions[FAIL_KERNEL_FAULT], NULL);
+    if (!type || set_owned(type, "kind", PyUnicode_FromString("")) < 0)
+        return -1;
+    return set_owned(type, "lines", PyTuple_New(0));
+}
+
 static int add_warnings(PyObject *module)
 {
     const struct {
@@ -161,5 +188,5 @@ int errors_register(PyObject *module)
     if (set_owned(exceptions[FAIL_NOT_FOUND], "__str__",
                   PyObject_GetAttrString(PyExc_BaseException, "__str__")) < 0)
         return -1;
-    return add_warnings(module);
+    return add_hazard_error(module) < 0 ? -1 : add_warnings(module);
 }

@@ -35,6 +35,11 @@
     X(duplicate, ANY, (PyObject *buffer, PyObject *memo), "(OO)", buffer, memo) \
     X(repr_html, STR, (PyObject *object), "(O)", object) \
     X(share, ANY, (PyObject *buffer), "(O)", buffer) \
+    /* The CPU device */ \
+    X(program_tag, ANY, (PyObject *program, int is_watched), "(Oi)", program, is_watched) \
+    X(hazard_error, ANY, (const char *report), "(y)", report) \
+    X(show_progress, ANY, (const char *kernel, uint64_t finished, uint64_t blocks, double seconds), \
+      "(yKKd)", kernel, (unsigned long long)finished, (unsigned long long)blocks, seconds) \
     /* Parameters */ \
     X(check_sizes, TUPLE, (PyObject *spec, PyObject *sizes), "(ON)", spec, sizes) \
     X(kernel_text, STR, (PyObject *spec), "(O)", spec) \

@@ -1,5 +1,6 @@
 #include "python/runtime_calls.h"
 
+#include "python/glue.h"
 #include "python/interop/probes.h"
 #include "python/output.h"
 
@@ -13,9 +14,19 @@ static void acquire_interpreter(void *state)
     PyEval_RestoreThread(state);
 }
 
+/* Ctrl-C may have come while the progress was shown. */
 static bool is_interrupted(void)
 {
-    return PyErr_CheckSignals() < 0;
+    return PyErr_Occurred() || PyErr_CheckSignals() < 0;
+}
+
+static void show_progress(const char *kernel, uint64_t finished, uint64_t blocks, double seconds)
+{
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    Py_XDECREF(glue_show_progress(kernel, finished, blocks, seconds));
+    if (type || !kernel)
+        PyErr_Restore(type, value, traceback);
 }
 
 static bool is_exiting(void)
@@ -144,8 +155,8 @@ int runtime_calls_register(PyObject *module)
         {0},
     };
     const RuntimeHooks hooks = {release_interpreter, acquire_interpreter, is_interrupted,
-                                is_exiting,          retain_owner,        is_last_owner,
-                                join_interpreter,    leave_interpreter};
+                                show_progress,       is_exiting,          retain_owner,
+                                is_last_owner,       join_interpreter,    leave_interpreter};
     return checked(runtime_init(&hooks)) < 0 || stop_sweeping_at_exit() < 0
                ? -1
                : PyModule_AddFunctions(module, functions);

@@ -2,6 +2,8 @@
  * resources that it has retained, and calls inwards. Only what never changes is read without. */
 #include "runtime/runtime.h"
 
+#include <string.h>
+
 #include "base/duration.h"
 #include "runtime/batch/batch.h"
 #include "runtime/devices.h"
@@ -135,6 +137,25 @@ bool runtime_is_cpu(void)
 bool runtime_is_forked(void)
 {
     return runtime.forked;
+}
+
+int runtime_watch(unsigned modes)
+{
+    lock();
+    return unlock_with(check_process() < 0 ? -1 : devices_watch(modes));
+}
+
+bool runtime_is_watching(void)
+{
+    return runtime.watch_modes != 0;
+}
+
+char *runtime_take_counts(void)
+{
+    char *counts = cu.take_counts && !runtime.forked ? cu.take_counts() : strdup("[]");
+    if (!counts)
+        fail_without_words(FAIL_HOST_MEMORY);
+    return counts;
 }
 
 int runtime_driver_version(void)
@@ -672,12 +693,13 @@ Lease *runtime_module_create(Device *device)
 }
 
 int runtime_module_load(Lease *module, size_t index, const void *image, const char *name,
-                        bool prints)
+                        bool prints, uint64_t tag)
 {
     Module *claimed = lock_and_claim(module);
     if (claimed)
         claimed->prints |= prints;
-    return release_and_unlock(claimed, claimed ? module_load(claimed, index, image, name) : -1);
+    return release_and_unlock(claimed,
+                              claimed ? module_load(claimed, index, image, name, tag) : -1);
 }
 
 int runtime_find_variable(Lease *module, size_t part, const char *entry, uintptr_t *address,

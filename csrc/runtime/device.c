@@ -1,6 +1,7 @@
 #include "runtime/device.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "runtime/recent_kernels.h"
@@ -22,6 +23,12 @@ int device_fail_pending(Device *device)
     pending->reported = device->lost;
     if (!device->lost)
         pending->code = CUDA_SUCCESS;
+    if (pending->report) {
+        fail_with_code(FAIL_HAZARD, code, "%s", pending->report);
+        free(pending->report);
+        pending->report = NULL;
+        return -1;
+    }
     return fail_with_code(pending->failure, code, "%s%s", repeated ? "earlier, " : "",
                           pending->message);
 }
@@ -32,6 +39,7 @@ CUresult device_check_context(Device *device, CUresult code)
         code != CUDA_ERROR_INVALID_CONTEXT)
         return code;
     device->lost = true;
+    free(device->pending.report);
     device->pending = (PendingError){.code = CUDA_ERROR_CONTEXT_IS_DESTROYED, .failure = FAIL_CUDA};
     snprintf(
         device->pending.message, sizeof device->pending.message,
@@ -68,6 +76,7 @@ void note_driver(Device *device, CUresult code)
     snprintf(message, sizeof pending->message, "a kernel crashed: %.1500s",
              driver_explanation(code));
     recent_kernels_report(&device->recent_kernels, message, sizeof pending->message);
+    pending->report = cu.take_report ? cu.take_report() : NULL;
     pending->failure = FAIL_KERNEL_FAULT;
     pending->code = code;
     device->lost = fault_is_sticky(code);

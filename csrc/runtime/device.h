@@ -17,6 +17,7 @@ typedef struct {
     Failure failure;
     bool reported;
     char message[3072];
+    char *report; /* of a hazard, in place of the message */
 } PendingError;
 
 typedef struct {

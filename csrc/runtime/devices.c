@@ -7,6 +7,23 @@
 #include "runtime/memory/holds.h"
 #include "runtime/order/wait.h"
 
+static bool is_set(const char *variable)
+{
+    const char *value = getenv(variable);
+    return value && *value && strcmp(value, "0") != 0;
+}
+
+int devices_watch(unsigned modes)
+{
+    if (!cu.watch)
+        return fail(FAIL_NOT_SUPPORTED,
+                    "CUDA_EXT_CHECK needs the CPU device, and this process has found a GPU. Set "
+                    "CUDA_EXT_DRIVER=cpu too");
+    runtime.watch_modes = runtime.always_checks ? modes | CX_WATCH_HAZARDS : modes;
+    cu.watch(runtime.watch_modes);
+    return 0;
+}
+
 int devices_start(const char *library, DriverRefusal *refusal)
 {
     if (runtime.started)
@@ -24,8 +41,10 @@ int devices_start(const char *library, DriverRefusal *refusal)
     if (DRIVER(NULL, cuDeviceGetCount, &count) < 0 ||
         DRIVER(NULL, cuDriverGetVersion, &runtime.driver_version) < 0)
         return -1;
-    const char *debug = getenv("CUDA_EXT_DEBUG");
-    runtime.waits_after_launch = debug && *debug && strcmp(debug, "0") != 0;
+    runtime.waits_after_launch = is_set("CUDA_EXT_DEBUG");
+    runtime.always_checks = is_set("CUDA_EXT_CHECK");
+    if (runtime.always_checks && devices_watch(0) < 0)
+        return -1;
     /* Reusing blocks would hide a use after free from the CPU device's checks. */
     runtime.keeps_spare_blocks = !driver_is_cpu() && !runtime.waits_after_launch;
     /* A poll would make the CPU device run work that nothing waits for, and hide a missing order.

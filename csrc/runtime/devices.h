@@ -4,6 +4,7 @@
 
 #include "runtime/device.h"
 
+int devices_watch(unsigned modes);
 int devices_start(const char *library, DriverRefusal *refusal);
 int devices_synchronize(void);
 

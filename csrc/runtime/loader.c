@@ -58,7 +58,8 @@ static int explain_refusal(Device *device, const void *image, const char *name, 
                           driver_explanation(code), *log ? "\n" : "", log);
 }
 
-static int load_entered(Module *module, size_t index, const void *image, const char *name)
+static int load_entered(Module *module, size_t index, const void *image, const char *name,
+                        uint64_t tag)
 {
     Device *device = module->base.device;
     CUmodule part = NULL;
@@ -79,6 +80,8 @@ static int load_entered(Module *module, size_t index, const void *image, const c
         unload_part(device, part);
         return fail_without_words(FAIL_HOST_MEMORY);
     }
+    if (cu.tag_module)
+        cu.tag_module(part, tag);
     module->parts = parts;
     parts[module->part_count++] = (Part){part, false};
     return 0;
@@ -89,7 +92,7 @@ Module *module_create(Device *device)
     return resource_new(sizeof(Module), &MODULE, device);
 }
 
-int module_load(Module *module, size_t index, const void *image, const char *name)
+int module_load(Module *module, size_t index, const void *image, const char *name, uint64_t tag)
 {
     Device *device = module->base.device;
     if (module->part_count > index)
@@ -98,7 +101,7 @@ int module_load(Module *module, size_t index, const void *image, const char *nam
     CUcontext previous;
     if (device_enter(device, &previous) < 0)
         return -1;
-    int status = load_entered(module, index, image, name);
+    int status = load_entered(module, index, image, name, tag);
     device_leave(device, previous);
     return status;
 }

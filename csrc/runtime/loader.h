@@ -31,7 +31,7 @@ struct Function {
 
 /* These are as in runtime.h. The caller has retained the module. */
 Module *module_create(Device *device);
-int module_load(Module *module, size_t index, const void *image, const char *name);
+int module_load(Module *module, size_t index, const void *image, const char *name, uint64_t tag);
 int module_find_variable(Module *module, size_t part, const char *entry, uintptr_t *address,
                          size_t *nbytes);
 Function *module_find_function(Module *module, size_t part, const char *entry, const char *name);

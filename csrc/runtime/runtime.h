@@ -29,6 +29,9 @@ typedef struct {
     void (*resume)(void *paused);
     /* Asked now and then during a wait, between two pauses. The lock is not held. */
     bool (*is_interrupted)(void);
+    /* Called in the same way, while the CPU device is in a long kernel; and with NULL after it. */
+    void (*show_progress)(const char *kernel, uint64_t finished_blocks, uint64_t blocks,
+                          double seconds);
     /* These three are called with the lock held, so they only count and look. */
     bool (*is_exiting)(void);
     void (*retain_owner)(void *owner);
@@ -48,6 +51,7 @@ typedef enum {
     FAIL_LAUNCH,
     FAIL_OUT_OF_MEMORY,
     FAIL_KERNEL_FAULT,
+    FAIL_HAZARD, /* the message is the CPU device's report, in JSON */
     FAIL_VALUE,
     FAIL_HOST_MEMORY,
     FAIL_INTERRUPTED, /* the hook said so */
@@ -135,6 +139,14 @@ int runtime_get_limit(Device *device, Limit limit, size_t *value);
 int runtime_set_limit(Device *device, Limit limit, const char *name, size_t value);
 /* Waits for the device, and gives back all memory that is only kept for reuse. */
 int runtime_trim(Device *device);
+
+/* Checks, which only the CPU device has */
+
+/* `modes` are the driver's CX_WATCH_*. With CUDA_EXT_CHECK, hazards are always watched for. */
+int runtime_watch(unsigned modes);
+bool runtime_is_watching(void);
+/* JSON for free(), or NULL. */
+char *runtime_take_counts(void);
 
 /* Streams and events */
 
@@ -384,9 +396,9 @@ enum { PARAMETER_FOUND, PARAMETER_PAST_END, PARAMETER_UNKNOWN /* the driver is t
 /* It has no parts yet. */
 Lease *runtime_module_create(Device *device);
 /* Loads the next part, unless the module has part `index` already. `image` has been validated, and
- * ends in a NUL if it is text. */
+ * ends in a NUL if it is text. The CPU device's reports name it by `tag`. */
 int runtime_module_load(Lease *module, size_t index, const void *image, const char *name,
-                        bool prints);
+                        bool prints, uint64_t tag);
 int runtime_find_variable(Lease *module, size_t part, const char *entry, uintptr_t *address,
                           size_t *nbytes);
 /* For use with that module alone, and for free(). */

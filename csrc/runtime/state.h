@@ -19,6 +19,8 @@ typedef struct {
     atomic_bool has_leftovers, started;
     bool forked;
     bool waits_after_launch; /* CUDA_EXT_DEBUG */
+    bool always_checks;      /* CUDA_EXT_CHECK */
+    atomic_uint watch_modes;
     bool keeps_spare_blocks;
     bool has_batches;            /* that are open, on any thread */
     atomic_bool has_host_memory; /* the user has allocated pinned or managed memory */

@@ -5,37 +5,20 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import os
-import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from cuda_ext._interop.ipython.display import status_line
+from cuda_ext import _status
 
 _AFTER_S, _EVERY_S = 2.0, 0.5
-_LONGEST_NAME = 30  # so that the line does not wrap
-
-_Show = Callable[[str], None]  # "" takes the line away
 
 
-def _on_terminal(line: str) -> None:
-    sys.stderr.write(f"\r{line}\x1b[K")
-    sys.stderr.flush()
-
-
-def _display() -> _Show | None:
-    if in_notebook := status_line():
-        return in_notebook
-    with contextlib.suppress(AttributeError, ValueError):  # it may be None, or closed
-        return _on_terminal if sys.stderr.isatty() else None
-    return None
-
-
-def _tick(show: _Show, name: str, done: threading.Event) -> None:
+def _tick(show: _status.Show, name: str, done: threading.Event) -> None:
     start = time.monotonic()
     if done.wait(_AFTER_S):
         return
-    name = "".join(filter(str.isprintable, os.path.basename(name)))[-_LONGEST_NAME:]
+    name = _status.short_name(os.path.basename(name))
     with contextlib.suppress(OSError, ValueError):
         while not done.is_set():
             show(f"cuda_ext: compiling {name}, {time.monotonic() - start:.0f} s")
@@ -45,7 +28,7 @@ def _tick(show: _Show, name: str, done: threading.Event) -> None:
 
 @contextlib.contextmanager
 def shown(name: str) -> Iterator[None]:
-    show = _display()
+    show = _status.display()
     if show is None:
         yield
         return

@@ -29,11 +29,14 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
 
     from cuda_ext import _html, _instances, _pickling, _programs
+    from cuda_ext._checks import hazards as _hazards
+    from cuda_ext._checks import watching as _watching
     from cuda_ext._compile.program import Program
     from cuda_ext._core import Buffer, Kernel, Module, Symbol
     from cuda_ext._glue import catalogs as _catalogs
     from cuda_ext._glue import host_values as _host_values
     from cuda_ext._glue import keywords as _keywords
+    from cuda_ext._glue import long_kernels as _long_kernels
     from cuda_ext._glue import parameters as _parameters
     from cuda_ext._glue import textures as _textures
     from cuda_ext._interop import protocols as _foreign
@@ -54,10 +57,12 @@ else:
     _dtypes = _Part("_values._dtypes")
     _elements = _Part("_values._elements")
     _foreign = _Part("_interop.protocols")
+    _hazards = _Part("_checks.hazards")
     _host_values = _Part("_glue.host_values")
     _html = _Part("_html")
     _instances = _Part("_instances")
     _keywords = _Part("_glue.keywords")
+    _long_kernels = _Part("_glue.long_kernels")
     _members = _Part("_values._members")
     _mirrors = _Part("_values._mirrors")
     _numbers = _Part("_values._numbers")
@@ -68,6 +73,7 @@ else:
     _readings = _Part("_values._readings")
     _refusals = _Part("_values._refusals")
     _textures = _Part("_glue.textures")
+    _watching = _Part("_checks.watching")
 
 
 def _cpu_driver_path() -> bytes:
@@ -143,6 +149,17 @@ class Table:
     )
     repr_html: Fn[[Module | Kernel | Buffer], str] = lambda obj: _html.repr_html(obj)
     share: Fn[[Buffer], object] = lambda buffer: _pickling.share(buffer)
+
+    # The CPU device
+    program_tag: Fn[[Program, bool], int] = lambda program, is_watched: _watching.tag(
+        program, is_watched
+    )
+    hazard_error: Fn[[bytes], Exception] = lambda report: _hazards.error_for(report)
+    show_progress: Fn[[bytes | None, int, int, float], None] = (
+        lambda kernel, finished, blocks, seconds: _long_kernels.show(
+            kernel, finished, blocks, seconds
+        )
+    )
 
     # Parameters
     check_sizes: Fn[[KernelSpec, list[int] | None], KernelSpec] = lambda spec, sizes: (

@@ -101,11 +101,16 @@ bool take_rounding(Decoder *d, Instruction *in)
     return rounding >= 0;
 }
 
-bool take_ordering(Decoder *d)
+uint8_t take_ordering(Decoder *d, uint8_t implied)
 {
+    enum { ACQUIRE = ORDER_STRONG | ORDER_ACQUIRES, RELEASE = ORDER_STRONG | ORDER_RELEASES };
+    static const uint8_t semantics[] = {0,       ORDER_STRONG,      ORDER_STRONG,     ACQUIRE,
+                                        RELEASE, ACQUIRE | RELEASE, ACQUIRE | RELEASE};
     take(d, "mmio");
-    take_one_of(d, "cta gpu sys");
-    return take_one_of(d, "weak volatile relaxed acquire release acq_rel sc") > 0;
+    bool spans_blocks = take_one_of(d, "cta gpu sys") != 0;
+    int named = take_one_of(d, "weak volatile relaxed acquire release acq_rel sc");
+    uint8_t ordering = named < 0 ? implied : semantics[named];
+    return ordering && spans_blocks ? ordering | ORDER_SPANS_BLOCKS : ordering;
 }
 
 void take_cache_hints(Decoder *d)

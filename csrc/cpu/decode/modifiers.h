@@ -15,7 +15,8 @@ unsigned take_vector(Decoder *d);
 /* A vector's length and type, where .b128 stands for .v2.b64. */
 Type take_elements(Decoder *d, uint32_t allowed, unsigned *count);
 bool take_rounding(Decoder *d, Instruction *in);
-bool take_ordering(Decoder *d); /* whether other threads' accesses are meant to be seen */
+/* Returns ORDER_* bits. `implied` stands for the semantics where none is named. */
+uint8_t take_ordering(Decoder *d, uint8_t implied);
 void take_cache_hints(Decoder *d);
 
 #endif

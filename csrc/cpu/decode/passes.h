@@ -6,6 +6,7 @@
 
 void order_blocks(Decoder *d);
 void fuse_multiplications(Decoder *d);
+void classify_accesses(Decoder *d);
 void place_registers(Decoder *d);
 
 #endif

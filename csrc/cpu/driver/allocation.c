@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/arena.h"
+#include "cpu/checks/footprints.h"
 #include "os/pages.h"
 #include "os/shared_memory.h"
 
@@ -71,6 +72,10 @@ static void release_backing(Allocation *allocation)
 /* Gives the pages back but keeps the addresses. */
 static void scrub(Allocation *allocation)
 {
+    footprints_forget(&allocation->tracking);
+    free(allocation->tracking.states);
+    free(allocation->tracking.name);
+    allocation->tracking = (Tracking){0};
     if (allocation->mapped)
         pages_revoke(allocation_bytes(allocation), allocation->reserved);
     else
@@ -182,6 +187,11 @@ Allocation *allocation_new(MemoryKind kind, Context *context, size_t size, size_
         return NULL;
     }
     fill_fresh(allocation);
+    bool starts_unwritten = kind == MEMORY_DEVICE || kind == MEMORY_POOLED || kind == MEMORY_HEAP;
+    allocation->tracking = (Tracking){.base = allocation->range.base,
+                                      .size = size,
+                                      .is_heap = kind == MEMORY_HEAP,
+                                      .is_always_written = !starts_unwritten};
     if (takes_device_memory(kind))
         context->device->used += size;
     tallies[kind].count++;

@@ -5,6 +5,7 @@
 #ifndef CX_CPU_DRIVER_ALLOCATION_H
 #define CX_CPU_DRIVER_ALLOCATION_H
 
+#include "cpu/checks/tracking.h"
 #include "cpu/driver/device.h"
 #include "cpu/services/ranges.h"
 
@@ -36,6 +37,7 @@ typedef struct Allocation {
     struct Pool *pool;
     int shared_file; /* -1 unless other processes can map it */
     struct Allocation *next_freed;
+    Tracking tracking;
 } Allocation;
 
 static inline void *allocation_bytes(const Allocation *allocation)

@@ -2,16 +2,17 @@
 #ifndef CX_CPU_DRIVER_COMMAND_H
 #define CX_CPU_DRIVER_COMMAND_H
 
-#include "cpu/driver/status.h"
+#include "cpu/driver/watch.h"
 
 typedef struct Command Command;
 
 typedef struct {
     /* Called with the lock held, which it may drop unless the command is quick.
      * A failure, with its reason, is kept for the next wait. May be NULL. */
-    CUresult (*run)(Command *command);
+    CUresult (*run)(Command *command, const Watch *watch);
     void (*finalise)(Command *command); /* may be NULL */
     bool is_kernel;
+    bool uses_memory;
 } CommandType;
 
 /* What to do. A graph pushes the same one again and again. */

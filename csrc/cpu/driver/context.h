@@ -4,6 +4,7 @@
 
 #include "base/linked_list.h"
 #include "cpu/driver/handles.h"
+#include "cpu/driver/watch.h"
 #include "cpu/services/heap.h"
 #include "cpu/services/print_buffer.h"
 
@@ -15,6 +16,7 @@ struct Context {
     struct Queue *legacy;
     LinkedList ahead_of_legacy; /* the blocking queues with work that it has not waited for */
     struct Queue *barrier;      /* of no stream: it waits for all others, for cuCtxRecordEvent */
+    Precedents checked_work;    /* all that is queued so far */
     size_t stack_size;
     size_t heap_size;
     size_t printf_size;

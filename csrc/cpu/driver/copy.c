@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cpu/checks/written.h"
 #include "cpu/driver/allocation.h"
 #include "cpu/driver/array.h"
 #include "cpu/driver/stream.h"
@@ -56,7 +57,50 @@ static CUresult check_usable(const Side *side)
                                : CUDA_SUCCESS;
 }
 
-static CUresult run_copy(Command *command)
+/* One side of a copy, for the checks. */
+typedef struct {
+    Rows rows;
+    const Copy *copy;
+    const Side *side;
+} SideRows;
+
+static char *nth_row(const Copy *copy, const Side *side, uint64_t row)
+{
+    return row_of(side, row % copy->box.height, row / copy->box.height);
+}
+
+static uint64_t offset_of_row(const Rows *rows, uint64_t row)
+{
+    const SideRows *self = (const SideRows *)rows;
+    return (uintptr_t)nth_row(self->copy, self->side, row) - rows->tracking->base;
+}
+
+static bool changes(const Rows *rows, uint64_t row, uint64_t column)
+{
+    const Copy *copy = ((const SideRows *)rows)->copy;
+    return nth_row(copy, &copy->to, row)[column] != nth_row(copy, &copy->from, row)[column];
+}
+
+static SideRows rows_of(const Copy *copy, const Side *side)
+{
+    Tracking *tracking = side->allocation_id ? &allocation_at(side->address)->tracking : NULL;
+    Rows rows = {tracking, copy->box.height * copy->box.depth, copy->box.width, offset_of_row,
+                 side == &copy->to ? changes : NULL};
+    return (SideRows){rows, copy, side};
+}
+
+static char *track_copy(const Copy *copy, const Watch *watch)
+{
+    SideRows source = rows_of(copy, &copy->from), target = rows_of(copy, &copy->to);
+    const Rows *from = &source.rows, *to = &target.rows;
+    for (uint64_t row = 0; to->tracking && !to->tracking->is_always_written && row < to->count;
+         row++)
+        written_copy(to->tracking, offset_of_row(to, row), from->tracking,
+                     from->tracking ? offset_of_row(from, row) : 0, to->width, is_checked(watch));
+    return is_checked(watch) ? footprints_of_move(&watch->standing, from, to) : NULL;
+}
+
+static CUresult run_copy(Command *command, const Watch *watch)
 {
     const Copy *copy = (const Copy *)command;
     if (!volume(copy->box))
@@ -66,12 +110,13 @@ static CUresult run_copy(Command *command)
         result = check_usable(&copy->to);
     if (result)
         return result;
+    char *report = track_copy(copy, watch);
     if (command->slow)
         memory_use_begin();
     move_box(&copy->to, &copy->from, copy->box);
     if (command->slow)
         memory_use_end();
-    return CUDA_SUCCESS;
+    return call_fail_with_report(report);
 }
 
 static void finalise_copy(Command *command)
@@ -160,7 +205,8 @@ static bool overlaps(const Copy *copy)
 
 CUresult copy_command_new(const CUDA_MEMCPY3D *request, Command **command)
 {
-    static const CommandType COPY = {.run = run_copy, .finalise = finalise_copy};
+    static const CommandType COPY = {
+        .run = run_copy, .finalise = finalise_copy, .uses_memory = true};
     SideRequest from = {request->srcMemoryType, request->srcDevice, request->srcArray,
                         request->srcXInBytes,   request->srcY,      request->srcZ,
                         request->srcPitch,      request->srcHeight};
@@ -225,7 +271,7 @@ static CUresult submit_copy(const Call *call, const CUDA_MEMCPY3D *request, CUst
         return queue_submit(queue, command);
     result = queue_push(queue, command);
     command_release(command);
-    return result ? result : queue_wait((QueuePoint){queue, queue->pushed});
+    return result ? result : queue_wait((QueuePoint){queue, queue->pushed}, &queue->precedents);
 }
 
 static CUresult submit_linear(const Call *call, CUmemorytype to_type, uint64_t to,

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "cpu/checks/budget.h"
 #include "cpu/driver/api_call.h"
 #include "cpu/executor.h"
 #include "os/pages.h"
@@ -92,6 +93,8 @@ CUresult devices_create(void)
     CUresult result = read_setting("CUDA_EXT_CPU_DEVICES", MAX_DEVICES, &count);
     if (!result)
         result = read_setting("CUDA_EXT_CPU_MEMORY", UINT64_C(1) << 46, &capacity);
+    if (!result)
+        result = read_setting("CUDA_EXT_CHECK_BYTES", UINT64_C(1) << 46, &budget.limit);
     if (result)
         return result;
     device_count = (int)count;

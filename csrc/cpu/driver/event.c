@@ -14,10 +14,12 @@ typedef struct {
     bool timed;
     Timestamp *stamp; /* of the latest record; NULL before the first */
     QueuePoint point;
+    Precedents precedents;
 } Event;
 
-static CUresult run_stamp(Command *command)
+static CUresult run_stamp(Command *command, const Watch *watch)
 {
+    (void)watch;
     ((Timestamp *)command)->time = monotonic_ns();
     return CUDA_SUCCESS;
 }
@@ -28,6 +30,7 @@ static void forget_record(Event *event)
         return;
     command_release(&event->stamp->command);
     queue_release(event->point.queue);
+    precedents_clear(&event->precedents);
 }
 
 static void destroy_event(Resource *resource)
@@ -81,6 +84,7 @@ static CUresult record(Event *event, Queue *queue)
     queue_retain(queue);
     event->stamp = stamp;
     event->point = (QueuePoint){queue, queue->pushed};
+    precedents_join(&event->precedents, &queue->precedents);
     scheduler_throttle();
     return CUDA_SUCCESS;
 }
@@ -116,7 +120,7 @@ CUresult cpu_cuEventQuery(CUevent handle)
     DRIVER_CALL(NEEDS_HEALTH);
     Event *event;
     CUresult result = find_event(&call, handle, &event);
-    return result || !event->stamp ? result : queue_query(event->point);
+    return result || !event->stamp ? result : queue_query(event->point, &event->precedents);
 }
 
 CUresult cpu_cuEventSynchronize(CUevent handle)
@@ -124,7 +128,8 @@ CUresult cpu_cuEventSynchronize(CUevent handle)
     DRIVER_CALL(NEEDS_HEALTH);
     Event *event;
     CUresult result = find_event(&call, handle, &event);
-    return result || !event->stamp ? result : stream_synchronize_to(event->point);
+    return result || !event->stamp ? result
+                                   : stream_synchronize_to(event->point, &event->precedents);
 }
 
 CUresult cpu_cuStreamWaitEvent(CUstream stream, CUevent handle, unsigned flags)
@@ -139,7 +144,7 @@ CUresult cpu_cuStreamWaitEvent(CUstream stream, CUevent handle, unsigned flags)
         result = call_fail(CUDA_ERROR_INVALID_VALUE, "the flags must be 0 outside a capture");
     if (result || !event->stamp)
         return result;
-    result = queue_push_wait(queue, event->point);
+    result = queue_push_wait(queue, event->point, &event->precedents);
     scheduler_throttle();
     return result;
 }
@@ -154,7 +159,7 @@ static CUresult read_time(const Call *call, CUevent handle, int64_t *time)
         return call_fail(CUDA_ERROR_INVALID_HANDLE, "the event has not recorded a time");
     Timestamp *stamp = event->stamp;
     stamp->command.references++;
-    result = queue_query(event->point);
+    result = queue_query(event->point, &event->precedents);
     *time = stamp->time;
     command_release(&stamp->command);
     return result;

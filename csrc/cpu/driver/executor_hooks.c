@@ -1,7 +1,9 @@
 #include "cpu/driver/executor_hooks.h"
 
 #include <stdatomic.h>
+#include <string.h>
 
+#include "cpu/checks/written.h"
 #include "cpu/driver/array.h"
 #include "cpu/services/device_printf.h"
 #include "cpu/services/service_error.h"
@@ -16,6 +18,7 @@ static uint64_t allocate_variable(void *context, const char *name, size_t size, 
     uint64_t address = 0;
     if (allocation) {
         allocation->name = name;
+        allocation->tracking.name = strdup(name);
         allocation->constant = constant;
         address = allocation->range.base;
     }
@@ -47,16 +50,32 @@ static ExecAllocation describe(const Allocation *allocation, const Context *cont
     return found;
 }
 
-static int find_allocation(void *opaque, uint64_t address, ExecAllocation *found)
+static GridKind grid_kind;
+
+static void track(Tracking *tracking, bool writes, ExecAllocation *found)
+{
+    found->tracking = tracking;
+    found->tracked_offset = found->base - tracking->base;
+    if (grid_kind == GRID_CHECKED)
+        written_watch(tracking);
+    else if (grid_kind == GRID_UNCHECKED && writes)
+        written_mark(tracking, 0, tracking->size, false);
+    else if (grid_kind == GRID_MOVING_STATES && !(found->stand_in = written_states(tracking)))
+        *found = (ExecAllocation){.freed = true, .name = "memory that there is no room to check"};
+}
+
+static int find_allocation(void *opaque, uint64_t address, bool writes, ExecAllocation *found)
 {
     Context *context = opaque;
     driver_lock();
-    const Allocation *allocation = allocation_nearest(address);
+    Allocation *allocation = allocation_nearest(address);
     int status = allocation ? 0 : -1;
     if (allocation && allocation->kind == MEMORY_HEAP)
         status = context->heap ? device_heap_find(context->heap, address, found) : -1;
     else if (allocation)
         *found = describe(allocation, context);
+    if (status == 0 && !found->freed && address - found->base < found->size)
+        track(&allocation->tracking, writes, found);
     driver_unlock();
     return status;
 }
@@ -78,8 +97,9 @@ static int heap_free(void *context, uint64_t address, ExecError *error)
 
 static atomic_uint_fast64_t grid_number;
 
-void executor_hooks_begin_grid(void)
+void executor_hooks_begin_grid(GridKind kind)
 {
+    grid_kind = kind;
     grid_number++;
 }
 

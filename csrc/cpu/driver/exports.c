@@ -2,8 +2,11 @@
 #include <string.h>
 
 #include "base/arena.h"
+#include "cpu/checks/totals.h"
 #include "cpu/driver/api_call.h"
 #include "cpu/driver/device.h"
+#include "cpu/driver/launch.h"
+#include "cpu/driver/loaded_module.h"
 #include "cpu/driver/scheduler.h"
 #include "os/thread.h"
 
@@ -41,6 +44,22 @@ static void interrupt(void)
     driver_unlock();
 }
 
+static void watch(unsigned modes)
+{
+    driver_lock();
+    watch_modes = modes;
+    driver_unlock();
+}
+
+static void tag_module(CUmodule handle, uint64_t tag)
+{
+    driver_lock();
+    Module *module = resource_find(handle, HANDLE_MODULE);
+    if (module)
+        module->tag = tag;
+    driver_unlock();
+}
+
 CX_EXPORT const char *cxCpuLastError(void)
 {
     return call_last_error();
@@ -60,6 +79,11 @@ static const struct {
 #undef CX_ROW
     {"cxCpuLastError", 12000, (AnyFunction)cxCpuLastError},
     {"cxCpuInterrupt", 12000, interrupt},
+    {"cxCpuWatch", 12000, (AnyFunction)watch},
+    {"cxCpuTagModule", 12000, (AnyFunction)tag_module},
+    {"cxCpuTakeReport", 12000, (AnyFunction)call_take_report},
+    {"cxCpuTakeCounts", 12000, (AnyFunction)totals_take},
+    {"cxCpuProgress", 12000, (AnyFunction)launch_progress},
 };
 /* clang-format on */
 

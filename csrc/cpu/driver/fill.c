@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "cpu/checks/written.h"
 #include "cpu/driver/allocation.h"
 #include "cpu/driver/stream.h"
 
@@ -25,20 +26,52 @@ static void fill_row(void *row, const CUDA_MEMSET_NODE_PARAMS *request)
             ((uint32_t *)row)[i] = value;
 }
 
-static CUresult run_fill(Command *command)
+/* For the checks. */
+typedef struct {
+    Rows rows;
+    const CUDA_MEMSET_NODE_PARAMS *request;
+} FilledRows;
+
+static uint64_t offset_of_row(const Rows *rows, uint64_t row)
+{
+    const CUDA_MEMSET_NODE_PARAMS *request = ((const FilledRows *)rows)->request;
+    return request->dst + row * request->pitch - rows->tracking->base;
+}
+
+static bool changes(const Rows *rows, uint64_t row, uint64_t column)
+{
+    const CUDA_MEMSET_NODE_PARAMS *request = ((const FilledRows *)rows)->request;
+    const uint8_t *bytes = (const uint8_t *)(uintptr_t)(request->dst + row * request->pitch);
+    return bytes[column] != (uint8_t)(request->value >> column % request->elementSize * 8);
+}
+
+static char *track_fill(const CUDA_MEMSET_NODE_PARAMS *request, const Watch *watch)
+{
+    Tracking *tracking = &allocation_at(request->dst)->tracking;
+    FilledRows filled = {
+        {tracking, request->height, request->width * request->elementSize, offset_of_row, changes},
+        request};
+    const Rows *rows = &filled.rows;
+    for (uint64_t row = 0; row < rows->count; row++)
+        written_mark(tracking, offset_of_row(rows, row), rows->width, is_checked(watch));
+    return is_checked(watch) ? footprints_of_move(&watch->standing, NULL, rows) : NULL;
+}
+
+static CUresult run_fill(Command *command, const Watch *watch)
 {
     const Fill *fill = (const Fill *)command;
     const CUDA_MEMSET_NODE_PARAMS *request = &fill->request;
     CUresult result = allocation_check_usable(request->dst, fill->allocation_id, "fill");
     if (result)
         return result;
+    char *report = track_fill(request, watch);
     if (command->slow)
         memory_use_begin();
     for (size_t y = 0; y < request->height; y++)
         fill_row((void *)(uintptr_t)(request->dst + y * request->pitch), request);
     if (command->slow)
         memory_use_end();
-    return CUDA_SUCCESS;
+    return call_fail_with_report(report);
 }
 
 static CUresult measure(const CUDA_MEMSET_NODE_PARAMS *request, size_t *span)
@@ -63,7 +96,7 @@ static CUresult measure(const CUDA_MEMSET_NODE_PARAMS *request, size_t *span)
 CUresult fill_command_new(const Context *context, const CUDA_MEMSET_NODE_PARAMS *request,
                           Command **command)
 {
-    static const CommandType FILL = {.run = run_fill};
+    static const CommandType FILL = {.run = run_fill, .uses_memory = true};
     size_t span = 0;
     Allocation *allocation;
     CUresult result = measure(request, &span);

@@ -325,7 +325,7 @@ CUresult cpu_cuGraphLaunch(CUgraphExec handle, CUstream stream)
         return CUDA_ERROR_INVALID_HANDLE;
     /* Launches of one executable graph never overlap. */
     if (exec->last_launch.queue && exec->last_launch.queue != queue)
-        result = queue_push_wait(queue, exec->last_launch);
+        result = queue_push_wait(queue, exec->last_launch, &exec->last_launch.queue->precedents);
     for (size_t i = 0; i < exec->count && !result; i++)
         result = queue_push(queue, exec->steps[i].command);
     queue_retain(queue);

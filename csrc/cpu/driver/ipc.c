@@ -49,6 +49,7 @@ CUresult cpu_cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address)
     if (allocation->shared_file < 0 ||
         shared_memory_name(allocation->shared_file, &ticket.memory) < 0)
         return call_fail(CUDA_ERROR_MAP_FAILED, "the memory could not be shared: %m");
+    allocation->tracking.is_always_written = true;
     memcpy(ticket.magic, MAGIC, sizeof MAGIC);
     memset(handle, 0, sizeof *handle);
     memcpy(handle, &ticket, sizeof ticket);

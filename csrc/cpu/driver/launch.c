@@ -1,13 +1,18 @@
 #include "cpu/driver/launch.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
+#include "base/arena.h"
+#include "cpu/checks/watched_launch.h"
 #include "cpu/driver/allocation.h"
 #include "cpu/driver/context_lifetime.h"
 #include "cpu/driver/executor_hooks.h"
 #include "cpu/driver/kernel_attributes.h"
 #include "cpu/driver/stream.h"
+#include "cpu/program/names.h"
+#include "os/clock.h"
 
 typedef struct {
     Command command;
@@ -16,7 +21,53 @@ typedef struct {
     _Alignas(16) unsigned char parameters[];
 } Launch;
 
-static CUresult run_launch(Command *command)
+static struct {
+    const ExecLaunch *launch;
+    int64_t since;
+    atomic_uint_fast64_t finished_blocks;
+} running;
+
+static int note_progress(void *unused, uint64_t finished_blocks)
+{
+    (void)unused;
+    running.finished_blocks = finished_blocks;
+    return 0;
+}
+
+void launch_progress(CxKernelProgress *progress)
+{
+    driver_lock();
+    const ExecLaunch *launch = running.launch;
+    *progress = (CxKernelProgress){0};
+    if (launch) {
+        snprintf(progress->kernel, sizeof progress->kernel, "%s",
+                 source_name(launch->kernel->name, (char[MAX_SPELLED_NAME]){0}));
+        progress->blocks = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
+        progress->finished_blocks = running.finished_blocks;
+        progress->nanoseconds = coarse_monotonic_ns() - running.since;
+    }
+    driver_unlock();
+}
+
+/* Returns the report of a hazard, or NULL. */
+static char *run_watched(const ExecLaunch *launch, WatchOptions options, const Watch *watch,
+                         ExecError *error)
+{
+    executor_hooks_begin_grid(options.checks ? GRID_CHECKED : GRID_UNCHECKED);
+    WatchedLaunch *watched = watched_launch_run(options, launch, error);
+    if (!watched)
+        return NULL;
+    if (error->status == EXEC_OK && watched_launch_moves_unwritten(watched)) {
+        executor_hooks_begin_grid(GRID_MOVING_STATES);
+        exec_run(launch, error);
+    }
+    driver_lock();
+    char *report = watched_launch_end(watched, &watch->standing, error);
+    driver_unlock();
+    return report;
+}
+
+static CUresult run_launch(Command *command, const Watch *watch)
 {
     static atomic_int never;
     const Launch *self = (const Launch *)command;
@@ -31,19 +82,37 @@ static CUresult run_launch(Command *command)
                          .parameters = self->parameters,
                          .cooperative = request->cooperative,
                          .stack_size = module->resource.context->stack_size,
-                         .interrupt = command->is_move ? &never : &scheduler_stop_kernel};
+                         .interrupt = command->is_move ? &never : &scheduler_stop_kernel,
+                         .poll = note_progress};
     memcpy(launch.grid, request->grid, sizeof launch.grid);
     memcpy(launch.block, request->block, sizeof launch.block);
     ExecError error = {0};
     module->references++;
-    executor_hooks_begin_grid();
+    running.launch = &launch;
+    running.since = coarse_monotonic_ns();
+    running.finished_blocks = 0;
+    char *report = NULL;
+    uint64_t tag = module->tag;
     memory_use_begin();
-    int status = exec_run(&launch, &error);
+    if (watch->modes) {
+        WatchOptions options = {.checks = is_checked(watch),
+                                .counts = watch->modes & CX_WATCH_COUNTS && !command->is_move,
+                                .is_move = command->is_move,
+                                .tag = tag};
+        report = run_watched(&launch, options, watch, &error);
+    } else {
+        executor_hooks_begin_grid(GRID_UNCHECKED);
+        exec_run(&launch, &error);
+    }
     memory_use_end();
+    running.launch = NULL;
     module_drop_reference(module);
+    if (report)
+        return call_fail_with_report(report);
     /* Whoever interrupted it knows. */
-    return status == 0 || error.status == EXEC_INTERRUPTED ? CUDA_SUCCESS
-                                                           : call_fail_in_executor(&error);
+    return error.status == EXEC_OK || error.status == EXEC_INTERRUPTED
+               ? CUDA_SUCCESS
+               : call_fail_in_executor(&error);
 }
 
 static bool is_within(const uint32_t size[3], uint32_t x, uint32_t y, uint32_t z)
@@ -138,9 +207,18 @@ static CUresult copy_arguments(Launch *launch, const ExecKernel *kernel,
     return CUDA_SUCCESS;
 }
 
+static bool is_move(const ExecKernel *kernel)
+{
+    static const char *const prefixes[] = {CX_MOVE_KERNEL_PREFIXES};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (starts_with(kernel->name, prefixes[i]))
+            return true;
+    return false;
+}
+
 CUresult launch_command_new(const Call *call, const LaunchRequest *request, Command **command)
 {
-    static const CommandType LAUNCH = {.run = run_launch, .is_kernel = true};
+    static const CommandType LAUNCH = {.run = run_launch, .is_kernel = true, .uses_memory = true};
     Function *function;
     CUresult result = function_find(call, request->function, &function);
     if (!result)
@@ -152,7 +230,7 @@ CUresult launch_command_new(const Call *call, const LaunchRequest *request, Comm
     if (!launch)
         return call_fail_host_memory();
     launch->command.slow = true;
-    launch->command.is_move = strstr(kernel->name, CX_MOVE_KERNEL_PREFIX) == kernel->name;
+    launch->command.is_move = is_move(kernel);
     launch->command.held_bytes = launch->parameter_bytes = kernel->parameter_bytes;
     launch->request = *request;
     launch->request.arguments = launch->request.extra = NULL;

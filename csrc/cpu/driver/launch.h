@@ -25,4 +25,7 @@ CUresult launch_command_with(const Call *call, const Command *original,
                              CUlaunchAttributeID attribute, const CUlaunchAttributeValue *value,
                              Command **command);
 
+/* Takes the lock itself. */
+void launch_progress(CxKernelProgress *progress);
+
 #endif

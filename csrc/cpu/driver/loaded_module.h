@@ -9,6 +9,7 @@
 typedef struct {
     Resource resource;
     uint64_t references; /* its handle and its running kernel */
+    uint64_t tag;
     ExecProgram *program;
     Tree functions; /* those that have been asked for, by the kernel's address */
 } Module;

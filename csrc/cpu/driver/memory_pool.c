@@ -63,16 +63,18 @@ static Allocation *find_subject(const Command *command)
     return allocation && allocation->id == self->id && !allocation->freed ? allocation : NULL;
 }
 
-static CUresult run_allocate(Command *command)
+static CUresult run_allocate(Command *command, const Watch *watch)
 {
+    (void)watch;
     Allocation *allocation = find_subject(command);
     if (allocation)
         allocation->premature = false;
     return CUDA_SUCCESS;
 }
 
-static CUresult run_free(Command *command)
+static CUresult run_free(Command *command, const Watch *watch)
 {
+    (void)watch;
     Allocation *allocation = find_subject(command);
     if (allocation)
         pool_free(allocation);

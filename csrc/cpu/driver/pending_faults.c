@@ -1,6 +1,7 @@
 #include "cpu/driver/pending_faults.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Static, so that a fault is never lost for want of memory. */
@@ -10,6 +11,7 @@ typedef struct {
     const Context *context;
     CUresult code;
     char message[REASON_BYTES];
+    char *report;
     FaultPoint points[MAX_POINTS]; /* a wait for one of them, or for later work, covers it */
     int point_count;
     bool everywhere; /* a table overflowed, so any wait reports it */
@@ -37,8 +39,11 @@ static void add_point(Fault *fault, FaultPoint point)
         fault->points[fault->point_count++] = point;
 }
 
-void faults_add(const Context *context, FaultPoint point, CUresult code, const char *message)
+void faults_add(const Context *context, FaultPoint point, CUresult code, const char *message,
+                char *report)
 {
+    if (driver_status.faults_stick || fault_count == MAX_FAULTS)
+        free(report);
     if (driver_status.faults_stick) {
         driver_status.sticky_fault = code;
         return;
@@ -48,7 +53,7 @@ void faults_add(const Context *context, FaultPoint point, CUresult code, const c
         return;
     }
     Fault *fault = &faults[fault_count++];
-    *fault = (Fault){.context = context, .code = code};
+    *fault = (Fault){.context = context, .code = code, .report = report};
     snprintf(fault->message, sizeof fault->message, "%s", message);
     add_point(fault, point);
 }
@@ -72,6 +77,13 @@ void faults_hand_on_all(const Context *context, FaultPoint to)
             add_point(&faults[i], to);
 }
 
+static CUresult give(const Fault *fault)
+{
+    free(call_take_report());
+    return fault->report ? call_fail_with_report(fault->report)
+                         : call_fail(fault->code, "%s", fault->message);
+}
+
 /* Takes the faults that `point` covers or, without one, those of `context`. */
 static CUresult take(const FaultPoint *point, const Context *context)
 {
@@ -81,8 +93,10 @@ static CUresult take(const FaultPoint *point, const Context *context)
         const Fault *fault = &faults[i];
         if (point ? !covers(*point, fault) : fault->context != context)
             memmove(&faults[kept++], fault, sizeof *fault);
-        else if (!result)
-            result = call_fail(fault->code, "%s", fault->message);
+        else if (result)
+            free(fault->report);
+        else
+            result = give(fault);
     }
     fault_count = kept;
     return driver_status.sticky_fault ? call_fail(driver_status.sticky_fault, "%s", "") : result;

@@ -10,7 +10,9 @@ typedef struct {
     uint64_t position;
 } FaultPoint;
 
-void faults_add(const Context *context, FaultPoint point, CUresult code, const char *message);
+/* Takes over `report`, which is that of a hazard or else NULL. */
+void faults_add(const Context *context, FaultPoint point, CUresult code, const char *message,
+                char *report);
 bool faults_pending(void);
 /* `to` has waited for `from`, so it covers the same faults. */
 void faults_hand_on(FaultPoint from, FaultPoint to);

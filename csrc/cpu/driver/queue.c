@@ -4,6 +4,8 @@
 
 Backlog backlog;
 
+static QueuePoint last_checked; /* until it has finished */
+
 Queue *queue_new(Context *context, bool blocking)
 {
     static uint64_t last_id;
@@ -27,6 +29,7 @@ void queue_release(Queue *queue)
     if (!queue || --queue->references)
         return;
     list_remove(&queue->context->ahead_of_legacy, &queue->in_ahead_of_legacy);
+    precedents_clear(&queue->precedents);
     free(queue);
 }
 
@@ -42,6 +45,10 @@ static CUresult append(Queue *queue, Command *command, QueuePoint after)
     if (command) {
         command->references++;
         backlog.held_bytes += command->held_bytes;
+        if (watch_modes && command->type->uses_memory) {
+            work->watch = watch_begin(&queue->precedents, queue->id, &queue->checked_count);
+            precedents_join(&queue->context->checked_work, &queue->precedents);
+        }
     }
     if (after.queue)
         queue_retain(after.queue);
@@ -67,12 +74,33 @@ static CUresult append_wait(Queue *queue, QueuePoint point)
     return append(queue, NULL, point);
 }
 
+static CUresult follow(Queue *queue, Queue *leader)
+{
+    precedents_join(&queue->precedents, &leader->precedents);
+    return append_wait(queue, (QueuePoint){leader, leader->last_own});
+}
+
+/* Checked work runs in the order in which it was queued, so that a missing wait is reported as
+ * that, and not as the garbage that it leads to. The checks do not count this as an order. */
+static CUresult append_command(Queue *queue, Command *command)
+{
+    bool is_checked = watch_modes & CX_WATCH_HAZARDS && command->type->uses_memory;
+    CUresult result = is_checked && last_checked.queue && last_checked.queue != queue
+                          ? append_wait(queue, last_checked)
+                          : CUDA_SUCCESS;
+    if (!result)
+        result = append(queue, command, (QueuePoint){0});
+    if (!result && is_checked)
+        last_checked = (QueuePoint){queue, queue->pushed};
+    return result;
+}
+
 static CUresult follow_legacy(Queue *queue)
 {
     Queue *legacy = queue->context->legacy;
     if (legacy->last_own <= queue->seen_of_legacy)
         return CUDA_SUCCESS;
-    CUresult result = append_wait(queue, (QueuePoint){legacy, legacy->last_own});
+    CUresult result = follow(queue, legacy);
     if (!result)
         queue->seen_of_legacy = legacy->last_own;
     return result;
@@ -82,7 +110,7 @@ static CUresult follow_blocking_queues(Context *context)
 {
     for (ListNode *node; (node = context->ahead_of_legacy.first);) {
         Queue *other = LIST_ITEM(node, Queue, in_ahead_of_legacy);
-        CUresult result = append_wait(context->legacy, (QueuePoint){other, other->last_own});
+        CUresult result = follow(context->legacy, other);
         if (result)
             return result;
         list_remove(&context->ahead_of_legacy, node);
@@ -101,7 +129,7 @@ static CUresult push(Queue *queue, Command *command, QueuePoint after)
 {
     CUresult result = add_implied_waits(queue);
     if (!result)
-        result = after.queue ? append_wait(queue, after) : append(queue, command, after);
+        result = after.queue ? append_wait(queue, after) : append_command(queue, command);
     if (queue->blocking && queue->last_own < queue->pushed)
         list_put_first(&queue->context->ahead_of_legacy, &queue->in_ahead_of_legacy);
     queue->last_own = queue->pushed;
@@ -113,8 +141,9 @@ CUresult queue_push(Queue *queue, Command *command)
     return push(queue, command, (QueuePoint){0});
 }
 
-CUresult queue_push_wait(Queue *queue, QueuePoint point)
+CUresult queue_push_wait(Queue *queue, QueuePoint point, const Precedents *precedents)
 {
+    precedents_join(&queue->precedents, precedents);
     return push(queue, NULL, point);
 }
 
@@ -136,7 +165,7 @@ CUresult queue_push_wait_for_context(Queue *queue)
     for (ListNode *node = backlog.busy.first; node && !result; node = node->next) {
         Queue *other = LIST_ITEM(node, Queue, in_busy);
         if (other->context == queue->context && other != queue)
-            result = queue_push_wait(queue, (QueuePoint){other, other->pushed});
+            result = queue_push_wait(queue, (QueuePoint){other, other->pushed}, &other->precedents);
     }
     faults_hand_on_all(queue->context, (FaultPoint){queue->id, queue->pushed + 1});
     return result;
@@ -162,6 +191,9 @@ void queue_pop(Queue *queue)
     if (!queue->head)
         list_remove(&backlog.busy, &queue->in_busy);
     backlog.count--;
+    watch_end(&work->watch);
+    if (last_checked.queue == queue && is_reached(last_checked))
+        last_checked.queue = NULL;
     if (work->command) {
         backlog.held_bytes -= work->command->held_bytes;
         command_release(work->command);

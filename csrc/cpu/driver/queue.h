@@ -23,6 +23,7 @@ typedef struct Work {
     bool dropped;
     Command *command; /* NULL for a wait */
     QueuePoint after;
+    Watch watch;
 } Work;
 
 struct Queue {
@@ -35,6 +36,8 @@ struct Queue {
     uint64_t last_own;       /* the last position that is not an implied wait */
     uint64_t last_free;      /* the position of the last cuMemFreeAsync */
     uint64_t seen_of_legacy; /* how far it has waited for the legacy stream */
+    Precedents precedents;
+    uint32_t checked_count;
     ListNode in_busy, in_unwanted, in_ahead_of_legacy;
 
     /* The scheduler's. */
@@ -73,7 +76,7 @@ void queue_release(Queue *queue);
 
 /* These first add the waits that the legacy stream implies. None of them waits. */
 CUresult queue_push(Queue *queue, Command *command);
-CUresult queue_push_wait(Queue *queue, QueuePoint point);
+CUresult queue_push_wait(Queue *queue, QueuePoint point, const Precedents *precedents);
 CUresult queue_end(Queue *queue, QueuePoint *end);
 bool queue_is_idle(Queue *queue);
 /* What is pushed next follows all the work of the context, and covers its pending faults. */

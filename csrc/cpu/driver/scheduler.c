@@ -82,10 +82,10 @@ static void run_command(Queue *queue, const Work *work)
     }
     if (command->slow && next_to_run())
         condition_signal(&runnable);
-    CUresult result = command->type->run(command);
+    CUresult result = command->type->run(command, &work->watch);
     if (result)
         faults_add(queue->context, (FaultPoint){queue->id, work->position}, result,
-                   call_last_error());
+                   call_last_error(), call_take_report());
     if (kernel)
         kernel_queue = NULL;
     queue->running = false;
@@ -215,29 +215,34 @@ static void wait_for_any_work(void)
     watchers--;
 }
 
-static CUresult reach_and_report(QueuePoint point, int64_t deadline)
+static CUresult reach_and_report(QueuePoint point, const Precedents *precedents, int64_t deadline)
 {
+    Precedents awaited = {0};
+    precedents_join(&awaited, precedents);
     queue_retain(point.queue);
     reach(point, deadline);
+    if (is_reached(point))
+        watch_note_settled(&awaited);
+    precedents_clear(&awaited);
     CUresult result = is_reached(point) ? faults_report(fault_point(point)) : CUDA_ERROR_NOT_READY;
     queue_release(point.queue);
     return result;
 }
 
-CUresult queue_wait(QueuePoint point)
+CUresult queue_wait(QueuePoint point, const Precedents *precedents)
 {
-    return reach_and_report(point, NO_DEADLINE);
+    return reach_and_report(point, precedents, NO_DEADLINE);
 }
 
-CUresult queue_query(QueuePoint point)
+CUresult queue_query(QueuePoint point, const Precedents *precedents)
 {
     /* A test that fails the Nth call needs the number of polls not to depend on timing. */
     if (is_reached(point) || driver_status.calls_until_failure)
-        return queue_wait(point);
+        return queue_wait(point, precedents);
     if (point.queue->wanted >= point.position)
         return CUDA_ERROR_NOT_READY;
     /* A short kernel ends sooner than the caller would poll again. */
-    return reach_and_report(point, monotonic_ns() + QUERY_TIMEOUT_NS);
+    return reach_and_report(point, precedents, monotonic_ns() + QUERY_TIMEOUT_NS);
 }
 
 /* Waits for the wanted work that has been pushed so far, in one context or in all. */
@@ -261,8 +266,12 @@ static void finish_wanted(const Context *context)
 
 void scheduler_wait_for_context(const Context *context)
 {
+    Precedents awaited = {0};
+    precedents_join(&awaited, &context->checked_work);
     want_all(context);
     finish_wanted(context);
+    watch_note_settled(&awaited);
+    precedents_clear(&awaited);
 }
 
 void scheduler_wait_for_frees(void)

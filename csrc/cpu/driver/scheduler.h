@@ -15,9 +15,9 @@ void scheduler_throttle(void);
 CUresult queue_submit(Queue *queue, Command *command);
 
 /* Starts the work, and waits for a moment at most: CUDA_ERROR_NOT_READY, a fault or success. */
-CUresult queue_query(QueuePoint point);
+CUresult queue_query(QueuePoint point, const Precedents *precedents);
 /* These wait. The first returns a fault that the point covers. */
-CUresult queue_wait(QueuePoint point);
+CUresult queue_wait(QueuePoint point, const Precedents *precedents);
 void scheduler_wait_for_context(const Context *context);
 void scheduler_wait_for_frees(void);
 void scheduler_wait_until_quiet(void);

@@ -80,10 +80,10 @@ CUresult stream_for_work(const Call *call, CUstream handle, Queue **queue)
     return find(call, call->context, handle, queue);
 }
 
-CUresult stream_synchronize_to(QueuePoint point)
+CUresult stream_synchronize_to(QueuePoint point, const Precedents *precedents)
 {
     Context *context = point.queue->context;
-    CUresult result = queue_wait(point);
+    CUresult result = queue_wait(point, precedents);
     context_flush_output(context);
     return result;
 }
@@ -134,7 +134,7 @@ CUresult cpu_cuStreamQuery(CUstream handle)
     DRIVER_CALL(NEEDS_HEALTH);
     QueuePoint end;
     CUresult result = find_end(&call, handle, &end);
-    return result ? result : queue_query(end);
+    return result ? result : queue_query(end, &end.queue->precedents);
 }
 
 CUresult cpu_cuStreamSynchronize(CUstream handle)
@@ -142,7 +142,7 @@ CUresult cpu_cuStreamSynchronize(CUstream handle)
     DRIVER_CALL(NEEDS_HEALTH);
     QueuePoint end;
     CUresult result = find_end(&call, handle, &end);
-    return result ? result : stream_synchronize_to(end);
+    return result ? result : stream_synchronize_to(end, &end.queue->precedents);
 }
 
 CUresult cpu_cuStreamGetCtx(CUstream handle, CUcontext *context)

@@ -11,6 +11,6 @@ CUresult stream_find(const Call *call, CUstream handle, Queue **queue);
 CUresult stream_for_work(const Call *call, CUstream handle, Queue **queue);
 
 /* What cuStreamSynchronize and cuEventSynchronize do. Waits. */
-CUresult stream_synchronize_to(QueuePoint point);
+CUresult stream_synchronize_to(QueuePoint point, const Precedents *precedents);
 
 #endif

@@ -212,7 +212,10 @@ static void take_access_modifiers(Decoder *d, Instruction *in, bool store)
     unsigned elements;
     in->type = take_elements(d, SCALAR_TYPES | BYTE_TYPES | HALF_TYPES, &elements);
     in->variant = (uint8_t)elements;
-    bool ordered = take_ordering(d) || take(d, "cv") || take(d, "cg");
+    in->ordering = take_ordering(d, 0);
+    if (in->space <= SPACE_SHARED)
+        in->effect = store ? EFFECT_STORE : EFFECT_LOAD;
+    bool ordered = in->ordering || take(d, "cv") || take(d, "cg");
     in->run = ordered ? run_ordered : transfer_handler(in->type, store);
     take_cache_hints(d);
 }
@@ -253,10 +256,12 @@ static Step run_fence(Warp *warp, const Instruction *in, Lanes lanes)
 
 static void decode_fence(Decoder *d, Draft *draft)
 {
-    take_ordering(d);
+    draft->in.ordering = take_ordering(d, ORDER_STRONG | ORDER_ACQUIRES | ORDER_RELEASES);
     take(d, "gl");
     if (take(d, "proxy"))
         require_one_of(d, "alias");
+    else
+        draft->in.effect = EFFECT_FENCE;
     draft->in.run = run_fence;
 }
 

@@ -4,6 +4,7 @@
 #include "cpu/decode/operands.h"
 #include "cpu/instructions/families.h"
 #include "cpu/run/fault.h"
+#include "cpu/run/observer.h"
 #include "cpu/run/planes.h"
 #include "cpu/run/warp.h"
 
@@ -38,6 +39,8 @@ static void release_if_complete(Block *block, int number)
     uint32_t expected = barrier->expected_warps ? barrier->expected_warps : block->live_warps;
     if (!barrier->arrived_warps || barrier->arrived_warps < expected)
         return;
+    if (is_observed(block->warps))
+        observe_event(block->warps, EVENT_BARRIER, 0, (uint32_t)number);
     for (Warp *warp = block->warps; warp < block->warps + block->warp_count; warp++)
         if (warp->barrier == number)
             release_warp(warp, barrier);
@@ -58,10 +61,13 @@ static void arrive_if_whole(Warp *warp)
     barrier->expected_warps = warp->expected_warps;
     barrier->threads += (uint32_t)__builtin_popcount(waiting);
     barrier->true_threads += (uint32_t)__builtin_popcount(warp->votes & waiting);
-    if (warp->paths[0].next->variant == ARRIVE)
-        release_warp(warp, barrier);
-    else
+    if (warp->paths[0].next->variant != ARRIVE) {
         warp->barrier = number;
+    } else {
+        if (is_observed(warp))
+            observe_event(warp, EVENT_BARRIER_ARRIVAL, waiting, (uint32_t)number);
+        release_warp(warp, barrier);
+    }
     release_if_complete(warp->block, number);
 }
 
@@ -110,10 +116,12 @@ static void decode_barrier(Decoder *d, Draft *draft)
     if (reduces)
         decode_output(d, draft, take_type(d, ONLY(U32) | ONLY(PRED)));
     decode_input(d, draft, TYPE_U32);
-    if (commas_ahead(d) > reduces)
+    if (commas_ahead(d) > reduces) {
         decode_input(d, draft, TYPE_U32);
-    else
+        d->body.function.traits |= TRAIT_ORDERS_SOME;
+    } else {
         add_input(draft, constant_slot(d, PLANE_NARROW, 0));
+    }
     if (reduces)
         decode_input(d, draft, TYPE_PRED);
 }

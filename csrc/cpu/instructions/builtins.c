@@ -1,7 +1,7 @@
 #include "cpu/instructions/builtins.h"
 
 #include "cpu/run/fault.h"
-#include "cpu/run/memory.h"
+#include "cpu/run/observer.h"
 
 enum { MAX_ARGUMENTS = 5 };
 
@@ -70,6 +70,8 @@ static int perform(Caller *caller, Builtin builtin, const uint64_t *arguments, u
     case BUILTIN_MALLOC:
         if (!(arguments[1] & (arguments[1] - 1)))
             *result = host->heap_allocate(host->context, arguments[0], arguments[1]);
+        if (*result && is_observed(caller->warp))
+            observe_allocation(caller->warp, *result, arguments[0]);
         return 0;
     case BUILTIN_FREE:
         return free_block(caller, arguments[0]);

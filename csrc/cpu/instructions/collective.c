@@ -9,6 +9,7 @@
 #include "cpu/decode/scope.h"
 #include "cpu/instructions/families.h"
 #include "cpu/run/fault.h"
+#include "cpu/run/observer.h"
 #include "cpu/run/planes.h"
 #include "cpu/run/warp.h"
 
@@ -120,6 +121,18 @@ static Lanes partners(const Warp *warp, const Instruction *in, Lanes members)
     return found;
 }
 
+/* Of the exchanges, only the barrier orders memory. */
+static void observe_exchange(Warp *warp, const Instruction *in, Lanes lanes)
+{
+    if (in->operation != OP_WARP_BARRIER || !is_observed(warp))
+        return;
+    while (lanes) {
+        Lanes members = warp->members[first_lane(lanes)];
+        observe_event(warp, EVENT_WARP_BARRIER, members, 0);
+        lanes &= ~members;
+    }
+}
+
 void settle_exchanges(Warp *warp)
 {
     Lanes ready = 0, examined = 0;
@@ -143,6 +156,7 @@ void settle_exchanges(Warp *warp)
         if (!lanes)
             continue;
         enter_frame(warp, path->frame);
+        observe_exchange(warp, path->next, lanes);
         finish_exchange(warp, path->next, lanes);
         add_path(warp, (Path){.frame = path->frame, .next = path->next + 1, .lanes = lanes});
     }
@@ -163,6 +177,7 @@ static Step run_exchange(Warp *warp, const Instruction *in, Lanes lanes)
         warp->offers[lane] = read_lane(warp, offer, lane);
     }
     if (!(wanted & warp->live & ~lanes)) {
+        observe_exchange(warp, in, lanes);
         finish_exchange(warp, in, lanes);
         return STEP_NEXT;
     }
@@ -240,6 +255,8 @@ void decode_warp_barrier(Decoder *d, Draft *draft)
     require_one_of(d, "sync");
     draft->in.operation = OP_WARP_BARRIER;
     decode_mask(d, draft, true);
+    if (draft->operands[0] != constant_slot(d, PLANE_NARROW, ALL_LANES))
+        d->body.function.traits |= TRAIT_ORDERS_SOME;
 }
 
 static void decode_active_mask(Decoder *d, Draft *draft)

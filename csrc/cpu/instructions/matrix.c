@@ -11,7 +11,7 @@
 #include "cpu/instructions/families.h"
 #include "cpu/program/formats.h"
 #include "cpu/run/fault.h"
-#include "cpu/run/memory.h"
+#include "cpu/run/observer.h"
 #include "cpu/run/warp.h"
 
 enum { MAX_ELEMENTS = 16 * 256 };
@@ -142,6 +142,44 @@ static Step run_product(Warp *warp, const Instruction *in, Lanes lanes)
     return STEP_NEXT;
 }
 
+/* Where a lane's element `i` is, in bits from the start of the matrix. */
+static uint64_t bit_offset(const Transfer *transfer, uint64_t stride, unsigned lane, unsigned i)
+{
+    const Fragment *fragment = &transfer->fragment;
+    unsigned position = position_of(fragment, lane, i);
+    uint64_t line = position / fragment->length, along = position % fragment->length;
+    return element_bits[fragment->element] *
+           (transfer->lines_contiguous ? line * stride + along : along * stride + line);
+}
+
+/* Which lane moves which element is not specified, so the warp acts as one. */
+static int observe_transfer(Warp *warp, const Instruction *in, Lanes lanes, Access access)
+{
+    const Transfer *transfer = in->details;
+    const Fragment *fragment = &transfer->fragment;
+    observe_event(warp, EVENT_WARP_BARRIER, lanes, 0);
+    for (unsigned i = 0; i < fragment->registers * per_register(fragment->element); i++) {
+        uint64_t addresses[WARP_SIZE], values[WARP_SIZE];
+        FOR_EACH_LANE (lane, lanes) {
+            uint64_t stride = read_lane(warp, in->operands[in->operand_count - 1], lane);
+            addresses[lane] =
+                (address_of(warp, in, lane) + bit_offset(transfer, stride, lane, i) / 8) &
+                address_mask(in->space);
+            uint64_t value = in->output_count ? 0 : get_element(warp, in, fragment, lane, i);
+            memcpy((char *)values + (size_t)lane * access.size, &value, access.size);
+        }
+        MemoryAccess observed = {.in = in,
+                                 .kind = access.kind,
+                                 .size = access.size,
+                                 .lanes = lanes,
+                                 .stored = (const char *)values};
+        if (observe_access(warp, &observed, in->space, addresses) < 0)
+            return -1;
+    }
+    observe_event(warp, EVENT_WARP_BARRIER, lanes, 0);
+    return 0;
+}
+
 /* The inputs are the address first and the stride last. */
 static Step run_transfer(Warp *warp, const Instruction *in, Lanes lanes)
 {
@@ -149,14 +187,13 @@ static Step run_transfer(Warp *warp, const Instruction *in, Lanes lanes)
     const Fragment *fragment = &transfer->fragment;
     unsigned bits = element_bits[fragment->element];
     Access access = {in->space, in->output_count ? ACCESS_READ : ACCESS_WRITE, (bits + 7) / 8};
+    if (is_observed(warp) && observe_transfer(warp, in, lanes, access) < 0)
+        return STEP_FAULT;
     FOR_EACH_LANE (lane, lanes) {
         uint64_t base = address_of(warp, in, lane);
         uint64_t stride = read_lane(warp, in->operands[in->operand_count - 1], lane);
         for (unsigned i = 0; i < fragment->registers * per_register(fragment->element); i++) {
-            unsigned position = position_of(fragment, lane, i);
-            uint64_t line = position / fragment->length, along = position % fragment->length;
-            uint64_t bit =
-                bits * (transfer->lines_contiguous ? line * stride + along : along * stride + line);
+            uint64_t bit = bit_offset(transfer, stride, lane, i);
             char *place = map_address(warp, in, lane, access, base + bit / 8);
             if (!place)
                 return STEP_FAULT;
@@ -289,11 +326,26 @@ static void spread(const Warp *warp, const Instruction *in, Slot slot, Tile tile
     }
 }
 
+static int observe_rows(Warp *warp, const Instruction *in)
+{
+    uint64_t addresses[WARP_SIZE];
+    MemoryAccess access = {
+        .in = in, .size = 16, .lanes = ALL_LANES >> (WARP_SIZE - in->output_count * 8U)};
+    FOR_EACH_LANE (lane, access.lanes)
+        addresses[lane] = address_of(warp, in, lane);
+    observe_event(warp, EVENT_WARP_BARRIER, ALL_LANES, 0);
+    int status = observe_access(warp, &access, in->space, addresses);
+    observe_event(warp, EVENT_WARP_BARRIER, ALL_LANES, 0);
+    return status;
+}
+
 static Step run_load_tiles(Warp *warp, const Instruction *in, Lanes lanes)
 {
     Step step = converge(warp, in, lanes);
     if (step != STEP_NEXT)
         return step;
+    if (is_observed(warp) && observe_rows(warp, in) < 0)
+        return STEP_FAULT;
     Tile tiles[4];
     for (unsigned lane = 0; lane < in->output_count * 8U; lane++) {
         const char *row = map_address(warp, in, lane, (Access){in->space, ACCESS_READ, 16},

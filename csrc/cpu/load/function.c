@@ -134,7 +134,7 @@ static void finish_code(Decoder *d)
 {
     Body *body = &d->body;
     static void (*const passes[])(Decoder *) = {order_blocks, fuse_multiplications,
-                                                place_registers};
+                                                classify_accesses, place_registers};
     for (size_t i = 0; i < COUNT_OF(passes) && !has_failed(d); i++)
         passes[i](d);
     Instruction *code = program_copy(d, body->code.items, body->code.count * sizeof *code);

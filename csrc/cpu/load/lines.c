@@ -31,12 +31,10 @@ static char *unescape(char *text)
 void load_file_name(Decoder *d, const PtxStatement *statement)
 {
     SourceFile *file = file_numbered(d, statement->number);
-    Span path = statement->name;
-    size_t start = path.length;
-    while (start && path.start[start - 1] != '/')
-        start--;
+    const char *path = unescape(program_copy(d, statement->name.start, statement->name.length));
+    const char *slash = path ? strrchr(path, '/') : NULL;
     if (file)
-        file->name = unescape(program_copy(d, path.start + start, path.length - start));
+        *file = (SourceFile){path, slash ? slash + 1 : path};
 }
 
 static uint64_t key_of(PtxPosition position)

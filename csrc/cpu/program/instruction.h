@@ -133,6 +133,8 @@ typedef enum {
     SPACE_PARAM
 } Space;
 
+typedef enum { ACCESS_READ, ACCESS_WRITE, ACCESS_UPDATE } AccessKind;
+
 typedef enum { ROUND_NEAREST, ROUND_ZERO, ROUND_DOWN, ROUND_UP, ROUND_NEAREST_AWAY } Rounding;
 
 /* The operations that code outside their own family has to recognise. Each family numbers the rest
@@ -201,6 +203,25 @@ typedef enum {
     FLOW_END,     /* ret, exit, trap */
 } Flow;
 
+/* What observers are told of an instruction, where its handler does not tell them itself. */
+typedef enum {
+    EFFECT_NONE,
+    EFFECT_FENCE,
+    EFFECT_LOAD,
+    EFFECT_STORE,
+    EFFECT_ATOMIC,
+    EFFECT_COMPARE_AND_SWAP,
+} Effect;
+
+/* The place of an access or a fence in the PTX memory model. A plain access has none of these. */
+enum {
+    ORDER_STRONG = 1 << 0,
+    ORDER_ACQUIRES = 1 << 1,
+    ORDER_RELEASES = 1 << 2,
+    ORDER_SPANS_BLOCKS = 1 << 3, /* its scope is the device or the system */
+    ORDER_OBSERVES = 1 << 4,     /* a strong read whose value is used */
+};
+
 typedef enum {
     STEP_FAULT = -1,
     STEP_NEXT,  /* the lanes go on to the next instruction */
@@ -231,6 +252,8 @@ struct Instruction {
     uint8_t rounding;
     uint8_t space;
     uint32_t flags;
+    uint8_t effect;
+    uint8_t ordering;
     union {
         Evaluator *evaluate;
         uint64_t offset; /* added to the address */

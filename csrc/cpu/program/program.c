@@ -104,6 +104,7 @@ static void describe(Function *function)
             kernel->uses_heap |= callee->builtin == BUILTIN_MALLOC;
             kernel->uses_heap |= callee->builtin == BUILTIN_FREE;
             kernel->uses_printf |= callee->builtin == BUILTIN_PRINTF;
+            function->reached_traits |= callee->traits;
             if (!kernel->unsupported)
                 kernel->unsupported = callee->unsupported;
         } else if (symbol->defined) {
@@ -137,6 +138,7 @@ static void assign_stretches(Function *kernel)
     ExecProgram *program = kernel->program;
     uint32_t end = RESERVED_SHARED_BYTES;
     program->stretches[RESERVED_STRETCH] = (SharedStretch){"(reserved)", 0, end};
+    program->stretches[DYNAMIC_STRETCH].name = NULL;
     program->stretch_count = FIRST_VARIABLE_STRETCH;
     size_t count = walk(kernel);
     for (size_t i = 0; i < count; i++) {
@@ -149,6 +151,8 @@ static void assign_stretches(Function *kernel)
             uint32_t size = (uint32_t)((const Variable *)symbol)->description.size;
             program->stretches[stretch] = (SharedStretch){symbol->name, end, size};
             end += (uint32_t)align_to(size, 16);
+        } else if (!program->stretches[DYNAMIC_STRETCH].name) {
+            program->stretches[DYNAMIC_STRETCH].name = symbol->name;
         }
     }
     program->stretches[DYNAMIC_STRETCH].offset = end;

@@ -72,12 +72,20 @@ typedef struct {
     bool variadic; /* the last parameter receives the local address of the remaining arguments */
 } Signature;
 
+/* How a function's threads work together, beyond barriers for the whole block or warp. */
+enum {
+    TRAIT_OBSERVES = 1 << 0,    /* it has an access with ORDER_OBSERVES */
+    TRAIT_ORDERS_SOME = 1 << 1, /* it can order some threads and not others */
+};
+
 typedef struct {
     Symbol symbol;
     bool is_kernel;
     bool address_taken;
     bool calls_indirectly;
     bool described; /* whether `kernel` accounts for the functions it calls */
+    uint8_t traits;
+    uint8_t reached_traits; /* with those of the functions that it calls, once described */
     Builtin builtin;
     Signature signature;
     const char *source_name;
@@ -99,7 +107,8 @@ typedef struct CallSite {
 } CallSite;
 
 typedef struct {
-    const char *name; /* NULL if no .file gave one */
+    const char *path; /* NULL if no .file gave one */
+    const char *name; /* its last part */
 } SourceFile;
 
 typedef struct {

@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "cpu/program/names.h"
+
 typedef struct {
     char text[512];
     size_t length;
@@ -31,24 +33,6 @@ void thread_index(const Warp *warp, unsigned lane, uint32_t index[3])
     index[2] = row / extents[1];
     index[1] = row - index[2] * extents[1];
     index[0] = thread - row * extents[0];
-}
-
-/* Of a mangled name, says the namespaces and the name but no types. */
-static void say_kernel(Phrase *phrase, const char *name)
-{
-    size_t start = phrase->length;
-    bool mangled = strncmp(name, "_Z", 2) == 0, nested = mangled && name[2] == 'N';
-    for (const char *next = mangled ? name + 2 + nested : ""; *next > '0' && *next <= '9';) {
-        size_t length = 0;
-        while (*next >= '0' && *next <= '9' && length < 1000)
-            length = length * 10 + (size_t)(*next++ - '0');
-        length = strnlen(next, length);
-        say(phrase, "%s%.*s", phrase->length > start ? "::" : "", length < 100 ? (int)length : 100,
-            next);
-        next = nested ? next + length : "";
-    }
-    if (phrase->length == start)
-        say(phrase, "%.200s", name);
 }
 
 /* The lines that led to an instruction, innermost first: through inlining, then through calls. */
@@ -120,7 +104,7 @@ Step fault(Warp *warp, const Instruction *in, unsigned lane, ExecStatus status, 
 
     Phrase place = {0};
     const uint32_t *block = warp->block->index;
-    say_kernel(&place, grid->kernel->symbol.name);
+    say(&place, "%s", source_name(grid->kernel->symbol.name, (char[MAX_SPELLED_NAME]){0}));
     say(&place, ", block (%u, %u, %u), ", block[0], block[1], block[2]);
     say_thread(&place, warp, lane, warp->frame, in);
     exec_fail(grid->error, status, "kernel %s: %s", place.text, reason);

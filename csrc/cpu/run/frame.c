@@ -99,7 +99,11 @@ Frame *push_frame(Warp *warp, const Function *function, const Instruction *call,
         fault(warp, in, first_lane(lanes), EXEC_OUT_OF_MEMORY, "no room for registers");
         return NULL;
     }
-    *frame = (Frame){function, caller, call, lanes, (uint32_t)base, (uint32_t)top, stack_used};
+    uint64_t chain = caller ? caller->chain : 0;
+    if (caller && caller->function != function)
+        chain = (chain + (uintptr_t)call) * UINT64_C(0x9E3779B97F4A7C15);
+    *frame =
+        (Frame){function, caller, call, lanes, (uint32_t)base, (uint32_t)top, stack_used, chain};
     fill_plane(frame->registers + slot_offset(FRAME_ADDRESS_SLOT), PLANE_NARROW, base);
     return frame;
 }

@@ -3,6 +3,7 @@
 
 #include "cpu/run/fault.h"
 #include "cpu/run/frame.h"
+#include "cpu/run/observer.h"
 #include "cpu/run/warp.h"
 #include "cpu/run/workers.h"
 #include "os/clock.h"
@@ -15,6 +16,9 @@ enum {
     MAX_RESIDENT_WARPS = 2048,
     THREADS_PER_CLAIM = 8192,
     POLL_NANOSECONDS = 20000000,
+    /* An observed grid starts on one thread, so that a small one gives the same report each time.
+     */
+    INSTRUCTIONS_ALONE = 1 << 17,
 };
 
 typedef struct {
@@ -22,7 +26,9 @@ typedef struct {
     Block *newest;
     uint64_t resident_warps;
     uint64_t next_block, claimed_end;
-    bool is_caller;
+    uint64_t finished; /* blocks that the grid's count lacks */
+    unsigned helpers;  /* the caller's */
+    bool is_caller, has_offered;
     int64_t last_poll;
 } Scheduler;
 
@@ -47,7 +53,7 @@ static void poll_host(Scheduler *scheduler)
     if (now - scheduler->last_poll < POLL_NANOSECONDS)
         return;
     scheduler->last_poll = now;
-    if (launch->poll(launch->poll_context) && stop_grid(grid))
+    if (launch->poll(launch->poll_context, grid->finished_blocks) && stop_grid(grid))
         exec_fail(grid->error, EXEC_INTERRUPTED, "kernel %.900s was interrupted",
                   grid->kernel->symbol.name);
 }
@@ -83,6 +89,8 @@ static void start_next_block(Scheduler *scheduler)
     if (scheduler->next_block == scheduler->claimed_end) {
         scheduler->next_block = atomic_fetch_add(&grid->next_block, grid->blocks_per_claim);
         scheduler->claimed_end = scheduler->next_block + grid->blocks_per_claim;
+        atomic_fetch_add(&grid->finished_blocks, scheduler->finished);
+        scheduler->finished = 0;
     }
     if (scheduler->next_block >= grid->block_count)
         return;
@@ -100,6 +108,14 @@ static void start_next_block(Scheduler *scheduler)
     initialise_block(&scheduler->worker, block, scheduler->next_block++);
     scheduler->newest = block;
     scheduler->resident_warps += warp_count;
+    observe_block(&scheduler->worker, block);
+}
+
+static void stop_if_due(const Worker *worker)
+{
+    if (worker->last_instruction && worker->instructions > worker->last_instruction &&
+        stop_grid(worker->grid))
+        exec_fail(worker->grid->error, EXEC_STOPPED_BY_OBSERVER, "an observer has seen enough");
 }
 
 /* Gives each warp one turn. */
@@ -132,6 +148,18 @@ static bool wants_another_block(const Scheduler *scheduler)
            scheduler->resident_warps < MAX_RESIDENT_WARPS;
 }
 
+static void help(void *grid);
+
+static void offer_if_due(Scheduler *scheduler)
+{
+    Grid *grid = scheduler->worker.grid;
+    if (!scheduler->helpers || scheduler->has_offered ||
+        (grid->launch->observer_count && scheduler->worker.instructions < INSTRUCTIONS_ALONE))
+        return;
+    scheduler->has_offered = true;
+    workers_offer(help, grid, scheduler->helpers);
+}
+
 static void run_blocks(Scheduler *scheduler)
 {
     Grid *grid = scheduler->worker.grid;
@@ -140,6 +168,7 @@ static void run_blocks(Scheduler *scheduler)
             start_next_block(scheduler);
         if (!scheduler->newest)
             break;
+        offer_if_due(scheduler);
         idle_rounds++;
         for (Block **link = &scheduler->newest, *block; (block = *link);) {
             Turn turn = run_block(grid, block);
@@ -151,13 +180,18 @@ static void run_blocks(Scheduler *scheduler)
             } else {
                 *link = block->older;
                 scheduler->resident_warps -= block->warp_count;
+                scheduler->finished++;
+                observe_end_of_block(&scheduler->worker, block);
                 return_piece(&scheduler->worker, block);
             }
+            stop_if_due(&scheduler->worker);
             poll_host(scheduler);
         }
         if (idle_rounds % 64 == 63) /* the worker that it waits for may need this core */
             thread_yield();
     }
+    for (Block *block = scheduler->newest; block; block = block->older)
+        observe_end_of_block(&scheduler->worker, block);
     free_pieces(&scheduler->worker);
 }
 
@@ -173,13 +207,11 @@ static void run_grid(Grid *grid, unsigned width)
     uint64_t most = THREADS_PER_CLAIM / grid->block_threads;
     grid->blocks_per_claim = share < 1 ? 1 : share < most ? share : most;
     unsigned helpers = (grid->block_count < width ? (unsigned)grid->block_count : width) - 1;
-    Scheduler scheduler = {.worker = {.grid = grid}, .is_caller = true};
+    Scheduler scheduler = {.worker = {.grid = grid}, .helpers = helpers, .is_caller = true};
     /* The first blocks are the caller's, so that a fault in all of them is reported for block 0. */
     start_next_block(&scheduler);
-    if (helpers)
-        workers_offer(help, grid, helpers);
     run_blocks(&scheduler);
-    while (helpers && !workers_finish())
+    while (scheduler.has_offered && !workers_finish())
         poll_host(&scheduler);
 }
 
@@ -196,9 +228,14 @@ int exec_run(const ExecLaunch *launch, ExecError *error)
         .block_count = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2],
         .block_threads = launch->block[0] * launch->block[1] * launch->block[2],
         .error = error,
+        .observation_lock = MUTEX_INIT,
         .vector_lock = MUTEX_INIT,
         .workspace = {sizeof grid.workspace},
     };
+    for (unsigned i = 0; i < launch->observer_count; i++) {
+        launch->observers[i]->index = i;
+        grid.reports_instructions |= launch->observers[i]->instruction != NULL;
+    }
     error->status = EXEC_OK;
     if (!grid.block_count || !grid.block_threads)
         return 0;

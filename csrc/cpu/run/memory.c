@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "cpu/program/names.h"
 #include "cpu/run/fault.h"
 
 typedef struct {
@@ -32,7 +33,8 @@ static int refuse_near(const Request *request, const Mapping *mapping, const cha
                        const char *name)
 {
     char object[320], reason[480];
-    snprintf(object, sizeof object, "%s%.200s of %llu bytes", what, name,
+    char spelled[MAX_SPELLED_NAME];
+    snprintf(object, sizeof object, "%s%s of %llu bytes", what, source_name(name, spelled),
              (unsigned long long)mapping->size);
     long long offset = (long long)(request->address - mapping->base);
     if (holds(mapping->base, mapping->size, request)) {
@@ -88,19 +90,14 @@ static int map_local(const Request *request, uint64_t window, Mapping *mapping)
     return check(request, mapping, "the kernel's parameters", "");
 }
 
-static Mapping global_mapping(uint64_t base, uint64_t size)
-{
-    return (Mapping){base, size, (char *)(uintptr_t)base, 0, false};
-}
-
 static int refuse_forbidden(const Request *request, const ExecAllocation *found)
 {
     const char *what = found->freed ? "is out of reach" : "is to read-only memory";
-    char reason[320];
+    char reason[320], spelled[MAX_SPELLED_NAME];
     snprintf(reason, sizeof reason, "%s: offset %llu in %.200s, of %llu bytes",
              found->freed && !found->name ? "is a use after free" : what,
              (unsigned long long)(request->address - found->base),
-             found->name    ? found->name
+             found->name    ? source_name(found->name, spelled)
              : found->freed ? "a freed buffer"
                             : "a buffer",
              (unsigned long long)found->size);
@@ -120,26 +117,28 @@ static int look_up_global(const Request *request, CachedAllocation *cached, Mapp
 {
     Grid *grid = request->warp->worker->grid;
     const ExecHost *host = &grid->program->host;
+    bool writes = request->access.kind != ACCESS_READ;
     ExecAllocation found = {.base = (uintptr_t)grid->workspace, .size = sizeof grid->workspace};
     if (!holds(found.base, found.size, request) &&
-        host->find_allocation(host->context, request->address, &found) < 0)
+        host->find_allocation(host->context, request->address, writes, &found) < 0)
         return refuse_access(request, EXEC_ILLEGAL_ADDRESS,
                              request->address < 4096
                                  ? "is out of bounds: a null pointer"
                                  : "is out of bounds: the device has no buffer at all");
-    *mapping = global_mapping(found.base, found.size);
+    char *bytes = found.stand_in ? found.stand_in : (char *)(uintptr_t)found.base;
+    *mapping = (Mapping){found.base, found.size, bytes, 0, false};
     /* To another module's kernel, which cannot have it cached, a constant is ordinary memory. */
-    if (found.read_only && request->access.kind != ACCESS_READ)
+    if (found.read_only && writes)
         found.read_only = owns_variable(grid->program, found.base);
-    if (holds(found.base, found.size, request) &&
-        (found.freed || (found.read_only && request->access.kind != ACCESS_READ)))
+    if (holds(found.base, found.size, request) && (found.freed || (found.read_only && writes)))
         return refuse_forbidden(request, &found);
     const char *what = found.freed ? "the nearest buffer, a freed one" : "the nearest buffer";
     if (found.name)
         what = found.freed ? "" : "variable ";
     if (check(request, mapping, what, found.name ? found.name : "") < 0)
         return -1;
-    *cached = (CachedAllocation){found.base, found.size, found.read_only};
+    *cached = (CachedAllocation){found.base,     found.size, bytes, bytes - found.tracked_offset,
+                                 found.tracking, writes};
     return 0;
 }
 
@@ -151,13 +150,12 @@ static int map_global(const Request *request, Mapping *mapping)
         worker->frees_seen = frees;
         memset(worker->allocations, 0, sizeof worker->allocations);
     }
-    CachedAllocation *cached =
-        &worker->allocations[(uintptr_t)request->in / sizeof(Instruction) % CACHED_ALLOCATIONS];
+    CachedAllocation *cached = cached_allocation(worker, request->in);
     if (!holds(cached->base, cached->size, request) ||
         request->address & (request->access.size - 1) ||
-        (cached->read_only && request->access.kind != ACCESS_READ))
+        (!cached->writable && request->access.kind != ACCESS_READ))
         return look_up_global(request, cached, mapping);
-    *mapping = global_mapping(cached->base, cached->size);
+    *mapping = (Mapping){cached->base, cached->size, cached->host, 0, false};
     return 0;
 }
 
@@ -165,14 +163,12 @@ int map_access(Warp *warp, const Instruction *in, unsigned lane, Access access, 
                Mapping *mapping)
 {
     Request request = {warp, in, lane, access, address};
-    if (access.space == SPACE_SHARED)
-        return map_shared(&request, 0, mapping);
-    if (access.space >= SPACE_LOCAL)
-        return map_local(&request, 0, mapping);
-    if (access.space == SPACE_GENERIC && address >> 32 == SHARED_WINDOW >> 32)
-        return map_shared(&request, SHARED_WINDOW, mapping);
-    if (access.space == SPACE_GENERIC && address >> 32 == LOCAL_WINDOW >> 32)
-        return map_local(&request, LOCAL_WINDOW, mapping);
+    Space space = space_of_address(access.space, address);
+    bool is_generic = access.space == SPACE_GENERIC;
+    if (space == SPACE_SHARED)
+        return map_shared(&request, is_generic ? SHARED_WINDOW : 0, mapping);
+    if (space >= SPACE_LOCAL)
+        return map_local(&request, is_generic ? LOCAL_WINDOW : 0, mapping);
     return map_global(&request, mapping);
 }
 

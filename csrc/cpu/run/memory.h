@@ -4,8 +4,6 @@
 
 #include "cpu/run/state.h"
 
-typedef enum { ACCESS_READ, ACCESS_WRITE, ACCESS_UPDATE } AccessKind;
-
 typedef struct {
     Space space;
     AccessKind kind;
@@ -30,6 +28,16 @@ char *map_address(Warp *warp, const Instruction *in, unsigned lane, Access acces
 static inline uint64_t address_mask(Space space)
 {
     return space >= SPACE_SHARED ? UINT32_MAX : UINT64_MAX;
+}
+
+/* Where an address of that space leads. A generic one may lie in a window. */
+static inline Space space_of_address(Space space, uint64_t address)
+{
+    if (space != SPACE_GENERIC)
+        return space;
+    if (address >> 32 == SHARED_WINDOW >> 32)
+        return SPACE_SHARED;
+    return address >> 32 == LOCAL_WINDOW >> 32 ? SPACE_LOCAL : SPACE_GLOBAL;
 }
 
 /* Of an instruction whose first input is the base of an address. */

@@ -19,6 +19,7 @@ typedef struct Frame {
     Lanes lanes;                    /* those that have not left it */
     uint32_t local_base, local_top; /* the same addresses in each lane's local memory */
     uint64_t stack_used;            /* what counts against the stack limit, with the callers' */
+    uint64_t chain;                 /* a hash of the calls that led here, without recursion */
     _Alignas(64) char registers[];
 } Frame;
 
@@ -44,17 +45,22 @@ typedef struct {
     uint64_t block_count, blocks_per_claim;
     uint32_t block_threads, shared_bytes;
     uint64_t number;
+    bool reports_instructions; /* to an observer */
     ExecError *error;
     atomic_bool stopped; /* whoever sets it writes `error` */
     atomic_uint frees;   /* of heap blocks: each makes cached allocations stale */
     _Alignas(64) atomic_uint_fast64_t next_block;
+    atomic_uint_fast64_t finished_blocks;
+    Mutex observation_lock;
     Mutex vector_lock;                  /* around ordered loads and stores of vectors */
     _Alignas(64) uint32_t workspace[2]; /* of grid.sync: its size, then its counter */
 } Grid;
 
 typedef struct {
     uint64_t base, size;
-    bool read_only;
+    char *host, *tracked_start;
+    struct Tracking *tracking;
+    bool writable;
 } CachedAllocation;
 
 typedef struct {
@@ -62,6 +68,9 @@ typedef struct {
     struct Piece *pieces, *free_pieces[SIZE_CLASSES];
     unsigned frees_seen;
     CachedAllocation allocations[CACHED_ALLOCATIONS]; /* by instruction */
+    void *observed[EXEC_MAX_OBSERVERS];
+    /* Counted only under observers, one of which may have the grid stop after the last. */
+    uint64_t instructions, last_instruction;
 } Worker;
 
 typedef struct {
@@ -102,6 +111,7 @@ struct Block {
     uint32_t warp_count, live_warps;
     uint32_t stalls; /* turns spent spinning since a warp last ended */
     char *shared;
+    void *observed[EXEC_MAX_OBSERVERS];
     Barrier barriers[BARRIER_COUNT];
     Warp warps[];
 };
@@ -156,6 +166,11 @@ static inline void enter_frame(Warp *warp, Frame *frame)
 static inline char *local_memory(const Warp *warp, unsigned lane, uint32_t address)
 {
     return warp->local + (size_t)lane * warp->local_stride + address;
+}
+
+static inline CachedAllocation *cached_allocation(Worker *worker, const Instruction *in)
+{
+    return &worker->allocations[(uintptr_t)in / sizeof(Instruction) % CACHED_ALLOCATIONS];
 }
 
 static inline const ExecHost *host_of(const Warp *warp)

@@ -1,6 +1,8 @@
 #include "cpu/run/warp.h"
 
 #include "cpu/run/frame.h"
+#include "cpu/run/observer.h"
+#include "cpu/run/planes.h"
 
 enum {
     SLICE_INSTRUCTIONS = 1 << 15,
@@ -62,12 +64,17 @@ void jump(Warp *warp, const Instruction *in, const Instruction *target, Lanes la
 }
 
 /* Runs a path that is in no list until its lanes part, wait or end, or another should run. */
-static int run_path(Warp *warp, Path path, bool alone)
+ALWAYS_INLINE int run_path(Warp *warp, Path path, bool alone, bool observed)
 {
     const Instruction *in = path.next, *code = path.frame->function->code;
+    bool reports_each = observed && warp->worker->grid->reports_instructions;
     enter_frame(warp, path.frame);
     do {
         Lanes lanes = path.lanes;
+        if (observed)
+            warp->worker->instructions++;
+        if (reports_each && observe_instruction(warp, in, lanes) < 0)
+            return -1;
         if (in->guard != NO_SLOT)
             lanes &= *(const Lanes *)plane_of(warp, in->guard) ^ -(Lanes)in->guard_negated;
         if (in->flow == FLOW_BRANCH && lanes == path.lanes) {
@@ -77,7 +84,8 @@ static int run_path(Warp *warp, Path path, bool alone)
                 break;
             continue;
         }
-        Step step = lanes ? in->run(warp, in, lanes) : STEP_NEXT;
+        Handler *run = observed && in->effect ? run_observed : in->run;
+        Step step = lanes ? run(warp, in, lanes) : STEP_NEXT;
         in++;
         if (step == STEP_FAULT)
             return -1;
@@ -90,6 +98,11 @@ static int run_path(Warp *warp, Path path, bool alone)
     if (path.lanes)
         add_path(warp, path);
     return 0;
+}
+
+__attribute__((noinline)) static int run_observed_path(Warp *warp, Path path, bool alone)
+{
+    return run_path(warp, path, alone, true);
 }
 
 static bool runs_before(const Path *path, const Path *other)
@@ -130,11 +143,14 @@ Turn run_warp(Warp *warp)
     if (!warp->started && start_warp(warp) < 0)
         return TURN_FAULT;
     Turn turn = TURN_BLOCKED;
+    bool observed = is_observed(warp);
     unsigned ready_count;
     for (Path *chosen; (chosen = choose_path(warp, &ready_count));) {
         Path path = *chosen;
         *chosen = warp->paths[--warp->path_count];
-        if (run_path(warp, path, ready_count == 1) < 0)
+        bool alone = ready_count == 1;
+        if ((observed ? run_observed_path(warp, path, alone) : run_path(warp, path, alone, false)) <
+            0)
             return TURN_FAULT;
         turn = TURN_RAN;
         bool slice_over = warp->budget < 0;

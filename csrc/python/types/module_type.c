@@ -10,6 +10,18 @@
 
 static PyTypeObject ModuleType;
 
+static int find_tag(PyObject *program, uint64_t *tag)
+{
+    *tag = 0;
+    if (!runtime_is_cpu())
+        return 0;
+    PyObject *number = glue_program_tag(program, runtime_is_watching());
+    if (number)
+        *tag = PyLong_AsUnsignedLongLong(number);
+    Py_XDECREF(number);
+    return PyErr_Occurred() ? -1 : 0;
+}
+
 /* Loads the images of `program` that the module does not have yet. */
 static int load_parts(ModuleObject *self, PyObject *program)
 {
@@ -17,14 +29,16 @@ static int load_parts(ModuleObject *self, PyObject *program)
     PyObject *prints = images ? glue_program_prints(program) : NULL;
     PyObject *name =
         prints ? PyUnicode_AsEncodedString(self->name, "utf-8", "backslashreplace") : NULL;
-    int status = name ? module_check_open(self) : -1;
+    uint64_t tag = 0;
+    int status = name && find_tag(program, &tag) == 0 ? module_check_open(self) : -1;
     if (prints == Py_True)
         self->prints = true;
     for (Py_ssize_t i = 0; status == 0 && i < PyTuple_GET_SIZE(images); i++) {
         const char *image = PyBytes_AsString(PyTuple_GET_ITEM(images, i));
-        status = image ? checked(runtime_module_load(self->lease->handle, (size_t)i, image,
-                                                     PyBytes_AS_STRING(name), prints == Py_True))
-                       : -1;
+        status = image
+                     ? checked(runtime_module_load(self->lease->handle, (size_t)i, image,
+                                                   PyBytes_AS_STRING(name), prints == Py_True, tag))
+                     : -1;
     }
     Py_XDECREF(images);
     Py_XDECREF(prints);

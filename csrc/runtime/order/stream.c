@@ -328,7 +328,9 @@ bool stream_sweep(Stream *stream)
 void stream_poll(Stream *stream)
 {
     Aside aside;
-    if (stream_has_done(stream, stream->queued) ||
+    /* Work that is seen to have finished precedes all later work, which would hide a hazard. */
+    if (unlikely(runtime.watch_modes & CX_WATCH_HAZARDS) ||
+        stream_has_done(stream, stream->queued) ||
         device_enter_aside(stream->device, &aside) != CUDA_SUCCESS)
         return;
     TickEvent covering;

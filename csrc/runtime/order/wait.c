@@ -8,6 +8,7 @@
 /* Resuming beside a busy thread takes milliseconds, so short waits do not pause. */
 static const int64_t SPIN_NS = 200 * MICROSECOND;
 static const int64_t INTERRUPT_PERIOD_NS = 20 * MILLISECOND;
+static const int64_t LONG_KERNEL_NS = 2 * (int64_t)SECOND;
 
 static CUresult query(CUevent event, CUstream stream)
 {
@@ -28,9 +29,26 @@ static CUresult spin(CUevent event, CUstream stream)
     return code;
 }
 
+/* Returns whether there is any on show. */
+static bool show_progress(bool is_on_show, bool goes_on)
+{
+    CxKernelProgress progress = {0};
+    if (goes_on)
+        cu.progress(&progress);
+    bool shows = progress.nanoseconds >= LONG_KERNEL_NS;
+    if (!shows && !is_on_show)
+        return false;
+    unlock();
+    runtime.hooks.show_progress(shows ? progress.kernel : NULL, progress.finished_blocks,
+                                progress.blocks, (double)progress.nanoseconds / SECOND);
+    lock();
+    return shows;
+}
+
 /* CUDA_ERROR_NOT_READY, with the error set, if it was interrupted. */
 static CUresult poll_paused(CUevent event)
 {
+    bool has_progress = false;
     Backoff backoff = driver_is_cpu() ? BACKOFF_CPU_DEVICE : BACKOFF_GPU;
     for (int64_t start = monotonic_ns();;) {
         void *paused = blocking_begin();
@@ -40,9 +58,12 @@ static CUresult poll_paused(CUevent event)
                (now = monotonic_ns()) < end)
             backoff_pause(backoff, now - start);
         blocking_end(paused);
+        if (driver_is_cpu())
+            has_progress = show_progress(has_progress, code == CUDA_ERROR_NOT_READY);
         if (code != CUDA_ERROR_NOT_READY)
             return code;
         if (is_interrupted()) {
+            show_progress(has_progress, false);
             fail_without_words(FAIL_INTERRUPTED);
             return code;
         }

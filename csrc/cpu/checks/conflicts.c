@@ -1,0 +1,425 @@
+#include "cpu/checks/conflicts.h"
+
+#include "base/likely.h"
+#include "cpu/run/planes.h"
+
+#define CLASS(name) (1U << (name))
+enum {
+    STRONG_WRITES = CLASS(BLOCK_WRITE) | CLASS(DEVICE_WRITE),
+    WRITES = CLASS(IN_FLIGHT) | CLASS(PLAIN_WRITE) | STRONG_WRITES,
+    READS = CLASS(PLAIN_READ) | CLASS(BLOCK_READ) | CLASS(DEVICE_READ),
+    PLAIN = CLASS(IN_FLIGHT) | CLASS(PLAIN_WRITE) | CLASS(PLAIN_READ),
+    ON_DEVICE = CLASS(DEVICE_WRITE) | CLASS(DEVICE_READ),
+    FEWEST_TIME_BITS = 4,
+};
+
+static unsigned bits_for(uint64_t count)
+{
+    return count > 1 ? 64 - (unsigned)__builtin_clzll(count - 1) : 1;
+}
+
+RecordFormat record_format(uint64_t blocks, uint32_t block_threads)
+{
+    unsigned time_shift =
+        RECORD_THREAD_SHIFT + bits_for(block_threads < WARP_SIZE ? WARP_SIZE : block_threads);
+    int room = 64 - (int)bits_for(blocks + 1) - (int)time_shift;
+    unsigned time_bits = room < FEWEST_TIME_BITS ? 0 : room > 31 ? 31 : (unsigned)room;
+    return (RecordFormat){time_shift, time_shift + time_bits, (1U << time_bits) - 1};
+}
+
+/* ---- Order ---- */
+
+/* A visit, with what its inner loops need worked out. */
+typedef struct {
+    const Visit *visit;
+    Record floor, span; /* the records from before the block's last barrier */
+    Record warp_since;
+    Record identity; /* the bits of the block and the thread */
+    bool has_clocks;
+} Viewpoint;
+
+__attribute__((noinline)) static bool is_in_view(const Visit *visit, Record earlier, Record own)
+{
+    RecordFormat format = visit->format;
+    uint64_t block = record_block(format, earlier);
+    uint32_t time = (uint32_t)(earlier >> format.time_shift) & format.last_time;
+    uint32_t thread = record_thread(format, earlier);
+    const View *views[] = {&visit->order->view, &visit->own->view,
+                           &visit->own->views[record_thread(format, own) % WARP_SIZE]};
+    for (size_t i = 0; i < COUNT_OF(views); i++) {
+        const Clock *known = views[i]->parts[KNOWN];
+        if (known &&
+            (time < clock_time(known, group_of(block, WHOLE_BLOCK), 0) ||
+             time < clock_time(known, group_of(block, thread / WARP_SIZE), thread % WARP_SIZE)))
+            return true;
+    }
+    return false;
+}
+
+/* Whether `earlier`, which is not 0, happens before the access whose record is `own`. */
+ALWAYS_INLINE bool follows(const Viewpoint *v, Record earlier, Record own)
+{
+    if (earlier - v->floor < v->span)
+        return true;
+    Record difference = (earlier ^ own) & v->identity;
+    if (!difference || (!(difference & ~RECORD_LANE) && earlier < v->warp_since))
+        return true;
+    return unlikely(v->has_clocks) && is_in_view(v->visit, earlier, own);
+}
+
+static Record with_lane(Record record, unsigned lane)
+{
+    return (record & ~RECORD_LANE) | (Record)lane << RECORD_THREAD_SHIFT;
+}
+
+static Lanes lane_of(Record record)
+{
+    return 1U << (record >> RECORD_THREAD_SHIFT) % WARP_SIZE;
+}
+
+typedef enum { ORDERED, UNORDERED, UNORDERED_IN_OTHER_BLOCK } Wanted;
+
+static bool is_wanted(const Viewpoint *v, Record earlier, Record own, Wanted wanted)
+{
+    if (!earlier ||
+        (wanted == UNORDERED_IN_OTHER_BLOCK && !record_block(v->visit->format, earlier ^ own)))
+        return false;
+    return follows(v, earlier, own) == (wanted == ORDERED);
+}
+
+static Record find_record(const Viewpoint *v, const Track *track, size_t granule, Record own,
+                          Wanted wanted)
+{
+    if (is_wanted(v, track->low[granule], own, wanted))
+        return track->low[granule];
+    if (is_wanted(v, track_high(track, granule), own, wanted))
+        return track->high[granule];
+    const Crowd *crowd = track_crowd(track, granule);
+    for (size_t i = crowd ? crowd->count : 0; i-- > 0;) {
+        Gathering each = crowd->items[i];
+        if (wanted != ORDERED && each.record - v->floor < v->span)
+            continue;
+        FOR_EACH_LANE (lane, each.lanes)
+            if (is_wanted(v, with_lane(each.record, lane), own, wanted))
+                return with_lane(each.record, lane);
+    }
+    return 0;
+}
+
+/* Where records were dropped, the access gets the benefit of the doubt. */
+static bool follows_some(const Viewpoint *v, const Track *track, size_t granule, Record own)
+{
+    return track && ((track->has_gaps && track_high(track, granule)) ||
+                     find_record(v, track, granule, own, ORDERED));
+}
+
+/* ---- Recording ---- */
+
+__attribute__((noinline)) static void add_to_crowd(const Viewpoint *v, Chunk *chunk, Track *track,
+                                                   size_t granule, Record record)
+{
+    track_add_to_crowd(track, chunk, v->visit->shelf, granule,
+                       (Gathering){with_lane(record, 0), lane_of(record)}, v->floor, v->span);
+}
+
+ALWAYS_INLINE void keep(const Viewpoint *v, Chunk *chunk, AccessClass class, size_t granule,
+                        Record own, bool keeps_crowd)
+{
+    Track *track = chunk->tracks[class];
+    if (unlikely(!track) && !(track = chunk_add_track(chunk, v->visit->shelf, class)))
+        return;
+    Record low = track->low[granule];
+    if (!low) {
+        track->low[granule] = own;
+        track->in_use++;
+        return;
+    }
+    Record high = track_high(track, granule);
+    if (high && follows(v, high, own))
+        high = track->high[granule] = 0;
+    if (follows(v, low, own)) {
+        low = high;
+        high = 0;
+    }
+    if (!low) {
+        track->low[granule] = own;
+        return;
+    }
+    if (unlikely(!track->high) && !track_add_high(track, chunk, v->visit->shelf))
+        return;
+    Record between = own, identity = v->identity;
+    if ((own & identity) < (low & identity)) {
+        between = high ? low : 0;
+        high = high ? high : low;
+        low = own;
+    } else if ((own & identity) > (high & identity)) {
+        between = high;
+        high = own;
+    }
+    track->low[granule] = low;
+    track->high[granule] = high;
+    if (keeps_crowd && between)
+        add_to_crowd(v, chunk, track, granule, between);
+}
+
+/* ---- Judging ---- */
+
+/* One lane at one granule. */
+typedef struct {
+    Chunk *chunk;
+    size_t granule;
+    Record own;
+    AccessClass class;
+    bool is_silent; /* a store of the value that is there */
+    bool joins;     /* the unordered stores of that value */
+} Touch;
+
+static bool is_store(const Viewpoint *v, AccessClass class, Record record)
+{
+    const Instruction *in =
+        class > PLAIN_WRITE ? site_instruction(v->visit->sites, record_site(record)) : NULL;
+    return class <= PLAIN_WRITE || (in && in->effect == EFFECT_STORE);
+}
+
+static bool is_excused(const Viewpoint *v, Touch *touch, AccessClass class, Record earlier)
+{
+    Track *const *tracks = touch->chunk->tracks;
+    if (!(CLASS(class) & WRITES))
+        return false;
+    if (touch->is_silent && is_store(v, class, earlier))
+        return touch->joins = true;
+    /* Unordered plain writes have one value, so a read needs to follow only one. */
+    if (class == PLAIN_WRITE)
+        return CLASS(touch->class) & READS &&
+               follows_some(v, tracks[PLAIN_WRITE], touch->granule, touch->own);
+    /* A strong write happens before whatever follows a strong read of it. */
+    return class != IN_FLIGHT && follows_some(v, tracks[OBSERVATION], touch->granule, touch->own);
+}
+
+static bool find_race(const Viewpoint *v, Touch *touch, Race *race)
+{
+    unsigned own = CLASS(touch->class), rivals = own & WRITES ? WRITES | READS : WRITES;
+    if (own & ON_DEVICE)
+        rivals &= ~ON_DEVICE;
+    FOR_EACH_LANE (class, rivals & touch->chunk->classes) {
+        const Track *track = touch->chunk->tracks[class];
+        Record earlier = track->low[touch->granule];
+        if (!earlier || (touch->joins && CLASS(class) & READS))
+            continue;
+        bool are_strong = !((own | CLASS(class)) & PLAIN);
+        if (class != IN_FLIGHT)
+            earlier = find_record(v, track, touch->granule, touch->own,
+                                  are_strong ? UNORDERED_IN_OTHER_BLOCK : UNORDERED);
+        if (earlier && !is_excused(v, touch, class, earlier)) {
+            *race = (Race){earlier, touch->own, class, touch->class, 0};
+            return true;
+        }
+    }
+    return false;
+}
+
+static void record_plain_write(const Viewpoint *v, const Touch *touch)
+{
+    Chunk *chunk = touch->chunk;
+    size_t granule = touch->granule;
+    Record own = touch->own | !touch->is_silent;
+    FOR_EACH_LANE (class, chunk->classes) {
+        Record earlier = chunk->tracks[class]->low[granule];
+        if (class == PLAIN_WRITE)
+            own |= earlier & RECORD_CHANGES;
+        else if (earlier && CLASS(class) & STRONG_WRITES)
+            own |= RECORD_CHANGES;
+        if (earlier && !touch->joins)
+            chunk_forget(chunk, v->visit->shelf, class, granule);
+    }
+    keep(v, chunk, PLAIN_WRITE, granule, own, true);
+    if (v->visit->access->is_asynchronous && !touch->joins)
+        keep(v, chunk, IN_FLIGHT, granule, touch->own, false);
+}
+
+static void record_touch(const Viewpoint *v, const Touch *touch)
+{
+    Chunk *chunk = touch->chunk;
+    size_t granule = touch->granule;
+    if (touch->class == PLAIN_WRITE) {
+        record_plain_write(v, touch);
+        return;
+    }
+    bool writes = CLASS(touch->class) & WRITES;
+    if (writes && chunk->tracks[OBSERVATION])
+        chunk_forget(chunk, v->visit->shelf, OBSERVATION, granule);
+    /* Or else each of many atomics would go through the same crowd of readers. */
+    if (writes && chunk->tracks[PLAIN_READ])
+        track_empty_crowd(chunk->tracks[PLAIN_READ], granule);
+    keep(v, chunk, touch->class, granule, touch->own, v->visit->keeps_crowds);
+    if (v->visit->access->ordering & ORDER_OBSERVES && chunk->classes & STRONG_WRITES)
+        keep(v, chunk, OBSERVATION, granule, touch->own, true);
+}
+
+__attribute__((noinline)) static bool judge_and_record(const Viewpoint *v, Touch touch, Race *race)
+{
+    if (v->visit->is_judged && find_race(v, &touch, race))
+        return false;
+    record_touch(v, &touch);
+    return true;
+}
+
+/* ---- The lanes. Plain accesses that meet nothing unordered are dealt with in line. ---- */
+
+ALWAYS_INLINE bool has_no_rival(const Viewpoint *v, const Track *track, size_t granule, Record own)
+{
+    if (!track || !track->low[granule])
+        return true;
+    Record high = track_high(track, granule);
+    const Crowd *crowd = track_crowd(track, granule);
+    return follows(v, track->low[granule], own) && (!high || follows(v, high, own)) &&
+           (!crowd || !crowd->count);
+}
+
+ALWAYS_INLINE bool try_plain_read(const Viewpoint *v, Chunk *chunk, size_t granule, Record own)
+{
+    if (unlikely(chunk->classes & WRITES & ~CLASS(PLAIN_WRITE)) ||
+        unlikely(!has_no_rival(v, chunk->tracks[PLAIN_WRITE], granule, own)))
+        return false;
+    keep(v, chunk, PLAIN_READ, granule, own, v->visit->keeps_crowds);
+    return true;
+}
+
+ALWAYS_INLINE bool try_plain_write(const Viewpoint *v, Chunk *chunk, size_t granule, Record own)
+{
+    Track *writes = chunk->tracks[PLAIN_WRITE], *reads = chunk->tracks[PLAIN_READ];
+    if (unlikely(!writes || chunk->classes & ~(CLASS(PLAIN_WRITE) | CLASS(PLAIN_READ))) ||
+        unlikely(!has_no_rival(v, writes, granule, own) || !has_no_rival(v, reads, granule, own)))
+        return false;
+    if (reads)
+        chunk_forget(chunk, v->visit->shelf, PLAIN_READ, granule);
+    Record earlier = writes->low[granule];
+    writes->low[granule] = own | (earlier & RECORD_CHANGES);
+    writes->in_use += !earlier;
+    if (writes->high)
+        writes->high[granule] = 0;
+    return true;
+}
+
+/* Returns whether the bytes differed. Others may be reading them, as kernels may race. */
+ALWAYS_INLINE bool compare_and_store(char *place, const char *value, size_t size, bool stores)
+{
+    bool differs = false;
+    for (size_t i = 0; size < 4 && i < size; i++) {
+        differs |= __atomic_load_n(place + i, __ATOMIC_RELAXED) != value[i];
+        if (stores)
+            __atomic_store_n(place + i, value[i], __ATOMIC_RELAXED);
+    }
+    for (size_t i = 0; i < size / 4; i++) {
+        uint32_t word;
+        memcpy(&word, value + 4 * i, sizeof word);
+        differs |= __atomic_load_n((uint32_t *)place + i, __ATOMIC_RELAXED) != word;
+        if (stores)
+            __atomic_store_n((uint32_t *)place + i, word, __ATOMIC_RELAXED);
+    }
+    return differs;
+}
+
+ALWAYS_INLINE bool visit_lane(const Viewpoint *v, const MemoryAccess *access, Chunk *chunk,
+                              unsigned lane, AccessClass class, Race *race)
+{
+    Record own = v->visit->record | (Record)lane << RECORD_THREAD_SHIFT;
+    unsigned bits = chunk->granule_bits;
+    uint64_t start = access->offsets[lane], offset = start, end = start + access->size;
+    do {
+        size_t granule = offset % CHUNK_BYTES >> bits;
+        bool changes = true;
+        if (class != PLAIN_READ && access->stored)
+            changes =
+                compare_and_store(access->start + offset,
+                                  access->stored + (size_t)lane * access->size + (offset - start),
+                                  (size_t)1 << bits, class == PLAIN_WRITE);
+        bool is_done = class == PLAIN_READ ? try_plain_read(v, chunk, granule, own)
+                                           : class == PLAIN_WRITE && !access->is_asynchronous &&
+                                                 try_plain_write(v, chunk, granule, own | changes);
+        if (unlikely(!is_done) &&
+            !judge_and_record(v, (Touch){chunk, granule, own, class, !changes, false}, race)) {
+            race->offset = offset;
+            return false;
+        }
+    } while (unlikely((offset += 1U << bits) < end));
+    return true;
+}
+
+ALWAYS_INLINE Chunk *open_chunk(const Visit *visit, size_t index, bool locks)
+{
+    unsigned bits = (unsigned)__builtin_ctz(visit->access->size);
+    Chunk *chunk = history_chunk(visit->history, index);
+    if (unlikely(!chunk) && !(chunk = history_add_chunk(visit->history, visit->shelf, index, bits)))
+        return NULL;
+    if (locks)
+        chunk_lock(chunk);
+    if (likely(chunk->granule_bits <= bits) || chunk_refine(chunk, visit->shelf, bits))
+        return chunk;
+    chunk_unlock(chunk);
+    return NULL;
+}
+
+ALWAYS_INLINE bool visit_lanes(const Viewpoint *v, Lanes lanes, AccessClass class, Race *race)
+{
+    const MemoryAccess *access = v->visit->access;
+    bool is_clean = true, locks = !access->is_shared;
+    while (lanes && is_clean) {
+        size_t index = access->offsets[first_lane(lanes)] / CHUNK_BYTES;
+        Chunk *chunk = open_chunk(v->visit, index, locks);
+        if (!chunk)
+            break;
+        do {
+            is_clean = visit_lane(v, access, chunk, first_lane(lanes), class, race);
+            lanes &= lanes - 1;
+        } while (lanes && is_clean && access->offsets[first_lane(lanes)] / CHUNK_BYTES == index);
+        if (locks)
+            chunk_unlock(chunk);
+    }
+    return is_clean;
+}
+
+/* Of a row of lanes that read one address, the first and the last stand for all. */
+static Lanes without_echoes(const MemoryAccess *access)
+{
+    Lanes like_next = 0, lanes = access->lanes;
+    if (lanes != ALL_LANES)
+        return lanes;
+    for (unsigned lane = 0; lane + 1 < WARP_SIZE; lane++)
+        like_next |=
+            access->offsets[lane] == access->offsets[lane + 1] ? lane_bit_uint32_t[lane] : 0;
+    return ~(like_next & like_next << 1);
+}
+
+static AccessClass class_of(const MemoryAccess *access)
+{
+    AccessClass plain = access->kind == ACCESS_READ ? PLAIN_READ : PLAIN_WRITE;
+    if (!(access->ordering & ORDER_STRONG))
+        return plain;
+    return plain + (access->is_shared || access->ordering & ORDER_SPANS_BLOCKS ? 2 : 1);
+}
+
+bool record_access(const Visit *visit, Race *race)
+{
+    RecordFormat format = visit->format;
+    const MemoryAccess *access = visit->access;
+    uint64_t block = record_block(format, visit->record);
+    /* Shared memory has a history that earlier blocks have used, and their records are lower. */
+    Record floor = access->is_shared ? 0 : make_record(format, block, 0, 0, 0);
+    Viewpoint v = {
+        .visit = visit,
+        .floor = floor,
+        .span = make_record(format, block, visit->order->since, 0, 0) - floor,
+        .warp_since = make_record(format, block, visit->own->since, 0, 0),
+        .identity = ~make_record(format, 0, format.last_time, 0, 0) >> RECORD_THREAD_SHIFT
+                                                                           << RECORD_THREAD_SHIFT,
+        .has_clocks = visit->order->has_views,
+    };
+    AccessClass class = class_of(access);
+    if (class == PLAIN_READ)
+        return visit_lanes(&v, visit->keeps_crowds ? access->lanes : without_echoes(access),
+                           PLAIN_READ, race);
+    if (class == PLAIN_WRITE)
+        return visit_lanes(&v, access->lanes, PLAIN_WRITE, race);
+    return visit_lanes(&v, access->lanes, class, race);
+}

@@ -1,0 +1,1 @@
+"""Checks, profiles and coverage of kernels, on the CPU device."""
