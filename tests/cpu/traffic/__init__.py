@@ -1,0 +1,1 @@
+"""Memory accesses, with what Nsight Compute counts for each on a GPU."""
