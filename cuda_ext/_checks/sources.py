@@ -103,15 +103,18 @@ def _nvcc_texts(recipe: Recipe) -> Iterator[tuple[str, str]]:
 
 def _read(path: str) -> list[str] | None:
     if not os.path.isfile(path):
-        # A notebook keeps its cells there, and they hold Numba's kernels.
-        cell = linecache.getlines(path) if path in linecache.cache else None
-        return _split("".join(cell)) if cell else None
+        return None
     try:
         with open(path, "rb") as file:
             code = decode(file.read())
     except OSError:
         return None
     return None if code is None else _split(code)
+
+
+def _cell(name: str) -> list[str] | None:
+    """IPython keeps its cells in `linecache`, and they may hold Numba's kernels."""
+    return _split("".join(linecache.getlines(name))) if name in linecache.cache else None
 
 
 class Sources:
@@ -169,7 +172,9 @@ class Sources:
             if names:
                 return self._compiled[max(names, key=len)]
         name = os.path.normpath(path)
-        is_users = os.path.basename(name) not in _OURS and not _is_installed(name)
+        if re.fullmatch("<.*>", os.path.basename(name)):  # no file, as in <ipython-input-1>
+            name = os.path.basename(name)
+        is_users = name not in _OURS and not _is_installed(name)
         on_disk = is_users and os.path.isfile(path)
         return _File(name, os.path.abspath(path) if on_disk else None, is_users, {})
 
@@ -185,9 +190,9 @@ class Sources:
     def text(self, path: str) -> list[str] | None:
         """The lines as they were compiled, or as they are on the disk if no recipe has them."""
         if path not in self._texts:
-            lines = self._file(path).lines
-            numbers = range(1, max(lines, default=0) + 1)
-            self._texts[path] = [lines.get(each, "") for each in numbers] or _read(path)
+            file = self._file(path)
+            lines = [file.lines.get(each + 1, "") for each in range(max(file.lines, default=0))]
+            self._texts[path] = lines or _read(path) or _cell(file.name)
         return self._texts[path]
 
     def is_users(self, path: str) -> bool:
