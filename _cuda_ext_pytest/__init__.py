@@ -7,13 +7,14 @@ nothing that an old pytest lacks.
 
 from __future__ import annotations
 
+import argparse
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from _cuda_ext_pytest import device
+from _cuda_ext_pytest import device, options
 
 if TYPE_CHECKING:
     from cuda_ext import Device
@@ -22,36 +23,31 @@ GPU_MARKER = "gpu: needs a real GPU, and is skipped on cuda_ext's CPU device"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("cuda_ext")
-    group.addoption(
-        "--cuda-driver",
-        choices=["auto", "cuda", "cpu"],
-        help="the device to test on, in place of CUDA_EXT_DRIVER; with cuda, no GPU is an error",
-    )
-    group.addoption(
-        "--cuda-isolate",
-        action="store_true",
-        help="after a kernel's fault, run the remaining tests in a fresh process",
-    )
-    group.addoption(
-        "--cuda-leaks", action="store_true", help="name the tests that leave buffers behind"
-    )
+    options.add_to(parser)
 
 
-def choose_driver(config: pytest.Config, choice: str | None) -> None:
-    if choice:
-        patch = pytest.MonkeyPatch()
-        patch.setenv("CUDA_EXT_DRIVER", choice)
-        config.add_cleanup(patch.undo)
+def start_coverage(config: pytest.Config, option: argparse.Namespace) -> None:
+    plugins = config.pluginmanager
+    if not hasattr(option, "cov_source"):
+        raise pytest.UsageError("--cuda-cov needs pytest-cov: run `pip install pytest-cov`")
+    if option.no_cov or plugins.has_plugin("cuda_ext.coverage"):
+        return
+    if not plugins.has_plugin("_cov"):
+        raise pytest.UsageError("--cuda-cov adds to the report of --cov: give that too")
+    from _cuda_ext_pytest.device_coverage import DeviceCoverage
+
+    plugins.register(DeviceCoverage(config), "cuda_ext.coverage")
+
+
+def prepare_device(config: pytest.Config, option: argparse.Namespace) -> None:
+    options.set_environment(config, option)
+    if option.cuda_cov:
+        start_coverage(config, option)
 
 
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     # A conftest.py may use the device as it is imported.
-    choose_driver(early_config, early_config.known_args_namespace.cuda_driver)
-
-
-def has_options(config: pytest.Config) -> bool:
-    return bool(config.option.cuda_driver or config.option.cuda_isolate or config.option.cuda_leaks)
+    prepare_device(early_config, early_config.known_args_namespace)
 
 
 def wait_after_tests(config: pytest.Config) -> None:
@@ -63,11 +59,12 @@ def wait_after_tests(config: pytest.Config) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", GPU_MARKER)
-    choose_driver(config, config.option.cuda_driver)
+    prepare_device(config, config.option)
     if config.option.cuda_isolate:
         from _cuda_ext_pytest.isolation import Isolation
 
         config.pluginmanager.register(Isolation(), "cuda_ext.isolation")
+    if options.waits_always(config):
         wait_after_tests(config)
     if config.option.cuda_leaks:
         from _cuda_ext_pytest.leaks import LeakCheck
@@ -77,38 +74,27 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session: pytest.Session) -> None:
-    choice = session.config.option.cuda_driver
-    if choice not in ("cuda", "cpu"):
-        return
-    try:
-        found = device.driver()
-    except RuntimeError as error:
-        raise pytest.UsageError(f"--cuda-driver={choice}: {error}") from None
-    if found != choice:
-        raise pytest.UsageError(
-            f"--cuda-driver={choice} came after this process had chosen {found!r}; "
-            f"set CUDA_EXT_DRIVER={choice} before starting it"
-        )
+    options.start_chosen_driver(session.config.option)
 
 
 def has_our_marker(item: pytest.Item) -> bool:
     """A suite that declares a gpu marker of its own, and has no use for cuda_ext, keeps it."""
     if item.get_closest_marker("gpu") is None:
         return False
-    if "cuda_ext" in sys.modules or has_options(item.config) or device.is_requested(item):
+    if "cuda_ext" in sys.modules or options.any_given(item.config) or device.is_requested(item):
         return True
     declared = (line for line in item.config.getini("markers") if line != GPU_MARKER)
     return all(line.split(":")[0].split("(")[0].strip() != "gpu" for line in declared)
 
 
 def pytest_report_header(config: pytest.Config) -> str | None:
-    return device.describe() if has_options(config) else None
+    return device.describe() if options.any_given(config) else None
 
 
 def pytest_report_collectionfinish(config: pytest.Config, items: list[pytest.Item]) -> str | None:
     """Without an option, only the collected tests show that the suite wants a device."""
     option = config.option
-    if has_options(config) or option.verbose < 0 or option.no_header or option.collectonly:
+    if options.any_given(config) or option.verbose < 0 or option.no_header or option.collectonly:
         return None
     if not any(device.is_requested(item) or has_our_marker(item) for item in items):
         return None
@@ -142,6 +128,8 @@ def cuda_device(pytestconfig: pytest.Config) -> Iterator[Device]:
     __tracebackhide__ = True
     wait_after_tests(pytestconfig)
     device.driver()
+    if options.waits_always(pytestconfig):
+        device.raise_new_fault()  # of this test's earlier fixtures
     if fault := device.wait():
         pytest.fail(
             f"before this test began, {str(fault).removeprefix('earlier, ')}\n"

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import sys
 import warnings
 
 import pytest
+
+_MOST_FAULTS = 1000  # a thread that a test left running may never stop making them
 
 
 def is_requested(item: pytest.Item) -> bool:
@@ -38,8 +42,21 @@ def is_started() -> bool:
     return core is not None and bool(core._is_started())
 
 
-def is_fault(error: BaseException | None) -> bool:
-    return is_started() and isinstance(error, sys.modules["cuda_ext"].KernelFault)
+def start_checking() -> contextlib.ExitStack:
+    import cuda_ext
+
+    checking = contextlib.ExitStack()
+    checking.enter_context(cuda_ext.check())
+    return checking
+
+
+def is_crash(error: BaseException | None) -> bool:
+    """A hazard is a fault too, but it leaves the process as good as it was."""
+    if not is_started():
+        return False
+    import cuda_ext
+
+    return isinstance(error, cuda_ext.KernelFault) and not isinstance(error, cuda_ext.HazardError)
 
 
 def wait() -> Exception | None:
@@ -55,12 +72,17 @@ def wait() -> Exception | None:
     return None
 
 
+def _is_new(fault: Exception) -> bool:
+    return not str(fault).startswith("earlier, ")
+
+
 def raise_new_fault() -> None:
     """A GPU repeats its fault for good, but a test that expected it has not failed."""
     __tracebackhide__ = True
-    fault = wait()
-    if fault and not str(fault).startswith("earlier, "):
-        raise fault
+    # Each device has its own, and none may be left for the next test.
+    faults = list(itertools.takewhile(_is_new, itertools.islice(iter(wait, None), _MOST_FAULTS)))
+    if faults:
+        raise faults[0]
 
 
 def bytes_in_use() -> int:

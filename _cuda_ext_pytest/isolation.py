@@ -14,6 +14,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import uuid
 import warnings
 from collections.abc import Generator, Iterator
 from pathlib import Path
@@ -98,7 +99,7 @@ class Isolation:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
-        self.faulted |= call.excinfo is not None and device.is_fault(call.excinfo.value)
+        self.faulted |= call.excinfo is not None and device.is_crash(call.excinfo.value)
         return (yield)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -106,12 +107,11 @@ class Isolation:
         __tracebackhide__ = True
         try:
             result = yield
-            device.raise_new_fault()
         except BaseException as error:
-            self.faulted |= device.is_fault(error)
+            self.faulted |= device.is_crash(error)
             raise
         finally:
-            self.faulted |= device.wait() is not None  # on a GPU, also one that the test caught
+            self.faulted |= device.is_crash(device.wait())  # on a GPU, also one that was caught
             if self.faulted:
                 self.retire(item.session)
         return result
@@ -122,7 +122,7 @@ class Isolation:
         try:
             session._setupstate.teardown_exact(None)
         except Exception as error:
-            if not all(map(device.is_fault, getattr(error, "exceptions", [error]))):
+            if not all(map(device.is_crash, getattr(error, "exceptions", [error]))):
                 raise
 
     @pytest.hookimpl(tryfirst=True)
@@ -143,7 +143,8 @@ class Isolation:
     def delegate(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
         config = item.config
         if self.successor is None:
-            self.successor = Successor(config, self.environment, self.new_folder(config))
+            environment = self.environment | self.for_coverage(config)
+            self.successor = Successor(config, environment, self.new_folder(config))
         leaves = False
         for kind, content in self.successor.run(item, nextitem):
             if kind == "report":
@@ -159,6 +160,15 @@ class Isolation:
             leaves |= kind == "retired"
         if leaves:
             self.dismiss()
+
+    @staticmethod
+    def for_coverage(config: pytest.Config) -> dict[str, str]:
+        """A data file that this run will combine. With ours, the successor would erase others."""
+        controller = getattr(config.pluginmanager.get_plugin("_cov"), "cov_controller", None)
+        if controller is None:
+            return {}
+        ours = os.path.join(controller.topdir, controller.cov.config.data_file)
+        return {"COVERAGE_FILE": f"{ours}.{uuid.uuid4().hex}"}
 
     @staticmethod
     def new_folder(config: pytest.Config) -> Path:
@@ -197,6 +207,9 @@ class Isolation:
         if successor:
             successor.close(seconds)
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_sessionfinish(self) -> None:
-        self.dismiss()
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        finally:
+            self.dismiss()  # before pytest-cov looks for its data

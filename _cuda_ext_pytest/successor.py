@@ -51,6 +51,8 @@ class Server:
         """pytest's own output goes to the log, while the tests keep the terminal for -s."""
         if config.pluginmanager.unregister(name="terminalreporter"):
             config.pluginmanager.register(TerminalReporter(config, self.log), "terminalreporter")
+        if pytest_cov := config.pluginmanager.get_plugin("_cov"):
+            vars(pytest_cov.options).update(cov_report={}, cov_fail_under=None)
 
     def send(self, kind: str, content: object = None) -> None:
         with contextlib.suppress(OSError):  # the run was interrupted, as the next receive shows

@@ -1,36 +1,12 @@
 """The pytest plugin, on small suites of its own. Each suite runs once, for several tests."""
 
 import importlib.metadata
-import os
-import subprocess
-import sys
-import textwrap
 from pathlib import Path
-from xml.etree import ElementTree
 
 import pytest
+from pytest_runs import PRELUDE, Run
 
 import cuda_ext as cx
-
-PRELUDE = """
-import ctypes, os, warnings, pytest
-import cuda_ext as cx
-
-CRASH = '''.version 7.0
-.target sm_75
-.address_size 64
-.entry crash() { .reg .u64 a; mov.u64 a, 0; st.global.u64 [a], a; ret; }'''
-
-def crash():
-    cx.Module(CRASH).get_function("crash")(block=1)
-
-def works():
-    return cx.zeros(1, "i4")[0] == 0
-
-def note(what):
-    with open("notes", "a") as notes:
-        print(what, os.getpid(), file=notes)
-"""
 
 # The CPU device then repeats a fault for good, as a GPU does.
 STICKY = """
@@ -40,38 +16,6 @@ import cuda_ext as cx
 if cx.driver() == "cpu":
     ctypes.CDLL(importlib.util.find_spec("cuda_ext._cpu_driver").origin).cxCpuMakeFaultsStick(1)
 """
-
-
-class Run:
-    def __init__(self, folder, tests, *options, conftest="", prelude=PRELUDE, env=None):
-        (folder / "test_suite.py").write_text(prelude + textwrap.dedent(tests))
-        (folder / "conftest.py").write_text(textwrap.dedent(conftest))
-        variables = {key: value for key, value in os.environ.items() if "PYTEST_" not in key}
-        variables |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "CUDA_EXT_DRIVER": cx.driver()}
-        command = [sys.executable, "-m", "pytest", "-p", "_cuda_ext_pytest", "--junitxml=out.xml"]
-        done = subprocess.run(
-            [*command, f"--basetemp={folder / 'tmp'}", *options],
-            cwd=folder,
-            env=variables | (env or {}),
-            capture_output=True,
-            text=True,
-            timeout=200,
-            check=False,
-        )
-        self.folder, self.status, self.output = folder, done.returncode, done.stdout + done.stderr
-
-    @property
-    def outcomes(self):
-        cases = ElementTree.parse(self.folder / "out.xml").iter("testcase")
-        found = {}
-        for case in cases:
-            tags = [each.tag for each in case if each.tag != "properties"]
-            found.setdefault(case.get("name").removeprefix("test_"), []).extend(tags)
-        return {name: " ".join(tags) or "passed" for name, tags in found.items()}
-
-    @property
-    def notes(self):
-        return [tuple(line.split()) for line in (self.folder / "notes").read_text().splitlines()]
 
 
 def test_the_entry_point():
@@ -367,3 +311,85 @@ def test_xdist_names_the_device_of_its_workers(tmp_path):
     pytest.importorskip("xdist")
     run = Run(tmp_path, "def test(cuda_device): pass", "-p", "xdist.plugin", "-n1")
     assert run.output.count(f"cuda_ext: {cx.current_device().name}") == 1, run.output
+
+
+RACE = """
+SOURCE = "__global__ void race(int *x) { *x = threadIdx.x; }"
+def race(): cx.compile(SOURCE).kernels["race"](cx.zeros(1, "i4"), block=64)
+"""
+
+
+@pytest.mark.parametrize("others", [[], ["-p", "xdist.plugin", "-n1", "--cuda-isolate"]])
+def test_a_hazard_fails_the_test_that_queued_the_work(tmp_path, others):
+    if others:
+        pytest.importorskip("xdist")
+    tests = """
+        import subprocess, sys
+        @pytest.fixture
+        def before(): race()
+        @pytest.fixture(scope="module")
+        def after(): yield; race()
+        def test_without_the_fixture(): note("first"); race()
+        def test_next(): note("next"); assert works()
+        def test_crash(): crash()
+        def test_with_the_fixture(cuda_device): race()
+        def test_twice():
+            for _ in range(2):
+                with cx.Stream(): race()
+        def test_setup(before): pass
+        def test_setup_and_the_fixture(before, cuda_device): pass
+        def test_expected():
+            with pytest.raises(cx.HazardError):
+                race(); cx.synchronize()
+        def test_child():
+            code = "from test_suite import *; race(); cx.synchronize()"
+            done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+            assert "HazardError" in done.stderr
+        def test_teardown(after): pass
+        """
+    env = {"CUDA_EXT_DRIVER": ""}
+    run = Run(tmp_path, tests, "--cuda-check", *others, prelude=PRELUDE + RACE, env=env)
+    assert run.outcomes == {
+        "without_the_fixture": "failure",
+        "next": "passed",
+        "crash": "failure",
+        "with_the_fixture": "failure",
+        "twice": "failure",
+        "setup": "error",
+        "setup_and_the_fixture": "error",
+        "expected": "passed",
+        "child": "passed",
+        "teardown": "error",
+    }, run.output
+    assert "driver cpu" in run.output
+    assert "before this test began" not in run.output
+    assert len({pid for _, pid in run.notes}) == 1  # a hazard calls for no fresh process
+
+
+def test_a_hazard_of_an_import_is_an_error_of_its_file(tmp_path):
+    env = {"CUDA_EXT_DRIVER": "cpu", "CUDA_EXT_CHECK": "1"}
+    run = Run(tmp_path, "race()\ndef test(): pass", prelude=PRELUDE + RACE, env=env)
+    assert "ERROR collecting test_suite.py" in run.output
+    assert "HazardError" in run.output
+
+
+def test_checks_reach_a_driver_that_has_started(tmp_path):
+    (tmp_path / "early.py").write_text("import cuda_ext; cuda_ext.driver()")
+    options, env = ["-p", "early", "--cuda-check"], {"CUDA_EXT_DRIVER": "cpu"}
+    run = Run(tmp_path, "def test_race(): race()", *options, prelude=PRELUDE + RACE, env=env)
+    assert run.outcomes == {"race": "failure"}, run.output
+
+
+@pytest.mark.parametrize(
+    "options, driver, text",
+    [
+        (["--cuda-check", "--cuda-driver=cuda"], "", "give --cuda-driver=cpu"),
+        (["--cuda-check"], "cuda", "CUDA_EXT_DRIVER=cuda chooses the GPU: give --cuda-driver=cpu"),
+        (["--cuda-cov"], "cuda", "--cuda-cov needs the CPU device"),
+        (["--cuda-cov"], "", "pip install pytest-cov"),
+    ],
+)
+def test_usage_errors(tmp_path, options, driver, text):
+    run = Run(tmp_path, "", *options, env={"CUDA_EXT_DRIVER": driver})
+    assert run.status == pytest.ExitCode.USAGE_ERROR
+    assert text in run.output
