@@ -49,6 +49,7 @@ class LeakCheck:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, object, object]:
+        __tracebackhide__ = True
         # pytest keeps the last failure's frames, whose release would hide a leak of this test.
         for name in ("last_exc", "last_value", "last_traceback", "last_type"):
             vars(sys).pop(name, None)
@@ -58,6 +59,7 @@ class LeakCheck:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, request: pytest.FixtureRequest) -> Generator[None, Any, Any]:
+        __tracebackhide__ = True
         if request.node is self.item:
             self.set_counting(True)
             return (yield)
@@ -71,11 +73,13 @@ class LeakCheck:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self) -> Generator[None, object, object]:
+        __tracebackhide__ = True
         self.set_counting(True)
         return (yield)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, object, object]:
+        __tracebackhide__ = True
         if self.passed and item.parent:
             # The latest finalizer of the narrowest scope runs before all of a wider teardown.
             item.parent.addfinalizer(self.leave_scope)
