@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypedDict
 
-from cuda_ext import _image
-from cuda_ext._compile import debug_builds
+from cuda_ext._compile import shared_types
 from cuda_ext._compile.program import Program
 from cuda_ext._compile.type_graph import TypeGraph
 from cuda_ext._core import CudaError
-from cuda_ext._schema import Description
 
 _POINTER_BYTES = 8
 
@@ -30,6 +27,7 @@ class Launch(NamedTuple):
     program: Program | None
     entry: str
     parameters: list[list[int]]  # the words of each that could be pointers
+    line: int  # of the access, or 0
 
 
 def _path(graph: TypeGraph, index: int, offset: int, width: int) -> str:
@@ -54,39 +52,49 @@ def _indexed(graph: TypeGraph, element: int, offset: int, width: int) -> str:
     return f"[{offset // size}]" + _path(graph, element, offset % size, width)
 
 
-def _typed(description: Description, symbol: str, offset: int, width: int) -> str | None:
-    for variable in description["variables"]:
+def _global_type(program: Program, symbol: str) -> tuple[TypeGraph, int] | None:
+    for variable in program.description["variables"]:
         if variable["entry"] == symbol and variable["type"] is not None:
-            return _path(TypeGraph(description["types"]), variable["type"], offset, width)
+            return TypeGraph(program.description["types"]), variable["type"]
     return None
 
 
-def _with_shared_variable(program: Program, symbol: str) -> Iterator[Description]:
-    """A description has no shared variables, so this one is made global in a debug build."""
-    declared = re.compile(
-        rb"^\s*(?:\.\w+\s+)*?\.shared(\s[^;\n]*\s" + re.escape(symbol.encode()) + rb"\b[^;\n]*;)",
-        re.MULTILINE,
-    )
-    for unit in (*program.units, *program.instances):
-        if not declared.search(unit.data):
+def _shared_type(program: Program, memory: Memory, line: int) -> tuple[TypeGraph, int] | None:
+    """Of the declarations that fit, that of the nearest one above the access."""
+    name = (memory["name"] or "").rpartition("::")[2]
+    for unit in (*program.instances[::-1], *program.units):
+        if not unit.recipe or (memory["symbol"] or "").encode() not in unit.data:
             continue
         with contextlib.suppress(CudaError, ValueError, OSError):
-            is_debug = unit.original or not unit.recipe
-            ptx = unit.data if is_debug else debug_builds.build(program.target, unit).data
-            if found := declared.search(ptx):
-                rest = ptx[: found.start()] + ptx[found.end() :]
-                yield _image.describe(rest.rstrip(b"\0") + b"\n.global" + found[1])
+            found = shared_types.declarations(program.target, unit, name)
+            # Dynamic shared memory has no size of its own.
+            fitting = [
+                each
+                for each in found
+                if each.graph.resolve(each.type)["size"] in (0, memory["size"])
+            ]
+            if fitting:
+                best = min(fitting, key=lambda each: (each.line > line, abs(line - each.line)))
+                return best.graph, best.type
+    return None
 
 
 def _variable(memory: Memory, launches: Sequence[Launch], width: int) -> str:
     symbol, offset = memory["symbol"] or "", memory["offset"]
     name = memory["name"] or "the dynamic shared memory"
-    for program in (each.program for each in launches if each.program and symbol):
-        is_shared = memory["space"] == "shared"
-        for each in _with_shared_variable(program, symbol) if is_shared else [program.description]:
-            if (path := _typed(each, symbol, offset, width)) is not None:
-                return name + path
-    return f"{name} at byte {offset}" if memory["size"] > width else name
+    if memory["size"] <= width:
+        return name
+    for launch in launches:
+        if launch.program and symbol:
+            is_shared = memory["space"] == "shared"
+            found = (
+                _shared_type(launch.program, memory, launch.line)
+                if is_shared
+                else _global_type(launch.program, symbol)
+            )
+            if found:
+                return name + _path(*found, offset, width)
+    return f"{name} at byte {offset}"
 
 
 def _pointers(launch: Launch) -> Iterator[tuple[int, str, TypeGraph | None, int | None]]:
@@ -124,7 +132,7 @@ def name_element(memory: Memory, launches: Sequence[Launch], width: int) -> str:
     if memory["space"] == "shared" or memory["symbol"]:
         return _variable(memory, launches, width)
     if memory["space"] == "heap":
-        return "a block from malloc() or new"
+        return "memory from malloc() or new"
     address = memory["start"] + memory["offset"]
     for launch in launches:
         below = [each for each in _pointers(launch) if memory["start"] <= each[0] <= address]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import os
 from typing import Any
 
 from cuda_ext._checks import watching
@@ -34,21 +36,30 @@ def _coordinates(number: int, extents: list[int]) -> str:
     return str(place) if z > 1 else str(place[:2]) if y > 1 else str(number)
 
 
+def _shortened(path: str) -> str:
+    with contextlib.suppress(OSError):  # the working directory may be gone
+        return path.removeprefix(os.path.join(os.getcwd(), ""))
+    return path
+
+
 class _Party:
     """One of the accesses."""
 
     def __init__(self, facts: _Json) -> None:
         self.action: str = facts["action"]
         self.block, self.thread = facts.get("block"), facts.get("thread")
+        self.lacks_fence = bool(facts.get("lacks_fence"))
         self._facts, self._work = facts, facts["work"]
-        self.launch = self._work and Launch(
-            watching.program_with(self._work["program"]),
-            self._work["kernel"],
-            self._work["parameters"],
-        )
-        self._sources = Sources(self.launch.program if self.launch else None)
+        program = self._work and watching.program_with(self._work["program"])
+        self._sources = Sources(program)
         self._stack = watching.as_stack(facts["stack"])
         self.line = self._sources.own_line(self._stack)
+        self.launch = self._work and Launch(
+            program,
+            self._work["kernel"],
+            self._work["parameters"],
+            self.line.number if self.line else 0,
+        )
 
     @property
     def kernel(self) -> str:
@@ -74,7 +85,9 @@ class _Party:
         )
         text = self.line.text.strip()
         text = text[:_LONGEST_TEXT] + "..." * (len(text) > _LONGEST_TEXT)
-        return f" at {self.line.file}:{self.line.number}{inside}" + (text and f"\n      {text}")
+        return f" at {_shortened(self.line.file)}:{self.line.number}{inside}" + (
+            text and f"\n      {text}"
+        )
 
     def describe(self, prefix: str = "") -> str:
         return f"  {prefix}{self._who()} {_VERBS[self.action]}{self._where()}"
@@ -90,6 +103,11 @@ def _cure_for_race(report: _Json, first: _Party, second: _Party) -> str:
         )
     if first.block != second.block and actions & {"block atomic", "block read"}:
         return "An atomic with the scope of a block does not protect against other blocks."
+    if second.lacks_fence:
+        return (
+            "The first thread has released its access through a flag or a counter, but the second "
+            "has not acquired it. Put __threadfence() after the atomic or the load that sees the flag."
+        )
     advice = []
     if first.block != second.block:
         advice.append(
@@ -109,6 +127,8 @@ def _cure_for_race(report: _Json, first: _Party, second: _Party) -> str:
         )
     if is_one_line and actions == {"read", "write"}:
         advice.append("If many threads update this element, use an atomic such as atomicAdd().")
+    elif "atomic" in actions and first.block == second.block:
+        advice.append("Or make both accesses atomic.")
     elif report["has_flags"] and not is_one_line:
         advice.append(_FENCES)
     return " ".join(advice)

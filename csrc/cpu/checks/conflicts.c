@@ -36,9 +36,11 @@ typedef struct {
     Record warp_since;
     Record identity; /* the bits of the block and the thread */
     bool has_clocks;
+    bool *has_met_rival; /* some lane has needed a closer look */
 } Viewpoint;
 
-__attribute__((noinline)) static bool is_in_view(const Visit *visit, Record earlier, Record own)
+__attribute__((noinline)) static bool is_in_view(const Visit *visit, ViewPart part, Record earlier,
+                                                 Record own)
 {
     RecordFormat format = visit->format;
     uint64_t block = record_block(format, earlier);
@@ -47,7 +49,7 @@ __attribute__((noinline)) static bool is_in_view(const Visit *visit, Record earl
     const View *views[] = {&visit->order->view, &visit->own->view,
                            &visit->own->views[record_thread(format, own) % WARP_SIZE]};
     for (size_t i = 0; i < COUNT_OF(views); i++) {
-        const Clock *known = views[i]->parts[KNOWN];
+        const Clock *known = views[i]->parts[part];
         if (known &&
             (time < clock_time(known, group_of(block, WHOLE_BLOCK), 0) ||
              time < clock_time(known, group_of(block, thread / WARP_SIZE), thread % WARP_SIZE)))
@@ -64,7 +66,7 @@ ALWAYS_INLINE bool follows(const Viewpoint *v, Record earlier, Record own)
     Record difference = (earlier ^ own) & v->identity;
     if (!difference || (!(difference & ~RECORD_LANE) && earlier < v->warp_since))
         return true;
-    return unlikely(v->has_clocks) && is_in_view(v->visit, earlier, own);
+    return unlikely(v->has_clocks) && is_in_view(v->visit, KNOWN, earlier, own);
 }
 
 static Record with_lane(Record record, unsigned lane)
@@ -211,7 +213,9 @@ static bool find_race(const Viewpoint *v, Touch *touch, Race *race)
             earlier = find_record(v, track, touch->granule, touch->own,
                                   are_strong ? UNORDERED_IN_OTHER_BLOCK : UNORDERED);
         if (earlier && !is_excused(v, touch, class, earlier)) {
-            *race = (Race){earlier, touch->own, class, touch->class, 0};
+            bool is_seen = is_in_view(v->visit, SEEN + FOR_BLOCK, earlier, touch->own) ||
+                           is_in_view(v->visit, SEEN + FOR_DEVICE, earlier, touch->own);
+            *race = (Race){earlier, touch->own, class, touch->class, 0, is_seen};
             return true;
         }
     }
@@ -258,6 +262,7 @@ static void record_touch(const Viewpoint *v, const Touch *touch)
 
 __attribute__((noinline)) static bool judge_and_record(const Viewpoint *v, Touch touch, Race *race)
 {
+    *v->has_met_rival = true;
     if (v->visit->is_judged && find_race(v, &touch, race))
         return false;
     record_touch(v, &touch);
@@ -379,7 +384,8 @@ ALWAYS_INLINE bool visit_lanes(const Viewpoint *v, Lanes lanes, AccessClass clas
     return is_clean;
 }
 
-/* Of a row of lanes that read one address, the first and the last stand for all. */
+/* Of a row of lanes that read one address, the first and the last stand for all, as long as
+ * both follow every write. */
 static Lanes without_echoes(const MemoryAccess *access)
 {
     Lanes like_next = 0, lanes = access->lanes;
@@ -406,6 +412,7 @@ bool record_access(const Visit *visit, Race *race)
     uint64_t block = record_block(format, visit->record);
     /* Shared memory has a history that earlier blocks have used, and their records are lower. */
     Record floor = access->is_shared ? 0 : make_record(format, block, 0, 0, 0);
+    bool has_met_rival = false;
     Viewpoint v = {
         .visit = visit,
         .floor = floor,
@@ -414,11 +421,14 @@ bool record_access(const Visit *visit, Race *race)
         .identity = ~make_record(format, 0, format.last_time, 0, 0) >> RECORD_THREAD_SHIFT
                                                                            << RECORD_THREAD_SHIFT,
         .has_clocks = visit->order->has_views,
+        .has_met_rival = &has_met_rival,
     };
     AccessClass class = class_of(access);
-    if (class == PLAIN_READ)
-        return visit_lanes(&v, visit->keeps_crowds ? access->lanes : without_echoes(access),
-                           PLAIN_READ, race);
+    if (class == PLAIN_READ) {
+        Lanes lanes = visit->keeps_crowds ? access->lanes : without_echoes(access);
+        return visit_lanes(&v, lanes, PLAIN_READ, race) &&
+               (!has_met_rival || visit_lanes(&v, access->lanes & ~lanes, PLAIN_READ, race));
+    }
     if (class == PLAIN_WRITE)
         return visit_lanes(&v, access->lanes, PLAIN_WRITE, race);
     return visit_lanes(&v, access->lanes, class, race);

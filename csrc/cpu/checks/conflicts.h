@@ -48,6 +48,7 @@ typedef struct {
     Record earlier, later;
     AccessClass earlier_class, later_class;
     uint64_t offset;
+    bool lacks_fence; /* one before the later access would have ordered the two */
 } Race;
 
 /* Returns false at a race, which it describes. It makes a plain write itself, so that no other

@@ -55,6 +55,8 @@ static int count_instruction(Observer *observer, Warp *warp, const Instruction *
 static int count_access(Observer *observer, Warp *warp, const MemoryAccess *access)
 {
     Tally *tally = ((Tallies *)warp->worker->observed[observer->index])->current;
+    if (access->certainty == CONFIRMED)
+        return 0;
     if (access->is_shared) {
         tally->of[BANK_CONFLICTS] +=
             count_bank_conflicts(access->offsets, access->lanes, access->size, access->kind);

@@ -69,7 +69,7 @@ static void describe_party(Json *json, Inquiry *inquiry, const Party *party)
              "\"stack\":",
              inquiry->work, party->action, party->block, party->thread, in ? in->ptx_line : 0);
     site_describe(&inquiry->sites, party->site, inquiry->program, json);
-    json_add(json, "}");
+    json_add(json, ",\"lacks_fence\":%d}", party->lacks_fence);
 }
 
 char *report_hazard(Inquiry *inquiry, const char *kind, const MemoryAccess *access, uint64_t offset,

@@ -21,6 +21,7 @@ typedef struct {
     const char *action;
     uint64_t block;
     uint32_t thread, site;
+    bool lacks_fence; /* and nothing else, to follow the other */
 } Party;
 
 /* These return text for free(), or NULL. */

@@ -194,6 +194,17 @@ void order_warp_barrier(BlockOrder *order, const Warp *warp, Lanes members)
         fold_lanes(&g.own->view, g);
 }
 
+void order_exchange(BlockOrder *order, const Warp *warp, Lanes members)
+{
+    Group g = group(order, warp, members);
+    for (ViewPart part = 0; part < FENCED && members & g.own->with_views; part++) {
+        Clock *clock = NULL;
+        add_lane_layer(&clock, g, part);
+        learn(g, part, clock);
+        clock_release(clock);
+    }
+}
+
 static void meet_as_whole_block(BlockOrder *order, const Block *block)
 {
     uint32_t latest = 0;

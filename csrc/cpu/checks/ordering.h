@@ -64,6 +64,9 @@ void flags_release(Flags *flags);
 
 void order_fence(BlockOrder *order, const Warp *warp, Lanes lanes, uint8_t ordering);
 void order_warp_barrier(BlockOrder *order, const Warp *warp, Lanes members);
+/* A shuffle or a vote does not order the lanes' own accesses. It does pass on what one has
+ * acquired, as cooperative groups count on: a leader waits, and tells the others. */
+void order_exchange(BlockOrder *order, const Warp *warp, Lanes members);
 void order_barrier(BlockOrder *order, const Block *block, unsigned number);
 /* One side of a barrier that is not for the whole block. */
 void order_arrive(BlockOrder *order, const Warp *warp, Lanes lanes, View *meeting);

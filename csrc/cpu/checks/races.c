@@ -107,6 +107,15 @@ static History *history_of(RaceCheck *self, Tracking *tracking)
     return history;
 }
 
+/* Only cooperative groups use the reserved shared memory, and they order it by shuffles. */
+static History *history_for(RaceCheck *self, const BlockState *block, const MemoryAccess *access)
+{
+    if (!access->is_shared)
+        return access->tracking ? history_of(self, access->tracking) : NULL;
+    bool is_reserved = access->offsets[first_lane(access->lanes)] < RESERVED_SHARED_BYTES;
+    return is_reserved || self->inquiry->is_move ? NULL : block->shared;
+}
+
 static Party party_of(RaceCheck *self, Record record, AccessClass class)
 {
     const Instruction *in = site_instruction(&self->inquiry->sites, record_site(record));
@@ -118,27 +127,27 @@ static Party party_of(RaceCheck *self, Record record, AccessClass class)
     else if (class == DEVICE_WRITE && in && in->effect != EFFECT_STORE)
         action = "atomic";
     return (Party){action, record_block(self->format, record), record_thread(self->format, record),
-                   record_site(record)};
+                   record_site(record), false};
 }
 
 static int report_race(RaceCheck *self, Warp *warp, const MemoryAccess *access, const Race *race)
 {
     Party parties[] = {party_of(self, race->earlier, race->earlier_class),
                        party_of(self, race->later, race->later_class)};
+    parties[1].lacks_fence = race->lacks_fence;
     return conclude(self->inquiry, warp->worker->grid,
                     report_hazard(self->inquiry, "race", access, race->offset, parties, 2));
 }
 
 static int check_access(Observer *observer, Warp *warp, const MemoryAccess *access)
 {
+    if (access->certainty == SPECULATIVE)
+        return 0;
     RaceCheck *self = (RaceCheck *)observer;
     WorkerState *worker = warp->worker->observed[observer->index];
     BlockState *block = warp->block->observed[observer->index];
     const WarpOrder *own = &block->order->warps[warp->index];
-    bool is_move = self->inquiry->is_move;
-    History *history = access->is_shared  ? (is_move ? NULL : block->shared)
-                       : access->tracking ? history_of(self, access->tracking)
-                                          : NULL;
+    History *history = history_for(self, block, access);
     uint32_t site = site_number(&self->inquiry->sites, &worker->sites, warp, access->in,
                                 identity_of(access->in));
     Visit visit = {
@@ -152,7 +161,7 @@ static int check_access(Observer *observer, Warp *warp, const MemoryAccess *acce
         .shelf = &worker->shelf,
         .sites = &self->inquiry->sites,
         .keeps_crowds = self->traits & TRAIT_ORDERS_SOME,
-        .is_judged = !is_move,
+        .is_judged = !self->inquiry->is_move,
     };
     /* A release follows the write that makes it, and an acquire the read. */
     Race race;
@@ -160,7 +169,7 @@ static int check_access(Observer *observer, Warp *warp, const MemoryAccess *acce
         return report_race(self, warp, access, &race);
     if (access->is_asynchronous)
         asynchronous_copy(&block->asynchronous, warp, access, visit.record);
-    if (access->in->ordering & ORDER_STRONG && self->traits & TRAIT_OBSERVES)
+    if (access->in->effect && access->ordering & ORDER_STRONG && self->traits & TRAIT_OBSERVES)
         order_strong_access(block->order, &self->flags, warp, access);
     return check_limits(self, warp->worker->grid, own->now);
 }
@@ -173,6 +182,8 @@ static int synchronise(Observer *observer, Warp *warp, SyncEvent event)
         order_fence(order, warp, event.lanes, (uint8_t)event.value);
     else if (event.kind == EVENT_WARP_BARRIER)
         order_warp_barrier(order, warp, event.lanes);
+    else if (event.kind == EVENT_EXCHANGE)
+        order_exchange(order, warp, event.lanes);
     else if (event.kind == EVENT_BARRIER_ARRIVAL)
         order_arrive(order, warp, ALL_LANES, &order->arrivals[event.value]);
     else if (event.kind == EVENT_BARRIER)

@@ -49,7 +49,8 @@ static void note_finding(UninitializedCheck *self, Warp *warp, const MemoryAcces
     Party reader = {access->kind == ACCESS_READ ? "read" : "atomic", warp->block->number,
                     warp->index * WARP_SIZE + lane,
                     site_add(&inquiry->sites, warp->frame, access->in,
-                             warp->frame->chain ^ identity_of(access->in))};
+                             warp->frame->chain ^ identity_of(access->in)),
+                    false};
     self->report =
         report_hazard(inquiry, "uninitialized", access, access->offsets[lane], &reader, 1);
 }
@@ -102,7 +103,7 @@ static int check_access(Observer *observer, Warp *warp, const MemoryAccess *acce
     char *states = access->is_shared  ? warp->block->observed[observer->index]
                    : access->tracking ? access->tracking->watched_states
                                       : NULL;
-    if (!states)
+    if (!states || access->certainty == SPECULATIVE)
         return 0;
     if (access->kind != ACCESS_WRITE && self->inquiry->is_move)
         check_move(self, access, states);

@@ -1,11 +1,17 @@
 /* Works out, for the checks, what a function does with the values that it reads from memory. */
 #include "cpu/decode/passes.h"
 
-enum { IS_READ = 1, IS_GUESS = 2, TRACING_ROUNDS = 4 };
+/* What is known of a register. */
+enum {
+    IS_READ = 1,
+    IS_NEEDED = 2, /* it reaches an effect, and no selection can drop it on the way */
+    IS_GUESS = 4,  /* it reaches a compare-and-swap as the expected value */
+};
+enum { TRACING_ROUNDS = 4 };
 
 static void mark(uint8_t *marks, Slot slot, uint8_t mark)
 {
-    if (!slot_is_constant(slot))
+    if (slot != NO_SLOT && !slot_is_constant(slot))
         marks[slot_offset(slot) / 8] |= mark;
 }
 
@@ -27,32 +33,47 @@ static bool calls_compare_and_swap(const Body *body)
     return false;
 }
 
-/* Returns whether there is any guess. */
-static bool mark_inputs(const Body *body, uint8_t *marks)
+static void mark_inputs(const Body *body, uint8_t *marks)
 {
-    bool passes_guesses = calls_compare_and_swap(body), has_guesses = passes_guesses;
+    bool passes_guesses = calls_compare_and_swap(body);
     for (const Instruction *in = body->code.items; in < body->code.items + body->code.count; in++) {
         const Slot *operands = body->operands.items + in->first_operand;
         for (unsigned k = in->output_count; k < in->operand_count; k++) {
             bool is_guess = in->effect == EFFECT_COMPARE_AND_SWAP
                                 ? k == in->output_count + 1U
                                 : passes_guesses && in->space == SPACE_PARAM && k > 0;
-            mark(marks, operands[k], is_guess ? IS_READ | IS_GUESS : IS_READ);
+            mark(marks, operands[k],
+                 IS_READ | (in->is_pure ? 0 : IS_NEEDED) | (is_guess ? IS_GUESS : 0));
         }
-        has_guesses |= in->effect == EFFECT_COMPARE_AND_SWAP;
+        mark(marks, in->guard, IS_READ | IS_NEEDED);
     }
-    return has_guesses;
 }
 
-static void trace_guesses(const Body *body, uint8_t *marks)
+static void trace_back(const Body *body, uint8_t *marks)
 {
     for (size_t i = body->code.count; i-- > 0;) {
         const Instruction *in = &body->code.items[i];
-        if ((in->operation == OP_MOV || in->operation == OP_CVT) &&
-            has_marked_output(body, in, marks, IS_GUESS))
-            for (unsigned k = in->output_count; k < in->operand_count; k++)
-                mark(marks, body->operands.items[in->first_operand + k], IS_GUESS);
+        bool passes_guess = (in->operation == OP_MOV || in->operation == OP_CVT) &&
+                            has_marked_output(body, in, marks, IS_GUESS);
+        bool is_needed = has_marked_output(body, in, marks, IS_NEEDED);
+        for (unsigned k = in->output_count; k < in->operand_count; k++)
+            mark(marks, body->operands.items[in->first_operand + k],
+                 (passes_guess ? IS_GUESS : 0) |
+                     (is_needed && !is_gated_input(in, k - in->output_count) ? IS_NEEDED : 0));
     }
+}
+
+/* A compiler loads early only from an address that it knows to be valid: a variable's. */
+static bool may_be_speculative(const Body *body, const Instruction *in, const uint8_t *marks)
+{
+    const Slot *operands = body->operands.items + in->first_operand;
+    if (in->effect != EFFECT_LOAD || in->ordering || in->space == SPACE_CONST ||
+        !slot_is_constant(operands[in->output_count]))
+        return false;
+    for (unsigned k = 0; k < in->output_count; k++)
+        if ((marks[slot_offset(operands[k]) / 8] & (IS_READ | IS_NEEDED)) == IS_READ)
+            return true;
+    return in->is_unplaced;
 }
 
 void classify_accesses(Decoder *d)
@@ -61,9 +82,9 @@ void classify_accesses(Decoder *d)
     uint8_t *marks = checked(d, arena_allocate(&body->memory, body->register_count, 1));
     if (!marks)
         return;
-    bool has_guesses = mark_inputs(body, marks);
-    for (int round = 0; has_guesses && round < TRACING_ROUNDS; round++)
-        trace_guesses(body, marks);
+    mark_inputs(body, marks);
+    for (int round = 0; round < TRACING_ROUNDS; round++)
+        trace_back(body, marks);
     for (Instruction *in = body->code.items; in < body->code.items + body->code.count; in++) {
         if (in->effect >= EFFECT_LOAD && in->ordering & ORDER_STRONG &&
             (in->ordering & ORDER_ACQUIRES || has_marked_output(body, in, marks, IS_READ))) {
@@ -75,6 +96,7 @@ void classify_accesses(Decoder *d)
         if (in->effect == EFFECT_LOAD && !in->ordering &&
             has_marked_output(body, in, marks, IS_GUESS))
             in->ordering = ORDER_STRONG | ORDER_SPANS_BLOCKS;
+        in->is_speculative = may_be_speculative(body, in, marks);
         if (in->ordering & (ORDER_ACQUIRES | ORDER_RELEASES))
             body->function.traits |= TRAIT_ORDERS_SOME;
     }

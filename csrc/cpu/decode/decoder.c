@@ -105,5 +105,7 @@ void emit(Decoder *d, const Draft *draft)
     *in = draft->in;
     in->first_operand = (uint32_t)(body->operands.count - count);
     in->location = body->location;
+    in->is_unplaced = body->is_unplaced;
+    in->is_pure = in->run == run_evaluator;
     in->ptx_line = d->line;
 }

@@ -60,6 +60,7 @@ typedef struct {
     uint32_t local_top, local_floor;
     Slot carry;
     uint32_t location;
+    bool is_unplaced;
 } Body;
 
 /* The source being decoded. */

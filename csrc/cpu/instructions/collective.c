@@ -121,14 +121,12 @@ static Lanes partners(const Warp *warp, const Instruction *in, Lanes members)
     return found;
 }
 
-/* Of the exchanges, only the barrier orders memory. */
 static void observe_exchange(Warp *warp, const Instruction *in, Lanes lanes)
 {
-    if (in->operation != OP_WARP_BARRIER || !is_observed(warp))
-        return;
-    while (lanes) {
+    while (lanes && is_observed(warp)) {
         Lanes members = warp->members[first_lane(lanes)];
-        observe_event(warp, EVENT_WARP_BARRIER, members, 0);
+        observe_event(warp, in->operation == OP_WARP_BARRIER ? EVENT_WARP_BARRIER : EVENT_EXCHANGE,
+                      members, 0);
         lanes &= ~members;
     }
 }

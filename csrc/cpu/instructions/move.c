@@ -106,8 +106,8 @@ static Space space_holding(const ExecHost *host, uint64_t address)
         return SPACE_SHARED;
     if (address >> 32 == LOCAL_WINDOW >> 32)
         return address & KERNEL_PARAMETERS ? SPACE_PARAM : SPACE_LOCAL;
-    if (host && host->find_allocation(host->context, address, false, &found) == 0 && found.read_only &&
-        address - found.base < found.size)
+    if (host && host->find_allocation(host->context, address, false, &found) == 0 &&
+        found.read_only && address - found.base < found.size)
         return SPACE_CONST;
     return SPACE_GLOBAL;
 }

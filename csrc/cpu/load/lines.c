@@ -61,6 +61,7 @@ void load_location(Decoder *d, const PtxStatement *statement)
             inlined_at = add_location(d, caller, 0);
     }
     uint32_t location = add_location(d, statement->location.position, inlined_at);
-    if (statement->location.position.line) /* line 0 is code that the compiler could not place */
+    d->body.is_unplaced = !statement->location.position.line;
+    if (!d->body.is_unplaced)
         d->body.location = location;
 }

@@ -254,6 +254,9 @@ struct Instruction {
     uint32_t flags;
     uint8_t effect;
     uint8_t ordering;
+    bool is_pure : 1;        /* it only computes its outputs from its inputs */
+    bool is_unplaced : 1;    /* the compiler has moved it, and gives it no line of its own */
+    bool is_speculative : 1; /* a load that the source may not make */
     union {
         Evaluator *evaluate;
         uint64_t offset; /* added to the address */
@@ -266,5 +269,13 @@ struct Instruction {
     uint32_t location; /* 1 + an index into the program's locations, or 0 */
     uint32_t ptx_line;
 };
+
+/* Whether another input decides if this one makes a difference. */
+static inline bool is_gated_input(const Instruction *in, unsigned input)
+{
+    if (in->operation == OP_SELP)
+        return input < 2;
+    return (in->operation == OP_AND || in->operation == OP_OR) && in->type == TYPE_PRED;
+}
 
 #endif

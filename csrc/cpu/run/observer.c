@@ -1,5 +1,7 @@
 #include "cpu/run/observer.h"
 
+#include "cpu/run/speculation.h"
+
 #define FOR_EACH_OBSERVER(observer, worker, hook)                                                  \
     for (Observer *const *observer##_at = (worker)->grid->launch->observers, *observer;            \
          (observer = *observer##_at); observer##_at++)                                             \
@@ -17,6 +19,8 @@ void observe_end_of_block(Worker *worker, Block *block)
 {
     FOR_EACH_OBSERVER (observer, worker, end_block)
         observer->end_block(observer, worker, block);
+    if (worker->grid->launch->observer_count)
+        speculation_end_block(worker, block);
 }
 
 int observe_instruction(Warp *warp, const Instruction *in, Lanes lanes)
@@ -30,6 +34,7 @@ int observe_instruction(Warp *warp, const Instruction *in, Lanes lanes)
 /* An observer that fails has stopped the grid, which ends with this turn of the warp. */
 void observe_event(Warp *warp, EventKind kind, Lanes lanes, uint32_t value)
 {
+    warp->speculates &= kind == EVENT_EXCHANGE;
     FOR_EACH_OBSERVER (observer, warp->worker, synchronise)
         observer->synchronise(observer, warp, (SyncEvent){kind, lanes, value});
 }
@@ -152,8 +157,31 @@ static int observe_effect(Warp *warp, const Instruction *in, Lanes lanes)
     access.size = type_bits(in->type) / 8 * (is_atomic ? 1 : in->variant);
     access.lanes = lanes;
     access.stored = stores ? stored_bytes(warp, in, lanes, room) : NULL;
+    access.certainty = in->is_speculative ? SPECULATIVE : CERTAIN;
     read_addresses(warp, in, addresses);
+    if (in->is_speculative)
+        speculation_begin(warp, in, lanes);
+    if (in->ordering & (ORDER_ACQUIRES | ORDER_RELEASES))
+        warp->speculates = false;
     return observe_access(warp, &access, in->space, addresses);
+}
+
+int observe_needed_loads(Warp *warp, const Instruction *in, Lanes lanes)
+{
+    NeededLoad needed[MAX_SPECULATED_LOADS];
+    unsigned count = speculation_follow(warp, in, lanes, needed);
+    for (unsigned i = 0; i < count; i++) {
+        const Instruction *load = needed[i].load;
+        uint64_t addresses[WARP_SIZE];
+        read_addresses(warp, load, addresses);
+        MemoryAccess access = {.in = needed[i].place,
+                               .certainty = CONFIRMED,
+                               .size = type_bits(load->type) / 8 * load->variant,
+                               .lanes = needed[i].lanes};
+        if (observe_access(warp, &access, load->space, addresses) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 Step run_observed(Warp *warp, const Instruction *in, Lanes lanes)

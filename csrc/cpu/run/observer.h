@@ -6,11 +6,18 @@
 
 enum { WIDEST_ACCESS = 32 };
 
+typedef enum {
+    CERTAIN,
+    SPECULATIVE, /* made by the compiler's code, and perhaps not by the source */
+    CONFIRMED,   /* a speculative one again, now that its value is used */
+} Certainty;
+
 /* The lanes of one instruction that reach the block's shared memory, or one allocation. */
 typedef struct {
     const Instruction *in;
     AccessKind kind;
     uint8_t ordering;
+    uint8_t certainty;
     uint32_t size;
     Lanes lanes;
     bool is_shared;
@@ -25,6 +32,7 @@ typedef struct {
 typedef enum {
     EVENT_FENCE,           /* value: its ordering */
     EVENT_WARP_BARRIER,    /* lanes: its mask, with those that have exited */
+    EVENT_EXCHANGE,        /* a shuffle or a vote. lanes: its mask */
     EVENT_BARRIER_ARRIVAL, /* of a warp that does not wait. value: the barrier */
     EVENT_BARRIER,         /* it is about to release its warps. value: the barrier */
     EVENT_COPIES_COMMITTED,
@@ -67,6 +75,8 @@ static inline bool is_observed(const Warp *warp)
 int observe_block(Worker *worker, Block *block);
 void observe_end_of_block(Worker *worker, Block *block);
 int observe_instruction(Warp *warp, const Instruction *in, Lanes lanes);
+/* Before an instruction of a warp that speculates. */
+int observe_needed_loads(Warp *warp, const Instruction *in, Lanes lanes);
 /* Runs an instruction, after reporting its `effect`. */
 Handler run_observed;
 

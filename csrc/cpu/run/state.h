@@ -91,6 +91,8 @@ struct Warp {
     Lanes live;
     Lanes parked; /* seen spinning: they wait until nothing else in the warp can run */
     bool started;
+    bool speculates; /* it has loads that observers have yet to hear of */
+    struct Speculation *speculation;
     bool polled; /* this pass of a loop has looked for another thread's write */
     uint32_t polls, slices;
     int barrier; /* the one that all its lanes have reached, or NO_BARRIER */

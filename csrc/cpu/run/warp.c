@@ -75,6 +75,8 @@ ALWAYS_INLINE int run_path(Warp *warp, Path path, bool alone, bool observed)
             warp->worker->instructions++;
         if (reports_each && observe_instruction(warp, in, lanes) < 0)
             return -1;
+        if (observed && warp->speculates && observe_needed_loads(warp, in, lanes) < 0)
+            return -1;
         if (in->guard != NO_SLOT)
             lanes &= *(const Lanes *)plane_of(warp, in->guard) ^ -(Lanes)in->guard_negated;
         if (in->flow == FLOW_BRANCH && lanes == path.lanes) {

@@ -1,0 +1,162 @@
+#include "cpu/run/speculation.h"
+
+#include "cpu/run/frame.h"
+
+enum { CARRIER_BITS = 7 };
+
+/* For each lane, the set of loads that a value depends on. */
+typedef struct {
+    uint32_t of[WARP_SIZE];
+} Origins;
+
+/* Where a table overflows, a load is forgotten, and so goes unchecked. */
+typedef struct Speculation {
+    const Frame *frame;
+    unsigned count;
+    NeededLoad loads[MAX_SPECULATED_LOADS]; /* with the lanes that have not needed them yet */
+    Slot carriers[1 << CARRIER_BITS];
+    Origins origins[1 << CARRIER_BITS];
+} Speculation;
+
+static unsigned bucket_of(Slot slot)
+{
+    return slot * 0x9E3779B1U >> (32 - CARRIER_BITS);
+}
+
+static const Origins *origins_of(const Speculation *self, Slot slot)
+{
+    return slot != NO_SLOT && self->carriers[bucket_of(slot)] == slot
+               ? &self->origins[bucket_of(slot)]
+               : NULL;
+}
+
+/* NULL stands for none. */
+static void set_origins(Speculation *self, Slot slot, Lanes lanes, const Origins *origins)
+{
+    unsigned bucket = bucket_of(slot);
+    if (self->carriers[bucket] != slot) {
+        if (!origins)
+            return;
+        self->carriers[bucket] = slot;
+        self->origins[bucket] = (Origins){0};
+    }
+    uint32_t any = 0;
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++) {
+        if (lanes >> lane & 1)
+            self->origins[bucket].of[lane] = origins ? origins->of[lane] : 0;
+        any |= self->origins[bucket].of[lane];
+    }
+    if (!any)
+        self->carriers[bucket] = NO_SLOT;
+}
+
+void speculation_begin(Warp *warp, const Instruction *load, Lanes lanes)
+{
+    if (!warp->speculation && !(warp->speculation = take_piece(warp->worker, sizeof(Speculation))))
+        return;
+    Speculation *self = warp->speculation;
+    if (!warp->speculates || self->frame != warp->frame) {
+        self->frame = warp->frame;
+        self->count = 0;
+        memset(self->carriers, 0xFF, sizeof self->carriers);
+    }
+    warp->speculates = true;
+    unsigned index = 0;
+    while (index < self->count && self->loads[index].load != load)
+        index++;
+    if (index == MAX_SPECULATED_LOADS)
+        return;
+    if (index == self->count)
+        self->loads[self->count++] = (NeededLoad){load, load->is_unplaced ? NULL : load, 0};
+    self->loads[index].lanes |= lanes;
+    Origins origins;
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++)
+        origins.of[lane] = 1U << index;
+    for (unsigned k = 0; k < load->output_count; k++)
+        set_origins(self, load->operands[k], lanes, &origins);
+}
+
+/* The lanes for which an input makes a difference. */
+static Lanes lanes_using(const Speculation *self, const Warp *warp, const Instruction *in,
+                         unsigned input)
+{
+    if (!is_gated_input(in, input))
+        return ALL_LANES;
+    Slot gate = in->operands[in->output_count + (in->operation == OP_SELP ? 2 : 1 - input)];
+    Lanes set = *(const Lanes *)plane_of(warp, gate);
+    if (in->operation == OP_SELP)
+        return input == 0 ? set : ~set;
+    Lanes open = in->operation == OP_AND ? set : ~set;
+    /* Of two such values that each settle the result, the source has read at least one. */
+    const Origins *other = origins_of(self, gate);
+    Lanes own = *(const Lanes *)plane_of(warp, in->operands[in->output_count + input]);
+    for (unsigned lane = 0; other && lane < WARP_SIZE; lane++)
+        if (!((own ^ set) >> lane & 1) && other->of[lane] &&
+            origins_of(self, in->operands[in->output_count + input])->of[lane] & other->of[lane])
+            open |= 1U << lane;
+    return open;
+}
+
+static void name_first_user(Speculation *self, uint32_t loads, const Instruction *in)
+{
+    FOR_EACH_LANE (index, in->is_unplaced ? 0 : loads)
+        if (!self->loads[index].place)
+            self->loads[index].place = in;
+}
+
+static unsigned settle(Speculation *self, Warp *warp, const Origins *used, uint32_t loads,
+                       NeededLoad *needed)
+{
+    unsigned count = 0;
+    FOR_EACH_LANE (index, loads) {
+        NeededLoad *load = &self->loads[index];
+        Lanes lanes = 0;
+        FOR_EACH_LANE (lane, load->lanes)
+            lanes |= (used->of[lane] >> index & 1) << lane;
+        load->lanes &= ~lanes;
+        if (lanes)
+            needed[count++] =
+                (NeededLoad){load->load, load->place ? load->place : load->load, lanes};
+    }
+    warp->speculates = false;
+    for (unsigned index = 0; index < self->count; index++)
+        warp->speculates |= self->loads[index].lanes != 0;
+    return count;
+}
+
+static uint32_t add_origins(Origins *sum, const Origins *origins, Lanes lanes)
+{
+    uint32_t added = 0;
+    FOR_EACH_LANE (lane, lanes) {
+        sum->of[lane] |= origins->of[lane];
+        added |= origins->of[lane];
+    }
+    return added;
+}
+
+unsigned speculation_follow(Warp *warp, const Instruction *in, Lanes lanes,
+                            NeededLoad needed[MAX_SPECULATED_LOADS])
+{
+    Speculation *self = warp->speculation;
+    if (self->frame != warp->frame)
+        return 0;
+    Origins used = {0};
+    const Origins *origins = origins_of(self, in->guard);
+    uint32_t loads = origins ? add_origins(&used, origins, lanes) : 0;
+    if (in->guard != NO_SLOT)
+        lanes &= *(const Lanes *)plane_of(warp, in->guard) ^ -(Lanes)in->guard_negated;
+    for (unsigned k = in->output_count; k < in->operand_count; k++)
+        if ((origins = origins_of(self, in->operands[k])))
+            loads |= add_origins(&used, origins,
+                                 lanes & lanes_using(self, warp, in, k - in->output_count));
+    name_first_user(self, loads, in);
+    for (unsigned k = 0; k < in->output_count; k++)
+        set_origins(self, in->operands[k], lanes, in->is_pure && loads ? &used : NULL);
+    return loads && !in->is_pure ? settle(self, warp, &used, loads, needed) : 0;
+}
+
+void speculation_end_block(Worker *worker, Block *block)
+{
+    for (uint32_t i = 0; i < block->warp_count; i++)
+        return_piece(worker, block->warps[i].speculation);
+}
