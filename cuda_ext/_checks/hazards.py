@@ -106,7 +106,8 @@ def _cure_for_race(report: _Json, first: _Party, second: _Party) -> str:
     if second.lacks_fence:
         return (
             "The first thread has released its access through a flag or a counter, but the second "
-            "has not acquired it. Put __threadfence() after the atomic or the load that sees the flag."
+            "has not acquired it. Put __threadfence() after the atomic or the load that sees the "
+            "flag."
         )
     advice = []
     if first.block != second.block:

@@ -27,10 +27,13 @@ void *budget_check(void *allocated);
 /* Gives the next piece of work its chance. */
 void budget_renew(void);
 
-/* An arena that is charged for. */
+/* An arena that is charged for. Once it is large it goes on in huge pages, which cost fewer faults
+ * and go back to the system at the end. */
 typedef struct {
     Arena arena;
     uint64_t charged;
+    struct Slab *slab;
+    size_t slab_used;
 } Store;
 
 void *store_allocate(Store *store, size_t size); /* zeroed, or NULL */

@@ -1,6 +1,7 @@
 #include "cpu/checks/conflicts.h"
 
 #include "base/likely.h"
+#include "cpu/checks/rows.h"
 #include "cpu/run/planes.h"
 
 #define CLASS(name) (1U << (name))
@@ -11,6 +12,7 @@ enum {
     PLAIN = CLASS(IN_FLIGHT) | CLASS(PLAIN_WRITE) | CLASS(PLAIN_READ),
     ON_DEVICE = CLASS(DEVICE_WRITE) | CLASS(DEVICE_READ),
     FEWEST_TIME_BITS = 4,
+    SHORTEST_ROW = 4,
 };
 
 static unsigned bits_for(uint64_t count)
@@ -32,9 +34,7 @@ RecordFormat record_format(uint64_t blocks, uint32_t block_threads)
 /* A visit, with what its inner loops need worked out. */
 typedef struct {
     const Visit *visit;
-    Record floor, span; /* the records from before the block's last barrier */
-    Record warp_since;
-    Record identity; /* the bits of the block and the thread */
+    Bounds bounds;
     bool has_clocks;
     bool *has_met_rival; /* some lane has needed a closer look */
 } Viewpoint;
@@ -61,10 +61,10 @@ __attribute__((noinline)) static bool is_in_view(const Visit *visit, ViewPart pa
 /* Whether `earlier`, which is not 0, happens before the access whose record is `own`. */
 ALWAYS_INLINE bool follows(const Viewpoint *v, Record earlier, Record own)
 {
-    if (earlier - v->floor < v->span)
+    if (earlier - v->bounds.floor < v->bounds.span)
         return true;
-    Record difference = (earlier ^ own) & v->identity;
-    if (!difference || (!(difference & ~RECORD_LANE) && earlier < v->warp_since))
+    Record difference = (earlier ^ own) & v->bounds.identity;
+    if (!difference || (!(difference & ~RECORD_LANE) && earlier < v->bounds.warp_since))
         return true;
     return unlikely(v->has_clocks) && is_in_view(v->visit, KNOWN, earlier, own);
 }
@@ -99,7 +99,7 @@ static Record find_record(const Viewpoint *v, const Track *track, size_t granule
     const Crowd *crowd = track_crowd(track, granule);
     for (size_t i = crowd ? crowd->count : 0; i-- > 0;) {
         Gathering each = crowd->items[i];
-        if (wanted != ORDERED && each.record - v->floor < v->span)
+        if (wanted != ORDERED && each.record - v->bounds.floor < v->bounds.span)
             continue;
         FOR_EACH_LANE (lane, each.lanes)
             if (is_wanted(v, with_lane(each.record, lane), own, wanted))
@@ -121,7 +121,8 @@ __attribute__((noinline)) static void add_to_crowd(const Viewpoint *v, Chunk *ch
                                                    size_t granule, Record record)
 {
     track_add_to_crowd(track, chunk, v->visit->shelf, granule,
-                       (Gathering){with_lane(record, 0), lane_of(record)}, v->floor, v->span);
+                       (Gathering){with_lane(record, 0), lane_of(record)}, v->bounds.floor,
+                       v->bounds.span);
 }
 
 ALWAYS_INLINE void keep(const Viewpoint *v, Chunk *chunk, AccessClass class, size_t granule,
@@ -149,7 +150,7 @@ ALWAYS_INLINE void keep(const Viewpoint *v, Chunk *chunk, AccessClass class, siz
     }
     if (unlikely(!track->high) && !track_add_high(track, chunk, v->visit->shelf))
         return;
-    Record between = own, identity = v->identity;
+    Record between = own, identity = v->bounds.identity;
     if ((own & identity) < (low & identity)) {
         between = high ? low : 0;
         high = high ? high : low;
@@ -365,7 +366,63 @@ ALWAYS_INLINE Chunk *open_chunk(const Visit *visit, size_t index, bool locks)
     return NULL;
 }
 
-ALWAYS_INLINE bool visit_lanes(const Viewpoint *v, Lanes lanes, AccessClass class, Race *race)
+/* The lanes whose offset is `step` short of the next lane's. */
+ALWAYS_INLINE Lanes lanes_with_step(const MemoryAccess *access, uint64_t step)
+{
+    uint64_t found = 0;
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++)
+        found |=
+            access->offsets[lane] + step == access->offsets[lane + 1] ? lane_bit_uint64_t[lane] : 0;
+    return (Lanes)found & access->lanes & access->lanes >> 1;
+}
+
+/* How the lanes lie: those that the next continues, and those that it repeats. */
+typedef struct {
+    Lanes continued, repeated;
+} Shape;
+
+FOR_AVX2 static Shape shape_avx2(const MemoryAccess *access)
+{
+    return (Shape){lanes_with_step(access, access->size), lanes_with_step(access, 0)};
+}
+
+static Shape shape_of(const MemoryAccess *access)
+{
+    return HAS_AVX2 ? shape_avx2(access)
+                    : (Shape){lanes_with_step(access, access->size), lanes_with_step(access, 0)};
+}
+
+/* Tries the row that starts at the first of `*lanes`, and takes it out of them if that works. */
+ALWAYS_INLINE bool visit_row(const Viewpoint *v, Chunk *chunk, Lanes *lanes, Lanes *continued,
+                             AccessClass class)
+{
+    const MemoryAccess *access = v->visit->access;
+    unsigned lane = first_lane(*lanes), bits = chunk->granule_bits;
+    size_t count = first_lane(~(*continued >> lane)) + 1;
+    if (count < SHORTEST_ROW || 1U << bits != access->size ||
+        chunk->classes & ~(CLASS(PLAIN_WRITE) | CLASS(PLAIN_READ)))
+        return false;
+    size_t granule = access->offsets[lane] % CHUNK_BYTES >> bits;
+    size_t room = (CHUNK_BYTES >> bits) - granule;
+    Row row = {v->bounds,
+               chunk,
+               v->visit->shelf,
+               granule,
+               count < room ? count : room,
+               with_lane(v->visit->record, lane)};
+    Lanes members = ALL_LANES >> (WARP_SIZE - row.count) << lane;
+    *continued &= ~members;
+    if (class == PLAIN_READ ? !record_read_row(&row, !v->visit->keeps_crowds)
+                            : !record_write_row(&row, access->start + access->offsets[lane],
+                                                access->stored + (size_t)lane * access->size))
+        return false;
+    *lanes &= ~members;
+    return true;
+}
+
+/* `continued` are those that the next lane continues, of a plain access. */
+ALWAYS_INLINE bool visit_lanes(const Viewpoint *v, Lanes lanes, Lanes continued, AccessClass class,
+                               Race *race)
 {
     const MemoryAccess *access = v->visit->access;
     bool is_clean = true, locks = !access->is_shared;
@@ -375,26 +432,17 @@ ALWAYS_INLINE bool visit_lanes(const Viewpoint *v, Lanes lanes, AccessClass clas
         if (!chunk)
             break;
         do {
+            if (continued & lanes & -lanes && visit_row(v, chunk, &lanes, &continued, class))
+                continue;
             is_clean = visit_lane(v, access, chunk, first_lane(lanes), class, race);
             lanes &= lanes - 1;
         } while (lanes && is_clean && access->offsets[first_lane(lanes)] / CHUNK_BYTES == index);
-        if (locks)
+        if (locks) {
+            track_note_site(chunk->tracks[class], record_site(v->visit->record));
             chunk_unlock(chunk);
+        }
     }
     return is_clean;
-}
-
-/* Of a row of lanes that read one address, the first and the last stand for all, as long as
- * both follow every write. */
-static Lanes without_echoes(const MemoryAccess *access)
-{
-    Lanes like_next = 0, lanes = access->lanes;
-    if (lanes != ALL_LANES)
-        return lanes;
-    for (unsigned lane = 0; lane + 1 < WARP_SIZE; lane++)
-        like_next |=
-            access->offsets[lane] == access->offsets[lane + 1] ? lane_bit_uint32_t[lane] : 0;
-    return ~(like_next & like_next << 1);
 }
 
 static AccessClass class_of(const MemoryAccess *access)
@@ -415,21 +463,23 @@ bool record_access(const Visit *visit, Race *race)
     bool has_met_rival = false;
     Viewpoint v = {
         .visit = visit,
-        .floor = floor,
-        .span = make_record(format, block, visit->order->since, 0, 0) - floor,
-        .warp_since = make_record(format, block, visit->own->since, 0, 0),
-        .identity = ~make_record(format, 0, format.last_time, 0, 0) >> RECORD_THREAD_SHIFT
-                                                                           << RECORD_THREAD_SHIFT,
+        .bounds.floor = floor,
+        .bounds.span = make_record(format, block, visit->order->since, 0, 0) - floor,
+        .bounds.warp_since = make_record(format, block, visit->own->since, 0, 0),
+        .bounds.identity = ~make_record(format, 0, format.last_time, 0, 0) >>
+                           RECORD_THREAD_SHIFT << RECORD_THREAD_SHIFT,
         .has_clocks = visit->order->has_views,
         .has_met_rival = &has_met_rival,
     };
     AccessClass class = class_of(access);
-    if (class == PLAIN_READ) {
-        Lanes lanes = visit->keeps_crowds ? access->lanes : without_echoes(access);
-        return visit_lanes(&v, lanes, PLAIN_READ, race) &&
-               (!has_met_rival || visit_lanes(&v, access->lanes & ~lanes, PLAIN_READ, race));
-    }
+    if (class != PLAIN_READ && (class != PLAIN_WRITE || access->is_asynchronous))
+        return visit_lanes(&v, access->lanes, 0, class, race);
+    Shape shape = shape_of(access);
     if (class == PLAIN_WRITE)
-        return visit_lanes(&v, access->lanes, PLAIN_WRITE, race);
-    return visit_lanes(&v, access->lanes, class, race);
+        return visit_lanes(&v, access->lanes, shape.continued, PLAIN_WRITE, race);
+    /* Of neighbours that read one address, the first and the last stand for all, as long as both
+     * follow every write. */
+    Lanes echoes = visit->keeps_crowds ? 0 : shape.repeated & shape.repeated << 1;
+    return visit_lanes(&v, access->lanes & ~echoes, shape.continued, PLAIN_READ, race) &&
+           (!has_met_rival || visit_lanes(&v, echoes, 0, PLAIN_READ, race));
 }

@@ -320,6 +320,10 @@ static void add_tracks(Runs *runs, const Chunk *chunk, uint64_t start, const Tra
 {
     unsigned bits = chunk->granule_bits;
     Run run = {start, 0, 0};
+    if (first && first->in_use == CHUNK_BYTES >> bits && first->site != UNKNOWN_SITE) {
+        add_run(runs, (Run){start, CHUNK_BYTES, first->site});
+        return;
+    }
     for (size_t granule = 0; first && granule < (size_t)CHUNK_BYTES >> bits; granule++) {
         Record record = first->low[granule] || !second ? first->low[granule] : second->low[granule];
         if (run.length && (!record || record_site(record) != run.site)) {

@@ -86,7 +86,7 @@ Track *chunk_add_track(Chunk *chunk, Shelf *shelf, AccessClass class)
 void chunk_drop_track(Chunk *chunk, Shelf *shelf, AccessClass class)
 {
     Track *track = chunk->tracks[class];
-    track->has_gaps = false;
+    track->has_gaps = track->has_site = false;
     track->next_spare = shelf->spare[chunk->granule_bits];
     shelf->spare[chunk->granule_bits] = track;
     chunk->tracks[class] = NULL;
@@ -168,6 +168,7 @@ static bool copy_track(Track *to, const Chunk *chunk, Shelf *shelf, const Track 
         return false;
     to->in_use = (uint16_t)(from->in_use << finer);
     to->has_gaps = from->has_gaps;
+    track_note_site(to, from->site);
     for (size_t granule = 0; granule < granule_count(chunk); granule++) {
         to->low[granule] = from->low[granule >> finer];
         if (from->high)

@@ -56,7 +56,9 @@ typedef struct Track {
     Record *high;    /* may be NULL */
     Crowd **crowds;  /* may be NULL, and so may each */
     uint16_t in_use; /* granules */
-    bool has_gaps;   /* some record that belongs in a crowd was dropped */
+    uint32_t site;   /* in global memory: that of all its records, or UNKNOWN_SITE */
+    bool has_site;
+    bool has_gaps; /* some record that belongs in a crowd was dropped */
     Record low[];
 } Track;
 
@@ -114,6 +116,14 @@ bool track_add_high(Track *track, const Chunk *chunk, Shelf *shelf);
 /* Records from `floor` up to `floor + span` are of no more use, and may make room. */
 void track_add_to_crowd(Track *track, const Chunk *chunk, Shelf *shelf, size_t granule,
                         Gathering gathering, Record floor, Record span);
+
+static inline void track_note_site(Track *track, uint32_t site)
+{
+    if (!track)
+        return;
+    track->site = track->has_site && track->site != site ? UNKNOWN_SITE : site;
+    track->has_site = true;
+}
 
 static inline Record track_high(const Track *track, size_t granule)
 {

@@ -72,7 +72,13 @@ static unsigned count_written(const char *states, uint32_t size)
 static void check_reads(UninitializedCheck *self, Warp *warp, const MemoryAccess *access,
                         const char *states)
 {
-    FOR_EACH_LANE (lane, access->lanes) {
+    bool is_all_written = access->lanes == ALL_LANES;
+    if (is_all_written) {
+#pragma GCC unroll 32
+        for (unsigned lane = 0; lane < WARP_SIZE; lane++)
+            is_all_written &= is_written(states + access->offsets[lane]);
+    }
+    FOR_EACH_LANE (lane, is_all_written ? 0 : access->lanes) {
         const char *own = states + access->offsets[lane];
         if (!is_written(own) && !count_written(own, access->size))
             note_finding(self, warp, access, lane);
@@ -88,6 +94,12 @@ static void check_move(UninitializedCheck *self, const MemoryAccess *access, con
 
 static void mark_written(const MemoryAccess *access, char *states)
 {
+    if (access->size == sizeof(uint32_t)) {
+        FOR_EACH_LANE (lane, access->lanes)
+            __atomic_store_n((uint32_t *)(states + access->offsets[lane]), UINT32_MAX,
+                             __ATOMIC_RELAXED);
+        return;
+    }
     FOR_EACH_LANE (lane, access->lanes) {
         char *own = states + access->offsets[lane];
         for (uint32_t i = 0; access->size < 4 && i < access->size; i++)

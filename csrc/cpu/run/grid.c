@@ -18,7 +18,7 @@ enum {
     POLL_NANOSECONDS = 20000000,
     /* An observed grid starts on one thread, so that a small one gives the same report each time.
      */
-    INSTRUCTIONS_ALONE = 1 << 17,
+    INSTRUCTIONS_ALONE = 1 << 14,
 };
 
 typedef struct {

@@ -151,6 +151,7 @@ static int observe_effect(Warp *warp, const Instruction *in, Lanes lanes)
     bool is_atomic = in->effect >= EFFECT_ATOMIC, stores = in->effect == EFFECT_STORE;
     MemoryAccess access;
     memset(&access, 0, offsetof(MemoryAccess, offsets));
+    access.offsets[WARP_SIZE] = 0;
     access.in = in;
     access.kind = is_atomic ? ACCESS_UPDATE : stores ? ACCESS_WRITE : ACCESS_READ;
     access.ordering = in->ordering;
@@ -159,6 +160,8 @@ static int observe_effect(Warp *warp, const Instruction *in, Lanes lanes)
     access.stored = stores ? stored_bytes(warp, in, lanes, room) : NULL;
     access.certainty = in->is_speculative ? SPECULATIVE : CERTAIN;
     read_addresses(warp, in, addresses);
+    if (lanes != ALL_LANES)
+        memset(access.offsets, 0, sizeof access.offsets);
     if (in->is_speculative)
         speculation_begin(warp, in, lanes);
     if (in->ordering & (ORDER_ACQUIRES | ORDER_RELEASES))

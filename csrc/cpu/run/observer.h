@@ -26,7 +26,8 @@ typedef struct {
     struct Tracking *tracking; /* the allocation's; NULL for memory of the executor's own */
     char *start;               /* on the host */
     const char *stored;        /* of a write: `size` bytes for each lane */
-    uint64_t offsets[WARP_SIZE];
+    /* Those of other lanes are arbitrary. The extra one lets a loop compare each with the next. */
+    uint64_t offsets[WARP_SIZE + 1];
 } MemoryAccess;
 
 typedef enum {

@@ -15,15 +15,17 @@
     }
 
 #ifdef __x86_64__
+#define FOR_AVX2 __attribute__((target("avx2,fma")))
 #define HANDLER_PAIR(name, call)                                                                   \
     DEFINE_HANDLER(name##_plain, call)                                                             \
-    __attribute__((target("avx2,fma"))) DEFINE_HANDLER(name##_avx2, call)
+    FOR_AVX2 DEFINE_HANDLER(name##_avx2, call)
 #define BOTH(name)                                                                                 \
     {                                                                                              \
         name##_plain, name##_avx2                                                                  \
     }
 #define HAS_AVX2 (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
 #else
+#define FOR_AVX2
 #define HANDLER_PAIR(name, call) DEFINE_HANDLER(name##_plain, call)
 #define BOTH(name)                                                                                 \
     {                                                                                              \
