@@ -1,14 +1,18 @@
-/* The CPU device's parser, decoder and linker; then the executor, on whatever loads. */
-#include "cpu/executor.h"
-
+/* The CPU device's parser, decoder and linker; then the executor, plain and with the checks, on
+ * whatever loads. */
 #include <stdlib.h>
 #include <string.h>
+
+#include "cpu/checks/totals.h"
+#include "cpu/checks/watched_launch.h"
+#include "cpu/checks/written.h"
 
 #define UNUSED __attribute__((unused))
 
 enum { MAX_ALLOCATIONS = 256, MAX_BYTES = 1 << 20, BUFFER_BYTES = 1 << 14, KERNELS_RUN = 3 };
 
 static ExecAllocation allocations[MAX_ALLOCATIONS];
+static Tracking trackings[MAX_ALLOCATIONS];
 static size_t allocation_count;
 
 static uint64_t allocate(void *context UNUSED, const char *name, size_t size, size_t alignment,
@@ -19,8 +23,15 @@ static uint64_t allocate(void *context UNUSED, const char *name, size_t size, si
         posix_memalign(&memory, alignment > 256 ? alignment : 256, size ? size : 1))
         return 0;
     memset(memory, 0, size);
-    allocations[allocation_count++] = (ExecAllocation){
-        .base = (uintptr_t)memory, .size = size, .read_only = constant, .name = name};
+    Tracking *tracking = &trackings[allocation_count];
+    *tracking = (Tracking){.base = (uintptr_t)memory, .size = size};
+    written_mark(tracking, 0, size / 2, true);
+    written_watch(tracking);
+    allocations[allocation_count++] = (ExecAllocation){.base = (uintptr_t)memory,
+                                                       .size = size,
+                                                       .read_only = constant,
+                                                       .name = name,
+                                                       .tracking = tracking};
     return (uintptr_t)memory;
 }
 
@@ -108,6 +119,10 @@ static void run(const ExecKernel *kernel, uint64_t buffer)
     ExecError error;
     if (exec_run(&launch, &error) < 0 && (error.status == EXEC_OK || !error.message[0]))
         abort();
+    WatchedLaunch *watched =
+        watched_launch_run((WatchOptions){.checks = true, .counts = true}, &launch, &error);
+    free(watched ? watched_launch_end(watched, &(Standing){0}, &error) : NULL);
+    free(totals_take());
     free(parameters);
 }
 
@@ -127,7 +142,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (size_t i = 0; program && i < exec_kernel_count(program) && i < KERNELS_RUN; i++)
         run(exec_kernel_at(program, i), buffer);
     exec_program_free(program);
-    while (allocation_count)
+    footprints_forget_all();
+    while (allocation_count) {
         free((void *)(uintptr_t)allocations[--allocation_count].base);
+        free(trackings[allocation_count].states);
+    }
     return 0;
 }

@@ -23,10 +23,12 @@ FLAGS = ["-std=c11", "-D_GNU_SOURCE", "-g", "-O1", f"-I{CSRC}", "-fno-sanitize-r
 DWARF_DIVIDER = b"\xff====\xff"
 
 
-def nvcc(*options: str) -> bytes:
+def nvcc(*options: str, source: str = "") -> bytes:
     output = BUILD / f"nvcc-{os.getpid()}.out"
     compiler = shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc"
-    subprocess.run([compiler, "-w", *options, HERE / "seed.cu", "-o", output], check=True)
+    path = BUILD / f"seed-{os.getpid()}.cu"
+    path.write_text(source or (HERE / "seed.cu").read_text())
+    subprocess.run([compiler, "-w", *options, path, "-o", output], check=True)
     return output.read_bytes()
 
 
@@ -111,6 +113,14 @@ def cpu_ptx_seeds() -> Iterator[bytes]:
     for cases in FAMILIES.values():
         for start in range(0, len(cases), 12):
             yield build(cases[start : start + 12 : 4], target=90, threads=72)[0].encode()
+    hazards = tests / "kernels" / "hazards.cu"
+    for kernel in re.findall(r"(?ms)^KERNEL\(.*?^\}", hazards.read_text())[::3]:
+        yield nvcc(
+            "-ptx",
+            "-lineinfo",
+            "-arch=sm_80",
+            source=hazards.read_text().split("\n// ----")[0] + kernel,
+        )
     language = (tests / "differential" / "language.ptx").read_bytes()
     yield language
     yield language + b"\f" + nvcc("-ptx", "-rdc=true", "-lineinfo", "-arch=sm_80")
@@ -129,7 +139,7 @@ SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
 
 def sources_of(target: str) -> list[Path]:
     if target == "cpu_ptx":
-        folders = ("program", "run", "decode", "instructions", "load")
+        folders = ("program", "run", "decode", "instructions", "load", "checks")
         return [source for folder in folders for source in CSRC.glob(f"cpu/{folder}/*.c")]
     return [*CSRC.glob("image/*.c"), HERE / "checks.c"]
 

@@ -36,10 +36,11 @@ class Count(NamedTuple):
 
 
 _lock = threading.RLock()
-_tags = itertools.count(1)
+_numbers = itertools.count(1)
+_tags: weakref.WeakKeyDictionary[Program, int] = weakref.WeakKeyDictionary()
 _programs: weakref.WeakValueDictionary[int, Program] = weakref.WeakValueDictionary()
 # A report can come after its module is gone, so programs live on while something watches.
-_held: list[Program] = []
+_held: set[Program] = set()
 _recent: collections.deque[Program] = collections.deque(maxlen=_KEPT_PROGRAMS)
 _depths = {HAZARDS: 0, COUNTS: 0}
 _receivers: list[Callable[[list[Count]], None]] = []
@@ -48,10 +49,12 @@ _receivers: list[Callable[[list[Count]], None]] = []
 def tag(program: Program, is_watched: bool) -> int:
     """The number by which the CPU device's reports name a program that is being loaded."""
     with _lock:
-        number = next(_tags)
+        number = _tags.setdefault(program, next(_numbers))
         _programs[number] = program
-        if is_watched:
-            (_held if _depths[COUNTS] else _recent).append(program)
+        if _depths[COUNTS]:
+            _held.add(program)
+        elif is_watched:
+            _recent.append(program)
         return number
 
 
@@ -76,8 +79,8 @@ def _change(mode: int, step: int) -> None:
     with _lock:
         _depths[mode] += step
         _core._watch(sum(each for each, depth in _depths.items() if depth))
-        if step > 0 and sum(_depths.values()) == 1:
-            _held.extend(_programs.values())
+        if step > 0:
+            _held.update(_programs.values())
         elif not any(_depths.values()):
             _held.clear()
             _recent.clear()

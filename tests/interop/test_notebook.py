@@ -180,17 +180,35 @@ def test_showing_never_waits(capsys):
     assert capsys.readouterr().out == "ran"
 
 
-def test_the_tutorial(tmp_path, monkeypatch):
+@pytest.fixture
+def run_notebook(tmp_path, monkeypatch):
+    """Runs one of the examples, and gives the outputs of each cell by its ID."""
     nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
     pytest.importorskip("ipykernel")
-    pytest.importorskip("matplotlib")
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     monkeypatch.setenv("CUDA_EXT_DRIVER", cx.driver())
-    notebook = nbformat.read(Path(__file__).parents[2] / "examples/tutorial.ipynb", as_version=4)
-    nbformat.validate(notebook)
-    resources = {"metadata": {"path": tmp_path}}
-    nbclient.NotebookClient(notebook, timeout=200, resources=resources).execute()
-    outputs = {cell.id: cell.get("outputs", []) for cell in notebook.cells}
+
+    def run(name):
+        notebook = nbformat.read(Path(__file__).parents[2] / "examples" / name, as_version=4)
+        nbformat.validate(notebook)
+        resources = {"metadata": {"path": tmp_path}}
+        nbclient.NotebookClient(notebook, timeout=200, resources=resources).execute()
+        return {cell.id: cell.get("outputs", []) for cell in notebook.cells}
+
+    return run
+
+
+def test_the_transpose_goes_from_racy_to_fast(run_notebook):
+    outputs = run_notebook("transpose.ipynb")
+    assert outputs["wrong"][0]["data"]["text/plain"] == "False"
+    race = "".join(output["text"] for output in outputs["race"])
+    assert "data race on tile[" in race and "= tile[x][y];" in race
+    assert "15,872" in outputs["conflicts"][0]["data"]["text/html"]
+
+
+def test_the_tutorial(run_notebook):
+    pytest.importorskip("matplotlib")
+    outputs = run_notebook("tutorial.ipynb")
     for picture in ("picture", "timing"):
         assert any("image/png" in output.get("data", {}) for output in outputs[picture])
     assert "escape_time" in outputs["table"][0]["data"]["text/html"]

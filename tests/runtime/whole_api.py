@@ -203,6 +203,21 @@ def batches(module):
 
 
 @scenario
+def checks(module):
+    x = cx.empty(4, "i4")
+    with cx.check(), cx.profile() as report:
+        module.kernels["set"](x, 1, block=4)
+    assert report.requests == 1
+    try:
+        with cx.check():
+            module.kernels["add"](cx.empty(4, "i4"), block=4)
+    except cx.HazardError as error:
+        assert "x[0]" in str(error)
+    else:
+        raise AssertionError("no hazard")
+
+
+@scenario
 def textures(module):
     texture, surface = cx.Texture(np.zeros(4, "f4")), cx.Surface(np.zeros(4, "f4"))
     texture.copy_from(FOUR)

@@ -79,12 +79,13 @@ static Lanes lane_of(Record record)
     return 1U << (record >> RECORD_THREAD_SHIFT) % WARP_SIZE;
 }
 
-typedef enum { ORDERED, UNORDERED, UNORDERED_IN_OTHER_BLOCK } Wanted;
+typedef enum { ORDERED, UNORDERED, UNORDERED_IN_OTHER_WARP, UNORDERED_IN_OTHER_BLOCK } Wanted;
 
 static bool is_wanted(const Viewpoint *v, Record earlier, Record own, Wanted wanted)
 {
-    if (!earlier ||
-        (wanted == UNORDERED_IN_OTHER_BLOCK && !record_block(v->visit->format, earlier ^ own)))
+    Record difference = (earlier ^ own) & v->bounds.identity;
+    if (!earlier || (wanted == UNORDERED_IN_OTHER_WARP && !(difference & ~RECORD_LANE)) ||
+        (wanted == UNORDERED_IN_OTHER_BLOCK && !record_block(v->visit->format, difference)))
         return false;
     return follows(v, earlier, own) == (wanted == ORDERED);
 }
@@ -209,10 +210,12 @@ static bool find_race(const Viewpoint *v, Touch *touch, Race *race)
         Record earlier = track->low[touch->granule];
         if (!earlier || (touch->joins && CLASS(class) & READS))
             continue;
-        bool are_strong = !((own | CLASS(class)) & PLAIN);
+        unsigned both = own | CLASS(class);
+        Wanted wanted = both & PLAIN ? UNORDERED : UNORDERED_IN_OTHER_BLOCK;
+        if (v->visit->access->is_shared && both == (CLASS(BLOCK_WRITE) | CLASS(BLOCK_READ)))
+            wanted = UNORDERED_IN_OTHER_WARP;
         if (class != IN_FLIGHT)
-            earlier = find_record(v, track, touch->granule, touch->own,
-                                  are_strong ? UNORDERED_IN_OTHER_BLOCK : UNORDERED);
+            earlier = find_record(v, track, touch->granule, touch->own, wanted);
         if (earlier && !is_excused(v, touch, class, earlier)) {
             bool is_seen = is_in_view(v->visit, SEEN + FOR_BLOCK, earlier, touch->own) ||
                            is_in_view(v->visit, SEEN + FOR_DEVICE, earlier, touch->own);
@@ -445,12 +448,18 @@ ALWAYS_INLINE bool visit_lanes(const Viewpoint *v, Lanes lanes, Lanes continued,
     return is_clean;
 }
 
-static AccessClass class_of(const MemoryAccess *access)
+/* The memory model lets volatile accesses overlap. But where nothing polls, volatile shared memory
+ * holds data for code that counts on a warp running in step, and other warps need a barrier. */
+static AccessClass class_of(const Visit *visit)
 {
-    AccessClass plain = access->kind == ACCESS_READ ? PLAIN_READ : PLAIN_WRITE;
+    const MemoryAccess *access = visit->access;
+    bool reads = access->kind == ACCESS_READ;
     if (!(access->ordering & ORDER_STRONG))
-        return plain;
-    return plain + (access->is_shared || access->ordering & ORDER_SPANS_BLOCKS ? 2 : 1);
+        return reads ? PLAIN_READ : PLAIN_WRITE;
+    if (access->is_shared ? access->ordering & ORDER_VOLATILE && !visit->polls
+                          : !(access->ordering & ORDER_SPANS_BLOCKS))
+        return reads ? BLOCK_READ : BLOCK_WRITE;
+    return reads ? DEVICE_READ : DEVICE_WRITE;
 }
 
 bool record_access(const Visit *visit, Race *race)
@@ -471,7 +480,7 @@ bool record_access(const Visit *visit, Race *race)
         .has_clocks = visit->order->has_views,
         .has_met_rival = &has_met_rival,
     };
-    AccessClass class = class_of(access);
+    AccessClass class = class_of(visit);
     if (class != PLAIN_READ && (class != PLAIN_WRITE || access->is_asynchronous))
         return visit_lanes(&v, access->lanes, 0, class, race);
     Shape shape = shape_of(access);

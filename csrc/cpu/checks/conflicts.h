@@ -42,6 +42,7 @@ typedef struct {
     Sites *sites;
     bool keeps_crowds; /* of every class */
     bool is_judged;
+    bool polls; /* the kernel has TRAIT_POLLS */
 } Visit;
 
 typedef struct {

@@ -28,7 +28,9 @@ static inline uint32_t record_site(Record record)
 typedef enum {
     IN_FLIGHT, /* a cp.async that has not been waited for */
     PLAIN_WRITE,
-    BLOCK_WRITE, /* strong, with the scope of a block; atomics count as writes */
+    /* Strong accesses by their scope, with atomics as writes. In shared memory any scope is enough,
+     * and the block's classes are for volatile data: see `class_of`. */
+    BLOCK_WRITE,
     DEVICE_WRITE,
     PLAIN_READ,
     BLOCK_READ,

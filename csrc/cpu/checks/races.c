@@ -116,13 +116,13 @@ static History *history_for(RaceCheck *self, const BlockState *block, const Memo
     return is_reserved || self->inquiry->is_move ? NULL : block->shared;
 }
 
-static Party party_of(RaceCheck *self, Record record, AccessClass class)
+static Party party_of(RaceCheck *self, Record record, AccessClass class, bool is_shared)
 {
     const Instruction *in = site_instruction(&self->inquiry->sites, record_site(record));
     const char *action = class >= PLAIN_READ ? "read" : "write";
     if (class == IN_FLIGHT)
         action = "copy";
-    else if (class == BLOCK_WRITE || class == BLOCK_READ)
+    else if (!is_shared && (class == BLOCK_WRITE || class == BLOCK_READ))
         action = class == BLOCK_WRITE ? "block atomic" : "block read";
     else if (class == DEVICE_WRITE && in && in->effect != EFFECT_STORE)
         action = "atomic";
@@ -132,8 +132,10 @@ static Party party_of(RaceCheck *self, Record record, AccessClass class)
 
 static int report_race(RaceCheck *self, Warp *warp, const MemoryAccess *access, const Race *race)
 {
-    Party parties[] = {party_of(self, race->earlier, race->earlier_class),
-                       party_of(self, race->later, race->later_class)};
+    Party parties[] = {party_of(self, race->earlier, race->earlier_class, access->is_shared),
+                       party_of(self, race->later,
+                                access->is_asynchronous ? IN_FLIGHT : race->later_class,
+                                access->is_shared)};
     parties[1].lacks_fence = race->lacks_fence;
     return conclude(self->inquiry, warp->worker->grid,
                     report_hazard(self->inquiry, "race", access, race->offset, parties, 2));
@@ -161,6 +163,7 @@ static int check_access(Observer *observer, Warp *warp, const MemoryAccess *acce
         .shelf = &worker->shelf,
         .sites = &self->inquiry->sites,
         .keeps_crowds = self->traits & TRAIT_ORDERS_SOME,
+        .polls = self->traits & TRAIT_POLLS,
         .is_judged = !self->inquiry->is_move,
     };
     /* A release follows the write that makes it, and an acquire the read. */

@@ -6,6 +6,7 @@ enum {
     IS_READ = 1,
     IS_NEEDED = 2, /* it reaches an effect, and no selection can drop it on the way */
     IS_GUESS = 4,  /* it reaches a compare-and-swap as the expected value */
+    STEERS = 8,    /* it reaches a branch */
 };
 enum { TRACING_ROUNDS = 4 };
 
@@ -45,7 +46,7 @@ static void mark_inputs(const Body *body, uint8_t *marks)
             mark(marks, operands[k],
                  IS_READ | (in->is_pure ? 0 : IS_NEEDED) | (is_guess ? IS_GUESS : 0));
         }
-        mark(marks, in->guard, IS_READ | IS_NEEDED);
+        mark(marks, in->guard, IS_READ | IS_NEEDED | STEERS);
     }
 }
 
@@ -55,10 +56,11 @@ static void trace_back(const Body *body, uint8_t *marks)
         const Instruction *in = &body->code.items[i];
         bool passes_guess = (in->operation == OP_MOV || in->operation == OP_CVT) &&
                             has_marked_output(body, in, marks, IS_GUESS);
+        bool steers = in->is_pure && has_marked_output(body, in, marks, STEERS);
         bool is_needed = has_marked_output(body, in, marks, IS_NEEDED);
         for (unsigned k = in->output_count; k < in->operand_count; k++)
             mark(marks, body->operands.items[in->first_operand + k],
-                 (passes_guess ? IS_GUESS : 0) |
+                 (passes_guess ? IS_GUESS : 0) | (steers ? STEERS : 0) |
                      (is_needed && !is_gated_input(in, k - in->output_count) ? IS_NEEDED : 0));
     }
 }
@@ -90,6 +92,10 @@ void classify_accesses(Decoder *d)
             (in->ordering & ORDER_ACQUIRES || has_marked_output(body, in, marks, IS_READ))) {
             in->ordering |= ORDER_OBSERVES;
             body->function.traits |= TRAIT_OBSERVES;
+            /* A function may return the value to one that branches. */
+            if (in->space != SPACE_GLOBAL && (has_marked_output(body, in, marks, STEERS) ||
+                                              body->function.signature.result_count))
+                body->function.traits |= TRAIT_POLLS;
         }
         /* The loop that CUDA's guide gives for a new atomic starts from a plain load, which is
          * harmless since the compare-and-swap checks its value. */

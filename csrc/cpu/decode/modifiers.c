@@ -103,9 +103,13 @@ bool take_rounding(Decoder *d, Instruction *in)
 
 uint8_t take_ordering(Decoder *d, uint8_t implied)
 {
-    enum { ACQUIRE = ORDER_STRONG | ORDER_ACQUIRES, RELEASE = ORDER_STRONG | ORDER_RELEASES };
-    static const uint8_t semantics[] = {0,       ORDER_STRONG,      ORDER_STRONG,     ACQUIRE,
-                                        RELEASE, ACQUIRE | RELEASE, ACQUIRE | RELEASE};
+    enum {
+        VOLATILE = ORDER_STRONG | ORDER_VOLATILE,
+        ACQUIRE = ORDER_STRONG | ORDER_ACQUIRES,
+        RELEASE = ORDER_STRONG | ORDER_RELEASES,
+        BOTH = ACQUIRE | RELEASE,
+    };
+    static const uint8_t semantics[] = {0, VOLATILE, ORDER_STRONG, ACQUIRE, RELEASE, BOTH, BOTH};
     take(d, "mmio");
     bool spans_blocks = take_one_of(d, "cta gpu sys") != 0;
     int named = take_one_of(d, "weak volatile relaxed acquire release acq_rel sc");

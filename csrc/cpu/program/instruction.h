@@ -220,6 +220,7 @@ enum {
     ORDER_RELEASES = 1 << 2,
     ORDER_SPANS_BLOCKS = 1 << 3, /* its scope is the device or the system */
     ORDER_OBSERVES = 1 << 4,     /* a strong read whose value is used */
+    ORDER_VOLATILE = 1 << 5,
 };
 
 typedef enum {

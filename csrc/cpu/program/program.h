@@ -76,6 +76,7 @@ typedef struct {
 enum {
     TRAIT_OBSERVES = 1 << 0,    /* it has an access with ORDER_OBSERVES */
     TRAIT_ORDERS_SOME = 1 << 1, /* it can order some threads and not others */
+    TRAIT_POLLS = 1 << 2,       /* it branches on a strong read that may be of shared memory */
 };
 
 typedef struct {

@@ -150,6 +150,25 @@ KERNEL(race_one_store_differs) {
     a[0] = G == 300 ? 2 : 1;  // here
 }
 
+KERNEL(clean_volatile_within_a_warp) {
+    __shared__ volatile int s[128];
+    s[T] = G;
+    __syncthreads();
+    if (T < 32) for (int d = 16; d; d /= 2) s[T] += s[T + d] + G;
+}
+KERNEL(race_volatile_between_warps) {
+    __shared__ volatile int s[128];
+    s[T] = G;  // here
+    b[G] = s[127 - T];  // here
+}
+KERNEL(clean_volatile_data_behind_a_volatile_flag) {
+    __shared__ volatile int flag, data;
+    if (T == 0) flag = 0;
+    __syncthreads();
+    if (T == 100) { data = G; flag = 1; }
+    if (T == 0) { while (!flag) {} b[B] = data; }
+}
+
 // ---- Atomics, fences and flags
 
 KERNEL(race_reset_beside_atomics) {
@@ -160,6 +179,14 @@ KERNEL(race_reset_beside_atomics) {
 KERNEL(race_total_read_by_the_last_thread) {
     atomicAdd(a, 1);  // here
     if (G == 511) b[0] = a[0];  // here
+}
+KERNEL(clean_volatile_read_beside_atomics) {
+    __shared__ int count;
+    if (T == 0) count = 0;
+    __syncthreads();
+    atomicAdd(a, 1);
+    atomicAdd(&count, 1);
+    b[G] = *(volatile int *)a + *(volatile int *)&count;
 }
 KERNEL(race_block_atomics_in_two_blocks) {
     atomicAdd_block(a, 1);  // here
