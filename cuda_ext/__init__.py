@@ -12,8 +12,7 @@ if _PathFinder.find_spec("cuda_ext._core", __path__) is None:
     )
 
 from cuda_ext import _core, _glue
-from cuda_ext._checks.check import check
-from cuda_ext._checks.profile import profile
+from cuda_ext._checks.blocks import check, profile
 from cuda_ext._core import (
     ArgumentWarning,
     Buffer,

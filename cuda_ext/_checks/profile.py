@@ -69,11 +69,7 @@ class Profile:
 
 
 @contextlib.contextmanager
-def profile() -> Iterator[Profile]:
-    """Count the memory traffic and divergence of the block's kernels, by source line.
-
-    It needs the CPU device. The block waits for all work at its start and at its end.
-    """
+def profiling() -> Iterator[Profile]:
     report = Profile()
     with watching.counting("profile()", report._tally.add):
         report._is_open = True

@@ -45,6 +45,24 @@ def test_threads_may_wait_for_later_threads_and_blocks(flow):
     assert_array_equal(x, np.arange(320, 0, -1))
 
 
+def test_a_wait_whose_loop_closes_by_falling_through_lets_others_run(python):
+    script = """
+        module = cx.Module('''.version 8.0 .target sm_80 .address_size 64
+        .visible .entry k() {
+            .shared .u32 flag; .reg .u32 %r; .reg .pred %p;
+            mov.u32 %r, %tid.x; setp.eq.u32 %p, %r, 32;
+            @%p st.volatile.shared.u32 [flag], 7;
+            bra test;
+        again: nanosleep.u32 1;
+        test: ld.volatile.shared.u32 %r, [flag]; setp.ne.u32 %p, %r, 7; @%p bra again;
+            ret;
+        }''')
+        module.kernels["k"](block=64)
+        cx.synchronize()
+    """
+    python(script, check=True, timeout=30)
+
+
 def test_recursion(flow):
     def descend(above, n):
         return above + n + (descend(above + n, n - 1) if n else 0)

@@ -72,9 +72,12 @@ class Page(html.parser.HTMLParser):
 
 
 @pytest.mark.gpu
-def test_a_gpu_is_refused_with_the_way_out():
-    with pytest.raises(cx.NotSupportedError, match="CUDA_EXT_DRIVER=cpu"), cx.profile():
-        pass
+def test_a_gpu_is_refused_with_the_way_out(python):
+    for block in (cx.profile, cx.check):
+        with pytest.raises(cx.NotSupportedError, match="CUDA_EXT_DRIVER=cpu"), block():
+            pass
+    done = python("cx.zeros(1, 'f4')", env={"CUDA_EXT_CHECK": 1})
+    assert "NotSupportedError" in done.stderr and "CUDA_EXT_DRIVER=cpu" in done.stderr
 
 
 @on_cpu

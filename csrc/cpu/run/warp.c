@@ -46,12 +46,13 @@ void remove_lanes(Warp *warp, Lanes lanes)
             warp->paths[i] = warp->paths[--warp->path_count];
 }
 
-/* Returns whether the warp should stop to choose again. */
+/* Every loop has a branch back in the text, even if it closes by falling through. Returns whether
+ * the warp should stop to choose again. */
 static inline bool charge_loop(Warp *warp, const Instruction *in, const Instruction *target)
 {
-    if (target->rank > in->rank)
+    if (target > in)
         return false;
-    warp->budget -= in->rank - target->rank + 1;
+    warp->budget -= in - target + 1;
     warp->polls += warp->polled;
     warp->polled = false;
     return warp->budget < 0 || warp->polls >= POLLS_IN_A_SPIN;

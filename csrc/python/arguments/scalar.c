@@ -324,9 +324,12 @@ bool is_plain_number(PyObject *value)
 __attribute__((noinline)) static ScalarOutcome pack_any(const Scalar *scalar, PyObject *value,
                                                         void *packed)
 {
-    if (is_python_number(value))
+    /* A subclass of float may have a __float__ of its own. */
+    bool is_own_float =
+        PyFloat_Check(value) && !PyFloat_CheckExact(value) && !PyArray_IsScalar(value, Double);
+    if (is_python_number(value) && !is_own_float)
         return pack_number(scalar, value, packed);
-    PyTypeObject *type = python_type_of(value);
+    PyTypeObject *type = is_own_float ? &PyFloat_Type : python_type_of(value);
     PyObject *number = !type                  ? glue_as_number(value)
                        : type == &PyLong_Type ? PyNumber_Long(value)
                                               : PyObject_CallOneArg((PyObject *)type, value);

@@ -110,3 +110,14 @@ def test_more_structs_than_are_remembered_keep_their_own_layouts():
         for size, record in enumerate(records, 1):
             record.copy_from({"gap": [turn] * size, "n": size + turn})
             assert record["n"].item() == size + turn
+
+
+def test_a_subclass_of_float_gives_its_own_value():
+    class Percent(float):
+        def __float__(self):
+            return self / 100
+
+    out = np.zeros(1)
+    kernel = cx.compile("__global__ void k(double *out, double x) { *out = x; }").kernels["k"]
+    kernel(out, Percent(50), block=1)
+    assert out[0] == 0.5
