@@ -4,9 +4,7 @@
 
 #include "cpu/checks/findings.h"
 #include "cpu/checks/history.h"
-
-/* So that interleaved fields do not take a run each, runs this short merge and lose their sites. */
-enum { SHORTEST_OWN_RUN = 4, LONGEST_RUN = 1 << 30 };
+#include "cpu/checks/runs.h"
 
 struct Deed {
     unsigned references;
@@ -15,16 +13,6 @@ struct Deed {
     const char *work;
     const char **stacks; /* JSON, by site */
 };
-
-typedef struct {
-    uint64_t start;
-    uint32_t length, site;
-} Run;
-
-typedef struct {
-    Run *items;
-    size_t count, capacity;
-} Runs;
 
 /* Accesses with the scope of a block are as good as plain to another kernel. */
 typedef enum { WRITES, READS, STRONG_WRITES, STRONG_READS, USES } Use;
@@ -90,75 +78,10 @@ static bool deed_follows(const Deed *later, const Deed *earlier)
                                               earlier->standing.time);
 }
 
-/* ---- Runs ---- */
-
-static uint64_t end_of(const Run *run)
-{
-    return run->start + run->length;
-}
-
-static void add_run(Runs *runs, Run run)
-{
-    Run *last = runs->count ? &runs->items[runs->count - 1] : NULL;
-    if (last && end_of(last) == run.start && last->length < LONGEST_RUN &&
-        (last->site == run.site || last->length < SHORTEST_OWN_RUN ||
-         (last->site == UNKNOWN_SITE && run.length < SHORTEST_OWN_RUN))) {
-        last->site = last->site == run.site ? run.site : UNKNOWN_SITE;
-        last->length += run.length;
-        return;
-    }
-    if (runs->count == runs->capacity) {
-        size_t more = runs->capacity / 2 + 1;
-        Run *items = budget_check(realloc(runs->items, (runs->capacity + more) * sizeof run));
-        if (!items)
-            return;
-        budget_charge(more * sizeof run);
-        *runs = (Runs){items, runs->count, runs->capacity + more};
-    }
-    runs->items[runs->count++] = run;
-}
-
-/* The index of the first that ends after the offset. */
-static size_t first_run_past(const Runs *runs, uint64_t offset)
-{
-    size_t low = 0, high = runs->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (end_of(&runs->items[middle]) <= offset)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-static bool has_byte(const Runs *runs, uint64_t offset)
-{
-    size_t index = first_run_past(runs, offset);
-    return index < runs->count && runs->items[index].start <= offset;
-}
-
-static bool covers(const Runs *outer, const Runs *inner)
-{
-    size_t next = 0;
-    for (size_t i = 0; i < inner->count; i++) {
-        for (uint64_t at = inner->items[i].start; at < end_of(&inner->items[i]);) {
-            while (next < outer->count && end_of(&outer->items[next]) <= at)
-                next++;
-            if (next == outer->count || outer->items[next].start > at)
-                return false;
-            at = end_of(&outer->items[next]);
-        }
-    }
-    return true;
-}
-
 static void free_footprint(Footprint *footprint)
 {
-    for (Use use = 0; use < USES; use++) {
-        budget_refund(footprint->runs[use].capacity * sizeof(Run));
-        free(footprint->runs[use].items);
-    }
+    for (Use use = 0; use < USES; use++)
+        runs_free(&footprint->runs[use]);
     deed_release(footprint->deed);
     free(footprint);
 }
@@ -201,7 +124,7 @@ static bool has_same_value(const Meeting *meeting, const Deed *reader, const Dee
 {
     for (const Footprint *each = meeting->tracking->footprints; each; each = each->older)
         if (deed_follows(reader, each->deed) && !deed_follows(writer, each->deed) &&
-            !deed_follows(each->deed, writer) && has_byte(&each->runs[WRITES], offset))
+            !deed_follows(each->deed, writer) && runs_have(&each->runs[WRITES], offset))
             return true;
     return false;
 }
@@ -246,12 +169,12 @@ static char *judge_runs(const Meeting *meeting)
     const Runs *new = &meeting->later->runs[meeting->later_use];
     for (size_t i = 0, k = 0; i < old->count && k < new->count;) {
         const Run *earlier = &old->items[i], *later = &new->items[k];
-        uint64_t end = end_of(earlier) < end_of(later) ? end_of(earlier) : end_of(later);
+        uint64_t end = run_end(earlier) < run_end(later) ? run_end(earlier) : run_end(later);
         for (uint64_t at = earlier->start > later->start ? earlier->start : later->start; at < end;
              at++)
             if (!is_harmless(meeting, at))
                 return report_meeting(meeting, earlier, later, at);
-        *(end == end_of(earlier) ? &i : &k) += 1;
+        *(end == run_end(earlier) ? &i : &k) += 1;
     }
     return NULL;
 }
@@ -278,7 +201,7 @@ static bool is_outdated(const Footprint *earlier, const Footprint *later)
         return true;
     bool is_covered = deed_follows(later->deed, earlier->deed);
     for (Use use = 0; use < USES && is_covered; use++)
-        is_covered = covers(&later->runs[use], &earlier->runs[use]);
+        is_covered = runs_cover(&later->runs[use], &earlier->runs[use]);
     return is_covered;
 }
 
@@ -321,13 +244,13 @@ static void add_tracks(Runs *runs, const Chunk *chunk, uint64_t start, const Tra
     unsigned bits = chunk->granule_bits;
     Run run = {start, 0, 0};
     if (first && first->in_use == CHUNK_BYTES >> bits && first->site != UNKNOWN_SITE) {
-        add_run(runs, (Run){start, CHUNK_BYTES, first->site});
+        runs_add(runs, (Run){start, CHUNK_BYTES, first->site});
         return;
     }
     for (size_t granule = 0; first && granule < (size_t)CHUNK_BYTES >> bits; granule++) {
         Record record = first->low[granule] || !second ? first->low[granule] : second->low[granule];
         if (run.length && (!record || record_site(record) != run.site)) {
-            add_run(runs, run);
+            runs_add(runs, run);
             run.length = 0;
         }
         if (record && !run.length)
@@ -335,7 +258,7 @@ static void add_tracks(Runs *runs, const Chunk *chunk, uint64_t start, const Tra
         run.length += (uint32_t)(record != 0) << bits;
     }
     if (run.length)
-        add_run(runs, run);
+        runs_add(runs, run);
 }
 
 char *footprint_of_kernel(Deed *deed, History *history)
@@ -366,7 +289,8 @@ static char *footprint_of_rows(Deed *deed, const Rows *rows)
     for (uint64_t row = 0; row < rows->count; row++) {
         for (uint64_t done = 0, length; done < rows->width; done += length) {
             length = rows->width - done < LONGEST_RUN ? rows->width - done : LONGEST_RUN;
-            add_run(runs, (Run){rows->offset_of(rows, row) + done, (uint32_t)length, UNKNOWN_SITE});
+            runs_add(runs,
+                     (Run){rows->offset_of(rows, row) + done, (uint32_t)length, UNKNOWN_SITE});
         }
     }
     return leave_footprint(rows->tracking, footprint, (Changes){NULL, rows});
