@@ -36,7 +36,8 @@
     X(repr_html, STR, (PyObject *object), "(O)", object) \
     X(share, ANY, (PyObject *buffer), "(O)", buffer) \
     /* The CPU device */ \
-    X(program_tag, ANY, (PyObject *program, int is_watched), "(Oi)", program, is_watched) \
+    X(program_tag, ANY, (PyObject *program, PyObject *earlier, int is_watched), "(ONi)", \
+      program, earlier, is_watched) \
     X(hazard_error, ANY, (const char *report), "(y)", report) \
     X(show_progress, ANY, (const char *kernel, uint64_t finished, uint64_t blocks, double seconds), \
       "(yKKd)", kernel, (unsigned long long)finished, (unsigned long long)blocks, seconds) \

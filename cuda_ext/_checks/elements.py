@@ -138,7 +138,9 @@ def name_element(memory: Memory, launches: Sequence[Launch], width: int) -> str:
         below = [each for each in _pointers(launch) if memory["start"] <= each[0] <= address]
         if below:
             value, name, graph, element = max(below, key=lambda each: each[0])
+            others = [each[1] for each in below if each[0] == value and each[1] != name]
+            also = f" (the same memory as {' and '.join(others[:3])})" if others else ""
             if graph is None or element is None:
-                return f"{name} at byte {address - value}"
-            return name + _indexed(graph, element, address - value, width)
+                return f"{name} at byte {address - value}{also}"
+            return name + _indexed(graph, element, address - value, width) + also
     return f"byte {memory['offset']} of a buffer of {memory['size']} bytes"

@@ -110,6 +110,14 @@ def _cure_for_race(report: _Json, first: _Party, second: _Party) -> str:
             "flag."
         )
     advice = []
+    if is_one_line and actions == {"read", "write"}:
+        advice.append(
+            "If many threads update this element, use an atomic such as atomicAdd(). If each reads "
+            "its neighbours, write the results to another array."
+        )
+    elif "atomic" in actions and first.block == second.block:
+        advice.append("If both may come in either order, make both atomic.")
+    lead = "Otherwise put" if advice else "Put"
     if first.block != second.block:
         advice.append(
             "Nothing orders two blocks, not even __syncthreads(). Give each block its own element, "
@@ -119,18 +127,14 @@ def _cure_for_race(report: _Json, first: _Party, second: _Party) -> str:
         advice.append("Give each thread its own element, or let only one of them write.")
     elif (first.thread or 0) // _WARP_SIZE == (second.thread or 0) // _WARP_SIZE:
         advice.append(
-            "Put __syncthreads() between the two. The threads of a warp do not run in step either; "
-            "__syncwarp() is enough if no other warp takes part."
+            f"{lead} __syncthreads() between the two. The threads of a warp do not run in step "
+            "either; __syncwarp() is enough if no other warp takes part."
         )
     else:
         advice.append(
-            "Put __syncthreads() between the two, where every thread of the block passes."
+            f"{lead} __syncthreads() between the two, where every thread of the block passes."
         )
-    if is_one_line and actions == {"read", "write"}:
-        advice.append("If many threads update this element, use an atomic such as atomicAdd().")
-    elif "atomic" in actions and first.block == second.block:
-        advice.append("Or make both accesses atomic.")
-    elif report["has_flags"] and not is_one_line:
+    if report["has_flags"] and "atomic" not in actions:
         advice.append(_FENCES)
     return " ".join(advice)
 
@@ -143,7 +147,10 @@ def _cure_for_uninitialized(space: str) -> str:
         )
     if space == "heap":
         return "malloc() and new do not clear memory. Write it first."
-    return "cx.empty() does not clear memory. Use cx.zeros(), or write the element first."
+    return (
+        "cx.empty() does not clear memory. Use cx.zeros(), or write the element first. Work that "
+        "is queued later, on any stream, comes too late."
+    )
 
 
 def _limit_error(report: _Json) -> CudaError:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import atexit
 import collections
 import contextlib
+import functools
 import itertools
 import json
+import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -35,10 +38,18 @@ class Count(NamedTuple):
     bank_conflicts: int
 
 
+class _Family:
+    """A program and those that extend it, which take its place in a module."""
+
+    def __init__(self) -> None:
+        self.tag = next(_numbers)
+        self.programs: weakref.WeakSet[Program] = weakref.WeakSet()
+
+
 _lock = threading.RLock()
 _numbers = itertools.count(1)
-_tags: weakref.WeakKeyDictionary[Program, int] = weakref.WeakKeyDictionary()
-_programs: weakref.WeakValueDictionary[int, Program] = weakref.WeakValueDictionary()
+_family_of: weakref.WeakKeyDictionary[Program, _Family] = weakref.WeakKeyDictionary()
+_families: weakref.WeakValueDictionary[int, _Family] = weakref.WeakValueDictionary()
 # A report can come after its module is gone, so programs live on while something watches.
 _held: set[Program] = set()
 _recent: collections.deque[Program] = collections.deque(maxlen=_KEPT_PROGRAMS)
@@ -46,21 +57,37 @@ _depths = {HAZARDS: 0, COUNTS: 0}
 _receivers: list[Callable[[list[Count]], None]] = []
 
 
-def tag(program: Program, is_watched: bool) -> int:
-    """The number by which the CPU device's reports name a program that is being loaded."""
+def tag(program: Program, earlier: Program, is_watched: bool) -> int:
+    """The number by which the CPU device's reports name a program that is being loaded.
+
+    `earlier` is the same, or the one that it extends by a template instance.
+    """
     with _lock:
-        number = _tags.setdefault(program, next(_numbers))
-        _programs[number] = program
+        family = _family_of.get(earlier) or _Family()
+        family.programs.add(program)
+        _family_of[program] = _families[family.tag] = family
         if _depths[COUNTS]:
             _held.add(program)
         elif is_watched:
             _recent.append(program)
-        return number
+        if is_watched and not any(_depths.values()):
+            _wait_at_exit()
+        return family.tag
+
+
+@functools.cache
+def _wait_at_exit() -> None:
+    """With CUDA_EXT_CHECK, no block's end waits for the last of the work."""
+    process = os.getpid()
+    atexit.register(lambda: _core.synchronize() if os.getpid() == process else None)
 
 
 def program_with(number: int) -> Program | None:
     with _lock:
-        return _programs.get(number)
+        family = _families.get(number)
+        return max(
+            family.programs if family else (), key=lambda each: len(each.instances), default=None
+        )
 
 
 def as_stack(lines: list[tuple[str, int]]) -> Stack:
@@ -80,7 +107,7 @@ def _change(mode: int, step: int) -> None:
         _depths[mode] += step
         _core._watch(sum(each for each, depth in _depths.items() if depth))
         if step > 0:
-            _held.update(_programs.values())
+            _held.update(_family_of)
         elif not any(_depths.values()):
             _held.clear()
             _recent.clear()

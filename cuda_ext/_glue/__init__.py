@@ -151,8 +151,8 @@ class Table:
     share: Fn[[Buffer], object] = lambda buffer: _pickling.share(buffer)
 
     # The CPU device
-    program_tag: Fn[[Program, bool], int] = lambda program, is_watched: _watching.tag(
-        program, is_watched
+    program_tag: Fn[[Program, Program, bool], int] = lambda program, earlier, is_watched: (
+        _watching.tag(program, earlier, is_watched)
     )
     hazard_error: Fn[[bytes], Exception] = lambda report: _hazards.error_for(report)
     show_progress: Fn[[bytes | None, int, int, float], None] = (

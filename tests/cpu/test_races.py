@@ -134,6 +134,25 @@ def test_a_module_that_is_gone_still_gives_its_source():
         kernel_of("__global__ void k(int *out) { *out = threadIdx.x; }")(cx.zeros(1, "i4"), block=2)
 
 
+def test_names_outlast_a_later_template_instance():
+    module = cx.compile("""__global__ void k(int *first, int *second) { *second = threadIdx.x; }
+        template <int N> __global__ void put(int *to) { to[N] = threadIdx.x; }""")
+    x = cx.zeros(4, "i4")
+    assert "race on to[2]:" in str(hazard_of(module.instantiate("put", 2), x, block=2))
+    module.instantiate("put", 3)
+    message = str(hazard_of(module.kernels["k"], x, x, block=2))
+    assert "kernel k has a data race on first[0] (the same memory as second):" in message
+
+
+def test_an_atomic_of_a_debug_build_is_one_access():
+    source = """#include <cuda_bf16.h>
+        __global__ void k(void *sum) { atomicAdd((__nv_bfloat16 *)sum, __float2bfloat16(1)); }"""
+    total = cx.zeros(1, "u2")
+    with cx.check():
+        kernel_of(source, options=["-G"])(total, block=64)
+    assert total.item() == np.float32(64).view("u4") >> 16
+
+
 def test_a_fault_names_a_shared_variable_as_the_source_does():
     kernel = kernel_of("__global__ void k(int *x) { __shared__ int tile[4]; *x = tile[*x]; }")
     with pytest.raises(cx.KernelFault, match="shared variable tile of 16 bytes"):
@@ -194,7 +213,7 @@ def test_the_variable_checks_throughout(python):
         kernel = cx.compile("__global__ void k(int *x) { *x = threadIdx.x; }").kernels["k"]
         with cx.check():
             pass
-        kernel(np.int32([0]), block=2)
+        kernel(cx.zeros(1, "i4"), block=2)  # and nothing waits for it
     """
     assert (
         "HazardError: kernel k has a data race" in python(script, env={"CUDA_EXT_CHECK": 1}).stderr

@@ -462,15 +462,14 @@ static AccessClass class_of(const Visit *visit)
     return reads ? DEVICE_READ : DEVICE_WRITE;
 }
 
-bool record_access(const Visit *visit, Race *race)
+static Viewpoint viewpoint_of(const Visit *visit, bool *has_met_rival)
 {
     RecordFormat format = visit->format;
     const MemoryAccess *access = visit->access;
     uint64_t block = record_block(format, visit->record);
     /* Shared memory has a history that earlier blocks have used, and their records are lower. */
     Record floor = access->is_shared ? 0 : make_record(format, block, 0, 0, 0);
-    bool has_met_rival = false;
-    Viewpoint v = {
+    return (Viewpoint){
         .visit = visit,
         .bounds.floor = floor,
         .bounds.span = make_record(format, block, visit->order->since, 0, 0) - floor,
@@ -478,8 +477,41 @@ bool record_access(const Visit *visit, Race *race)
         .bounds.identity = ~make_record(format, 0, format.last_time, 0, 0) >>
                            RECORD_THREAD_SHIFT << RECORD_THREAD_SHIFT,
         .has_clocks = visit->order->has_views,
-        .has_met_rival = &has_met_rival,
+        .has_met_rival = has_met_rival,
     };
+}
+
+void examine_read(const Visit *visit)
+{
+    const MemoryAccess *access = visit->access;
+    Viewpoint v = viewpoint_of(visit, NULL);
+    /* It is of a variable, so all lanes have one address. */
+    uint64_t start = access->offsets[first_lane(access->lanes)];
+    Chunk *chunk = history_chunk(visit->history, start / CHUNK_BYTES);
+    if (!chunk)
+        return;
+    chunk_lock(chunk);
+    for (uint64_t at = start; at < start + access->size; at += 1U << chunk->granule_bits) {
+        FOR_EACH_LANE (lane, access->lanes) {
+            Touch touch = {chunk,
+                           at % CHUNK_BYTES >> chunk->granule_bits,
+                           with_lane(visit->record, lane),
+                           PLAIN_READ,
+                           false,
+                           false};
+            Race race;
+            if (find_race(&v, &touch, &race))
+                access->evidence[lane] = (Evidence){race.earlier, at};
+        }
+    }
+    chunk_unlock(chunk);
+}
+
+bool record_access(const Visit *visit, Race *race)
+{
+    const MemoryAccess *access = visit->access;
+    bool has_met_rival = false;
+    Viewpoint v = viewpoint_of(visit, &has_met_rival);
     AccessClass class = class_of(visit);
     if (class != PLAIN_READ && (class != PLAIN_WRITE || access->is_asynchronous))
         return visit_lanes(&v, access->lanes, 0, class, race);

@@ -56,4 +56,7 @@ typedef struct {
  * worker finds the record without the value. */
 bool record_access(const Visit *visit, Race *race);
 
+/* Notes the rivals of a read as its evidence, and records nothing. */
+void examine_read(const Visit *visit);
+
 #endif

@@ -55,7 +55,7 @@ static int count_instruction(Observer *observer, Warp *warp, const Instruction *
 static int count_access(Observer *observer, Warp *warp, const MemoryAccess *access)
 {
     Tally *tally = ((Tallies *)warp->worker->observed[observer->index])->current;
-    if (access->certainty == CONFIRMED)
+    if (access->certainty > SPECULATIVE)
         return 0;
     if (access->is_shared) {
         tally->of[BANK_CONFLICTS] +=

@@ -16,6 +16,9 @@ typedef struct {
     char *report; /* written by whoever stops the grid */
 } Inquiry;
 
+/* As Evidence, this is a read of what nothing wrote. Any other is the Record of a rival write. */
+enum { FOUND_UNWRITTEN = 1 };
+
 /* One thread's part in a hazard. */
 typedef struct {
     const char *action;

@@ -6,6 +6,8 @@
 #include "cpu/checks/history.h"
 #include "cpu/checks/runs.h"
 
+enum { SHORT_LOOK = 8, FULL_LOOK_PERIOD = 32 };
+
 struct Deed {
     unsigned references;
     Standing standing;
@@ -20,6 +22,8 @@ typedef enum { WRITES, READS, STRONG_WRITES, STRONG_READS, USES } Use;
 typedef struct Footprint {
     struct Footprint *older;
     Deed *deed;
+    uint64_t start, end; /* of all its runs */
+    bool writes;
     Runs runs[USES]; /* each in order, with no overlaps */
 } Footprint;
 
@@ -205,16 +209,36 @@ static bool is_outdated(const Footprint *earlier, const Footprint *later)
     return is_covered;
 }
 
+static void measure(Footprint *footprint)
+{
+    footprint->start = UINT64_MAX;
+    footprint->writes = footprint->runs[WRITES].count || footprint->runs[STRONG_WRITES].count;
+    for (const Runs *runs = footprint->runs; runs < footprint->runs + USES; runs++) {
+        if (runs->count && runs->items[0].start < footprint->start)
+            footprint->start = runs->items[0].start;
+        if (runs->count && run_end(&runs->items[runs->count - 1]) > footprint->end)
+            footprint->end = run_end(&runs->items[runs->count - 1]);
+    }
+}
+
+static bool may_conflict(const Footprint *a, const Footprint *b)
+{
+    return (a->writes || b->writes) && a->start < b->end && b->start < a->end;
+}
+
 static char *leave_footprint(Tracking *tracking, Footprint *footprint, Changes changes)
 {
     char *report = NULL;
+    measure(footprint);
     footprint->older = tracking->footprints;
     tracking->footprints = footprint;
     list_put_first(&with_footprints, &tracking->with_footprints);
     for (const Footprint *each = footprint->older; each && !report; each = each->older)
-        if (!deed_follows(footprint->deed, each->deed))
+        if (may_conflict(footprint, each) && !deed_follows(footprint->deed, each->deed))
             report = judge_pair((Meeting){tracking, changes, each, footprint, 0, 0});
-    for (Footprint **link = &footprint->older, *each; (each = *link);) {
+    /* A loop outdates what it has just left, so a look at all the others is seldom due. */
+    size_t looks = ++tracking->footprints_left % FULL_LOOK_PERIOD ? SHORT_LOOK : SIZE_MAX;
+    for (Footprint **link = &footprint->older, *each; looks-- && (each = *link);) {
         if (is_outdated(each, footprint)) {
             *link = each->older;
             free_footprint(each);

@@ -217,6 +217,8 @@ static void meet_as_whole_block(BlockOrder *order, const Block *block)
         view_join(&order->view, &g.own->view);
         view_clear(&g.own->view);
     }
+    clock_join(&order->view.parts[KNOWN], order->view.parts[TICKETED]);
+    clock_clear(&order->view.parts[TICKETED]);
     order->since = latest + 1;
     for (uint32_t i = 0; i < block->warp_count; i++)
         order->warps[i].now = order->warps[i].since = order->since;
@@ -345,6 +347,9 @@ static void access_flag(Group g, Flags *device_flags, const MemoryAccess *access
         bool acquires = access->ordering & ORDER_ACQUIRES && reach <= reach_of(access->ordering);
         if (flags[reach] && access->ordering & ORDER_OBSERVES)
             learn(g, acquires ? KNOWN : SEEN + reach, flags[reach]->released);
+        if (flags[reach] && access->ordering & ORDER_OBSERVES && access->ordering & ORDER_COUNTS &&
+            !acquires)
+            learn(g, TICKETED, flags[reach]->released);
     }
 }
 

@@ -15,9 +15,12 @@ typedef enum { FOR_BLOCK, FOR_DEVICE, SCOPES } Reach;
 /* __threadfence() is sequentially consistent, so it need not be in the thread that passes the flag:
  * a barrier hands on all the parts of a view. */
 typedef enum {
-    KNOWN,                  /* what happens before */
-    SEEN,                   /* by reach: what relaxed reads have met, and a fence would acquire */
-    FENCED = SEEN + SCOPES, /* by reach: what a fence has covered, and a strong write releases */
+    KNOWN, /* what happens before */
+    SEEN,  /* by reach: what relaxed reads have met, and a fence would acquire */
+    /* What a ticket has met, and the block's next barrier acquires. The model wants a fence there,
+     * but NVIDIA's own pattern for the last block has none. */
+    TICKETED = SEEN + SCOPES,
+    FENCED, /* by reach: what a fence has covered, and a strong write releases */
     VIEW_PARTS = FENCED + SCOPES,
 } ViewPart;
 

@@ -141,6 +141,26 @@ static int report_race(RaceCheck *self, Warp *warp, const MemoryAccess *access, 
                     report_hazard(self->inquiry, "race", access, race->offset, parties, 2));
 }
 
+/* `record` is that of lane 0. */
+static int convict(RaceCheck *self, Warp *warp, const MemoryAccess *access, Record record)
+{
+    FOR_EACH_LANE (lane, access->lanes) {
+        Evidence evidence = access->evidence[lane];
+        if (evidence.finding == FOUND_UNWRITTEN)
+            continue;
+        const Instruction *in =
+            site_instruction(&self->inquiry->sites, record_site(evidence.finding));
+        Race race = {.earlier = evidence.finding,
+                     .later = record | (Record)lane << RECORD_THREAD_SHIFT,
+                     .earlier_class =
+                         in && in->effect >= EFFECT_ATOMIC ? DEVICE_WRITE : PLAIN_WRITE,
+                     .later_class = PLAIN_READ,
+                     .offset = evidence.offset};
+        return report_race(self, warp, access, &race);
+    }
+    return 0;
+}
+
 static int check_access(Observer *observer, Warp *warp, const MemoryAccess *access)
 {
     if (access->certainty == SPECULATIVE)
@@ -166,6 +186,13 @@ static int check_access(Observer *observer, Warp *warp, const MemoryAccess *acce
         .polls = self->traits & TRAIT_POLLS,
         .is_judged = !self->inquiry->is_move,
     };
+    if (access->certainty == CONVICTED)
+        return convict(self, warp, access, visit.record);
+    if (access->certainty == DOUBTFUL) {
+        if (history)
+            examine_read(&visit);
+        return 0;
+    }
     /* A release follows the write that makes it, and an acquire the read. */
     Race race;
     if (history && !record_access(&visit, &race))

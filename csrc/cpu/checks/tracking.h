@@ -23,6 +23,7 @@ typedef struct Tracking {
 
     /* footprints.c */
     struct Footprint *footprints; /* the newest first */
+    unsigned footprints_left;
     ListNode with_footprints;
 } Tracking;
 

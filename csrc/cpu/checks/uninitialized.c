@@ -7,10 +7,11 @@
 /* A read may only have come before the write that it races with, and the race is the better
  * report. So the kernel goes on for a while, but not for ever, as it computes with garbage. */
 enum { INSTRUCTIONS_AFTER_FINDING = 1 << 22 };
+enum { WIDEST_ALIGNMENT = 16 };
 
 static int begin_block(Observer *observer, Worker *worker, Block *block)
 {
-    uint32_t size = worker->grid->shared_bytes;
+    uint32_t size = (uint32_t)align_to(worker->grid->shared_bytes, WIDEST_ALIGNMENT);
     char *states = block->observed[observer->index] = budget_check(take_piece(worker, size));
     if (!states)
         return conclude(((UninitializedCheck *)observer)->inquiry, worker->grid, NULL);
@@ -36,7 +37,7 @@ static bool is_in_cub(const ExecProgram *program, const Instruction *in)
 }
 
 static void note_finding(UninitializedCheck *self, Warp *warp, const MemoryAccess *access,
-                         unsigned lane)
+                         unsigned lane, uint64_t offset)
 {
     Inquiry *inquiry = self->inquiry;
     Worker *worker = warp->worker;
@@ -51,8 +52,7 @@ static void note_finding(UninitializedCheck *self, Warp *warp, const MemoryAcces
                     site_add(&inquiry->sites, warp->frame, access->in,
                              warp->frame->chain ^ identity_of(access->in)),
                     false};
-    self->report =
-        report_hazard(inquiry, "uninitialized", access, access->offsets[lane], &reader, 1);
+    self->report = report_hazard(inquiry, "uninitialized", access, offset, &reader, 1);
 }
 
 /* Kernels that race also race for these states, so the accesses are atomic. */
@@ -69,6 +69,16 @@ static unsigned count_written(const char *states, uint32_t size)
     return count;
 }
 
+static bool has_written_neighbour(const MemoryAccess *access, const char *states, uint64_t offset)
+{
+    uint64_t start = offset & ~(uint64_t)(WIDEST_ALIGNMENT - 1);
+    /* Padding comes after a member. Other elements of a vector may come after it too. */
+    uint64_t end = access->tracking && start + WIDEST_ALIGNMENT > access->tracking->size
+                       ? offset
+                       : start + WIDEST_ALIGNMENT;
+    return count_written(states + start, (uint32_t)(end - start));
+}
+
 static void check_reads(UninitializedCheck *self, Warp *warp, const MemoryAccess *access,
                         const char *states)
 {
@@ -80,9 +90,22 @@ static void check_reads(UninitializedCheck *self, Warp *warp, const MemoryAccess
     }
     FOR_EACH_LANE (lane, is_all_written ? 0 : access->lanes) {
         const char *own = states + access->offsets[lane];
-        if (!is_written(own) && !count_written(own, access->size))
-            note_finding(self, warp, access, lane);
+        if (is_written(own) || count_written(own, access->size) ||
+            (access->may_be_padding &&
+             has_written_neighbour(access, states, access->offsets[lane])))
+            continue;
+        if (access->certainty != DOUBTFUL)
+            note_finding(self, warp, access, lane, access->offsets[lane]);
+        else if (!access->evidence[lane].finding)
+            access->evidence[lane] = (Evidence){FOUND_UNWRITTEN, access->offsets[lane]};
     }
+}
+
+static void convict(UninitializedCheck *self, Warp *warp, const MemoryAccess *access)
+{
+    FOR_EACH_LANE (lane, access->lanes)
+        if (access->evidence[lane].finding == FOUND_UNWRITTEN)
+            note_finding(self, warp, access, lane, access->evidence[lane].offset);
 }
 
 static void check_move(UninitializedCheck *self, const MemoryAccess *access, const char *states)
@@ -117,7 +140,9 @@ static int check_access(Observer *observer, Warp *warp, const MemoryAccess *acce
                                       : NULL;
     if (!states || access->certainty == SPECULATIVE)
         return 0;
-    if (access->kind != ACCESS_WRITE && self->inquiry->is_move)
+    if (access->certainty == CONVICTED)
+        convict(self, warp, access);
+    else if (access->kind != ACCESS_WRITE && self->inquiry->is_move)
         check_move(self, access, states);
     else if (access->kind != ACCESS_WRITE)
         check_reads(self, warp, access, states);

@@ -4,11 +4,12 @@
 /* What is known of a register. */
 enum {
     IS_READ = 1,
-    IS_NEEDED = 2, /* it reaches an effect, and no selection can drop it on the way */
-    IS_GUESS = 4,  /* it reaches a compare-and-swap as the expected value */
-    STEERS = 8,    /* it reaches a branch */
+    IS_NEEDED = 2,   /* it reaches an effect, and no selection can drop it on the way */
+    IS_GUESS = 4,    /* it reaches a compare-and-swap as the expected value */
+    STEERS = 8,      /* it reaches a branch */
+    IS_OPERAND = 16, /* something other than a store reads it */
 };
-enum { TRACING_ROUNDS = 4 };
+enum { TRACING_ROUNDS = 4, NEARBY_INSTRUCTIONS = 48, NEARBY_BYTES = 16 };
 
 static void mark(uint8_t *marks, Slot slot, uint8_t mark)
 {
@@ -29,7 +30,7 @@ static bool has_marked_output(const Body *body, const Instruction *in, const uin
 static bool calls_compare_and_swap(const Body *body)
 {
     for (size_t i = 0; i < body->uses.count; i++)
-        if (body->uses.items[i]->is_function && strstr(body->uses.items[i]->name, "atomicCAS"))
+        if (body->uses.items[i]->is_function && strcasestr(body->uses.items[i]->name, "atomicCAS"))
             return true;
     return false;
 }
@@ -43,6 +44,8 @@ static void mark_inputs(const Body *body, uint8_t *marks)
             bool is_guess = in->effect == EFFECT_COMPARE_AND_SWAP
                                 ? k == in->output_count + 1U
                                 : passes_guesses && in->space == SPACE_PARAM && k > 0;
+            if (in->effect != EFFECT_STORE || k == 0)
+                mark(marks, operands[k], IS_OPERAND);
             mark(marks, operands[k],
                  IS_READ | (in->is_pure ? 0 : IS_NEEDED) | (is_guess ? IS_GUESS : 0));
         }
@@ -78,6 +81,40 @@ static bool may_be_speculative(const Body *body, const Instruction *in, const ui
     return in->is_unplaced;
 }
 
+/* It is only stored again, and lies beside another such load from the same place in the source, or
+ * a wider one through the same pointer. */
+static bool may_be_padding(const Body *body, size_t index, const uint8_t *marks)
+{
+    const Instruction *in = &body->code.items[index];
+    if (in->effect != EFFECT_LOAD || has_marked_output(body, in, marks, IS_OPERAND))
+        return false;
+    const Slot *slots = body->operands.items;
+    for (size_t i = index < NEARBY_INSTRUCTIONS ? 0 : index - NEARBY_INSTRUCTIONS;
+         i < body->code.count && i <= index + NEARBY_INSTRUCTIONS; i++) {
+        const Instruction *other = &body->code.items[i];
+        if (other->effect != EFFECT_LOAD || other->offset == in->offset ||
+            other->offset - in->offset + NEARBY_BYTES > (uint64_t)2 * NEARBY_BYTES)
+            continue;
+        if ((in->location && other->location == in->location &&
+             !has_marked_output(body, other, marks, IS_OPERAND)) ||
+            (type_bits(other->type) > type_bits(in->type) &&
+             slots[other->first_operand + other->output_count] ==
+                 slots[in->first_operand + in->output_count]))
+            return true;
+    }
+    return false;
+}
+
+static unsigned unread_outputs(const Body *body, const Instruction *in, const uint8_t *marks)
+{
+    unsigned unread = 0;
+    for (unsigned k = 0; in->effect == EFFECT_LOAD && !in->ordering && k < in->output_count; k++)
+        unread |= (unsigned)!(marks[slot_offset(body->operands.items[in->first_operand + k]) / 8] &
+                              IS_READ)
+                  << k;
+    return in->output_count > 1 ? unread : 0;
+}
+
 void classify_accesses(Decoder *d)
 {
     Body *body = &d->body;
@@ -102,6 +139,8 @@ void classify_accesses(Decoder *d)
         if (in->effect == EFFECT_LOAD && !in->ordering &&
             has_marked_output(body, in, marks, IS_GUESS))
             in->ordering = ORDER_STRONG | ORDER_SPANS_BLOCKS;
+        in->may_be_padding = may_be_padding(body, (size_t)(in - body->code.items), marks);
+        in->unread_outputs = unread_outputs(body, in, marks);
         in->is_speculative = may_be_speculative(body, in, marks);
         if (in->ordering & (ORDER_ACQUIRES | ORDER_RELEASES))
             body->function.traits |= TRAIT_ORDERS_SOME;

@@ -132,6 +132,10 @@ static void decode_update(Decoder *d, Draft *draft, bool returns_old)
         decode_output(d, draft, in->type);
     decode_address(d, draft);
     decode_inputs(d, draft, in->type, in->variant == COMPARE_AND_SWAP ? 2 : 1);
+    bool steps = in->variant == INCREMENT || in->variant == DECREMENT ||
+                 (in->variant == ADD && draft->operands[in->operand_count - 1] !=
+                                            constant_slot(d, plane_for(in->type), 0));
+    in->ordering |= steps ? ORDER_COUNTS : 0;
     if (has_policy)
         take_input(d, TYPE_B64, false);
 }

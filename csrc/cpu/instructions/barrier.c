@@ -19,7 +19,6 @@ static void release_warp(Warp *warp, const Barrier *barrier)
     memcpy(waiting, warp->paths, count * sizeof *waiting);
     warp->path_count = 0;
     warp->barrier = NO_BARRIER;
-    warp->speculates = false;
     for (const Path *path = waiting; path < waiting + count; path++) {
         const Instruction *in = path->next;
         if (in->output_count) {

@@ -221,6 +221,7 @@ enum {
     ORDER_SPANS_BLOCKS = 1 << 3, /* its scope is the device or the system */
     ORDER_OBSERVES = 1 << 4,     /* a strong read whose value is used */
     ORDER_VOLATILE = 1 << 5,
+    ORDER_COUNTS = 1 << 6, /* an atomic that steps a counter */
 };
 
 typedef enum {
@@ -255,9 +256,11 @@ struct Instruction {
     uint32_t flags;
     uint8_t effect;
     uint8_t ordering;
-    bool is_pure : 1;        /* it only computes its outputs from its inputs */
-    bool is_unplaced : 1;    /* the compiler has moved it, and gives it no line of its own */
-    bool is_speculative : 1; /* a load that the source may not make */
+    bool is_pure : 1;           /* it only computes its outputs from its inputs */
+    bool is_unplaced : 1;       /* the compiler has moved it, and gives it no line of its own */
+    bool is_speculative : 1;    /* a load that the source may not make */
+    bool may_be_padding : 1;    /* a load that is part of the copy of a struct */
+    uint8_t unread_outputs : 4; /* of a load that the compiler has widened */
     union {
         Evaluator *evaluate;
         uint64_t offset; /* added to the address */

@@ -1,7 +1,5 @@
 #include "cpu/run/observer.h"
 
-#include "cpu/run/speculation.h"
-
 #define FOR_EACH_OBSERVER(observer, worker, hook)                                                  \
     for (Observer *const *observer##_at = (worker)->grid->launch->observers, *observer;            \
          (observer = *observer##_at); observer##_at++)                                             \
@@ -29,14 +27,6 @@ int observe_instruction(Warp *warp, const Instruction *in, Lanes lanes)
         if (observer->instruction(observer, warp, in, lanes) < 0)
             return -1;
     return 0;
-}
-
-/* An observer that fails has stopped the grid, which ends with this turn of the warp. */
-void observe_event(Warp *warp, EventKind kind, Lanes lanes, uint32_t value)
-{
-    warp->speculates &= kind == EVENT_EXCHANGE;
-    FOR_EACH_OBSERVER (observer, warp->worker, synchronise)
-        observer->synchronise(observer, warp, (SyncEvent){kind, lanes, value});
 }
 
 void observe_allocation(Warp *warp, uint64_t address, uint64_t size)
@@ -144,6 +134,53 @@ static const char *stored_bytes(const Warp *warp, const Instruction *in, Lanes l
     return room;
 }
 
+/* Of a load that the compiler has widened, only the elements that are read. */
+static int observe_load_again(Warp *warp, NeededLoad needed, Certainty certainty)
+{
+    const Instruction *load = needed.load;
+    uint32_t size = type_bits(load->type) / 8, step = load->unread_outputs ? 1 : load->variant;
+    uint64_t addresses[WARP_SIZE];
+    read_addresses(warp, load, addresses);
+    for (unsigned element = 0; element < load->variant; element += step) {
+        MemoryAccess access = {.in = needed.place,
+                               .certainty = certainty,
+                               .evidence = needed.evidence,
+                               .may_be_padding = load->may_be_padding || load->unread_outputs,
+                               .size = size * step,
+                               .lanes = needed.lanes};
+        if (!(load->unread_outputs >> element & 1) &&
+            observe_access(warp, &access, load->space, addresses) < 0)
+            return -1;
+        for (unsigned lane = 0; lane < WARP_SIZE; lane++)
+            addresses[lane] += size;
+    }
+    return 0;
+}
+
+static int examine_load(Warp *warp, NeededLoad load)
+{
+    return observe_load_again(warp, load, DOUBTFUL);
+}
+
+static void before_synchronising(Warp *warp)
+{
+    if (warp->speculates)
+        speculation_synchronise(warp, examine_load);
+}
+
+/* An observer that fails has stopped the grid, which ends with this turn of the warp. */
+void observe_event(Warp *warp, EventKind kind, Lanes lanes, uint32_t value)
+{
+    Block *block = warp->block;
+    for (uint32_t i = 0; kind == EVENT_BARRIER && i < block->warp_count; i++)
+        if (block->warps[i].barrier == (int)value)
+            before_synchronising(&block->warps[i]);
+    if (kind != EVENT_BARRIER && kind != EVENT_EXCHANGE)
+        before_synchronising(warp);
+    FOR_EACH_OBSERVER (observer, warp->worker, synchronise)
+        observer->synchronise(observer, warp, (SyncEvent){kind, lanes, value});
+}
+
 static int observe_effect(Warp *warp, const Instruction *in, Lanes lanes)
 {
     char room[WARP_SIZE * WIDEST_ACCESS + sizeof(uint64_t)];
@@ -158,32 +195,29 @@ static int observe_effect(Warp *warp, const Instruction *in, Lanes lanes)
     access.size = type_bits(in->type) / 8 * (is_atomic ? 1 : in->variant);
     access.lanes = lanes;
     access.stored = stores ? stored_bytes(warp, in, lanes, room) : NULL;
-    access.certainty = in->is_speculative ? SPECULATIVE : CERTAIN;
+    access.certainty = in->is_speculative || in->unread_outputs ? SPECULATIVE : CERTAIN;
+    access.may_be_padding = in->may_be_padding;
     read_addresses(warp, in, addresses);
     if (lanes != ALL_LANES)
         memset(access.offsets, 0, sizeof access.offsets);
     if (in->is_speculative)
         speculation_begin(warp, in, lanes);
     if (in->ordering & (ORDER_ACQUIRES | ORDER_RELEASES))
-        warp->speculates = false;
-    return observe_access(warp, &access, in->space, addresses);
+        before_synchronising(warp);
+    if (observe_access(warp, &access, in->space, addresses) < 0)
+        return -1;
+    return in->unread_outputs && !in->is_speculative
+               ? observe_load_again(warp, (NeededLoad){in, in, lanes, NULL}, CONFIRMED)
+               : 0;
 }
 
 int observe_needed_loads(Warp *warp, const Instruction *in, Lanes lanes)
 {
     NeededLoad needed[MAX_SPECULATED_LOADS];
     unsigned count = speculation_follow(warp, in, lanes, needed);
-    for (unsigned i = 0; i < count; i++) {
-        const Instruction *load = needed[i].load;
-        uint64_t addresses[WARP_SIZE];
-        read_addresses(warp, load, addresses);
-        MemoryAccess access = {.in = needed[i].place,
-                               .certainty = CONFIRMED,
-                               .size = type_bits(load->type) / 8 * load->variant,
-                               .lanes = needed[i].lanes};
-        if (observe_access(warp, &access, load->space, addresses) < 0)
+    for (unsigned i = 0; i < count; i++)
+        if (observe_load_again(warp, needed[i], needed[i].evidence ? CONVICTED : CONFIRMED) < 0)
             return -1;
-    }
     return 0;
 }
 

@@ -3,13 +3,19 @@
 #define CUDA_EXT_CPU_RUN_OBSERVER_H
 
 #include "cpu/run/memory.h"
+#include "cpu/run/speculation.h"
 
 enum { WIDEST_ACCESS = 32 };
 
 typedef enum {
     CERTAIN,
     SPECULATIVE, /* made by the compiler's code, and perhaps not by the source */
-    CONFIRMED,   /* a speculative one again, now that its value is used */
+    CONFIRMED,   /* a speculative one again, as far as its value is used */
+    /* One that is still unused as its warp synchronises, after which it cannot be judged. An
+     * observer notes what it has against each lane, and gets that back if the value is used after
+     * all. */
+    DOUBTFUL,
+    CONVICTED,
 } Certainty;
 
 /* The lanes of one instruction that reach the block's shared memory, or one allocation. */
@@ -22,9 +28,11 @@ typedef struct {
     Lanes lanes;
     bool is_shared;
     bool continues;            /* other lanes have reached another allocation */
+    bool may_be_padding;       /* so a write to its neighbours is enough */
     bool is_asynchronous;      /* the write of a cp.async */
     struct Tracking *tracking; /* the allocation's; NULL for memory of the executor's own */
     char *start;               /* on the host */
+    Evidence *evidence;        /* for each lane, if it is DOUBTFUL or CONVICTED */
     const char *stored;        /* of a write: `size` bytes for each lane */
     /* Those of other lanes are arbitrary. The extra one lets a loop compare each with the next. */
     uint64_t offsets[WARP_SIZE + 1];

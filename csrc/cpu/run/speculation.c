@@ -14,6 +14,7 @@ typedef struct Speculation {
     const Frame *frame;
     unsigned count;
     NeededLoad loads[MAX_SPECULATED_LOADS]; /* with the lanes that have not needed them yet */
+    Evidence evidence[MAX_SPECULATED_LOADS][WARP_SIZE];
     Slot carriers[1 << CARRIER_BITS];
     Origins origins[1 << CARRIER_BITS];
 } Speculation;
@@ -50,6 +51,38 @@ static void set_origins(Speculation *self, Slot slot, Lanes lanes, const Origins
         self->carriers[bucket] = NO_SLOT;
 }
 
+static void forget_load(Speculation *self, unsigned index)
+{
+    for (unsigned bucket = 0; bucket < 1 << CARRIER_BITS; bucket++)
+        for (unsigned lane = 0; self->carriers[bucket] != NO_SLOT && lane < WARP_SIZE; lane++)
+            self->origins[bucket].of[lane] &= ~(1U << index);
+}
+
+/* The passes of a loop share an entry until the warp synchronises. After that, the first that there
+ * is evidence against keeps its own, and each other replaces the one before. */
+static unsigned place_load(Speculation *self, const Instruction *load)
+{
+    unsigned index = 0;
+    for (bool keeps_one = false; index < self->count; index++) {
+        const NeededLoad *entry = &self->loads[index];
+        if (entry->load != load)
+            continue;
+        if (!entry->evidence)
+            return index;
+        if (keeps_one || !entry->lanes)
+            break;
+        keeps_one = true;
+    }
+    if (index == MAX_SPECULATED_LOADS)
+        return index;
+    if (index < self->count)
+        forget_load(self, index);
+    else
+        self->count++;
+    self->loads[index] = (NeededLoad){load, load->is_unplaced ? NULL : load, 0, NULL};
+    return index;
+}
+
 void speculation_begin(Warp *warp, const Instruction *load, Lanes lanes)
 {
     if (!warp->speculation && !(warp->speculation = take_piece(warp->worker, sizeof(Speculation))))
@@ -61,13 +94,9 @@ void speculation_begin(Warp *warp, const Instruction *load, Lanes lanes)
         memset(self->carriers, 0xFF, sizeof self->carriers);
     }
     warp->speculates = true;
-    unsigned index = 0;
-    while (index < self->count && self->loads[index].load != load)
-        index++;
+    unsigned index = place_load(self, load);
     if (index == MAX_SPECULATED_LOADS)
         return;
-    if (index == self->count)
-        self->loads[self->count++] = (NeededLoad){load, load->is_unplaced ? NULL : load, 0};
     self->loads[index].lanes |= lanes;
     Origins origins;
     for (unsigned lane = 0; lane < WARP_SIZE; lane++)
@@ -104,23 +133,28 @@ static void name_first_user(Speculation *self, uint32_t loads, const Instruction
             self->loads[index].place = in;
 }
 
+static Lanes lanes_with(const Origins *origins, unsigned index)
+{
+    Lanes lanes = 0;
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++)
+        lanes |= (origins->of[lane] >> index & 1) << lane;
+    return lanes;
+}
+
 static unsigned settle(Speculation *self, Warp *warp, const Origins *used, uint32_t loads,
                        NeededLoad *needed)
 {
     unsigned count = 0;
-    FOR_EACH_LANE (index, loads) {
-        NeededLoad *load = &self->loads[index];
-        Lanes lanes = 0;
-        FOR_EACH_LANE (lane, load->lanes)
-            lanes |= (used->of[lane] >> index & 1) << lane;
-        load->lanes &= ~lanes;
-        if (lanes)
-            needed[count++] =
-                (NeededLoad){load->load, load->place ? load->place : load->load, lanes};
-    }
     warp->speculates = false;
-    for (unsigned index = 0; index < self->count; index++)
-        warp->speculates |= self->loads[index].lanes != 0;
+    for (unsigned index = 0; index < self->count; index++) {
+        NeededLoad *load = &self->loads[index];
+        Lanes lanes = loads >> index & 1 ? lanes_with(used, index) & load->lanes : 0;
+        if (lanes)
+            needed[count++] = (NeededLoad){load->load, load->place ? load->place : load->load,
+                                           lanes, load->evidence};
+        load->lanes &= ~lanes;
+        warp->speculates |= load->lanes != 0;
+    }
     return count;
 }
 
@@ -152,7 +186,24 @@ unsigned speculation_follow(Warp *warp, const Instruction *in, Lanes lanes,
     name_first_user(self, loads, in);
     for (unsigned k = 0; k < in->output_count; k++)
         set_origins(self, in->operands[k], lanes, in->is_pure && loads ? &used : NULL);
-    return loads && !in->is_pure ? settle(self, warp, &used, loads, needed) : 0;
+    return in->is_pure || !loads ? 0 : settle(self, warp, &used, loads, needed);
+}
+
+void speculation_synchronise(Warp *warp, int (*examine)(Warp *warp, NeededLoad load))
+{
+    Speculation *self = warp->speculation;
+    warp->speculates = false;
+    for (unsigned index = 0; index < self->count; index++) {
+        NeededLoad *load = &self->loads[index];
+        if (!load->evidence) {
+            load->evidence = memset(self->evidence[index], 0, sizeof *self->evidence);
+            if (load->lanes)
+                examine(warp, (NeededLoad){load->load, load->load, load->lanes, load->evidence});
+            FOR_EACH_LANE (lane, load->lanes)
+                load->lanes &= ~((Lanes)!load->evidence[lane].finding << lane);
+        }
+        warp->speculates |= load->lanes != 0;
+    }
 }
 
 void speculation_end_block(Worker *worker, Block *block)

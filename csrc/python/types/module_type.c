@@ -10,12 +10,12 @@
 
 static PyTypeObject ModuleType;
 
-static int find_tag(PyObject *program, uint64_t *tag)
+static int find_tag(ModuleObject *self, PyObject *program, uint64_t *tag)
 {
     *tag = 0;
     if (!runtime_is_cpu())
         return 0;
-    PyObject *number = glue_program_tag(program, runtime_is_watching());
+    PyObject *number = glue_program_tag(program, module_program(self), runtime_is_watching());
     if (number)
         *tag = PyLong_AsUnsignedLongLong(number);
     Py_XDECREF(number);
@@ -30,7 +30,7 @@ static int load_parts(ModuleObject *self, PyObject *program)
     PyObject *name =
         prints ? PyUnicode_AsEncodedString(self->name, "utf-8", "backslashreplace") : NULL;
     uint64_t tag = 0;
-    int status = name && find_tag(program, &tag) == 0 ? module_check_open(self) : -1;
+    int status = name && find_tag(self, program, &tag) == 0 ? module_check_open(self) : -1;
     if (prints == Py_True)
         self->prints = true;
     for (Py_ssize_t i = 0; status == 0 && i < PyTuple_GET_SIZE(images); i++) {

@@ -134,6 +134,30 @@ KERNEL(clean_mixed_sizes_side_by_side) {
     if (T % 2) ((int2 *)a)[G] = {1, 2};
     else for (int i = 0; i < 8; i++) ((char *)a)[8 * G + i] = T + i;
 }
+KERNEL(clean_load_is_widened_over_a_field_that_others_write) {
+    int4 *points = (int4 *)a, *next = points + (G + 1) % 512;
+    points[G].w = next->x + next->y + next->z + G;
+}
+KERNEL(race_on_a_field_of_a_widened_load) {
+    int4 *points = (int4 *)a, *next = points + (G + 1) % 512;
+    points[G].z = next->x + next->y + next->z + G;  // here
+}
+KERNEL(clean_padding_is_copied_in_pieces) {
+    struct Best { double value; int index; };
+    __shared__ Best s[128];
+    s[T] = Best{(double)(G * 37 % 101), (int)T};
+    for (int half = a[0] + 64; half; half /= 2) {
+        __syncthreads();
+        if (T < half && s[T + half].value > s[T].value) s[T] = s[T + half];
+    }
+    if (T == 0) ((Best *)b)[B] = s[0];
+}
+KERNEL(uninitialized_element_among_written_ones) {
+    __shared__ int s[128];
+    if (T != 5) s[T] = G;
+    __syncthreads();
+    b[G] = s[127 - T];  // here
+}
 KERNEL(clean_all_store_one_value_and_read_it) {
     __shared__ int table[64];
     for (int i = 0; i < 64; i++) table[i] = a[i] + i;
@@ -242,6 +266,22 @@ KERNEL(clean_fences_on_the_far_side_of_barriers) {
     __threadfence();
     a[1 + T] = b[T] + b[T + 128] + b[T + 256] + b[T + 384];
     if (T == 5) a[0] = 0;
+}
+KERNEL(clean_last_block_with_a_barrier_for_its_fence) {
+    __shared__ bool is_last;
+    if (T == 0) {
+        b[B] = G;
+        __threadfence();
+        is_last = atomicInc((unsigned *)a, 99) == 3;
+    }
+    __syncthreads();
+    if (is_last && T < 4) a[1 + T] = b[T];
+}
+KERNEL(race_barrier_is_no_fence_for_a_flag) {
+    if (G == 400) { b[0] = 1; __threadfence(); atomicExch(a, 1); }  // here
+    if (G == 0) SPIN(a, 1) {}
+    __syncthreads();
+    if (G == 1) a[1] = b[0];  // here
 }
 KERNEL(clean_last_ticket_resets_the_counter) {
     if (atomicAdd(a, 1) == 511) a[0] = 0;
@@ -432,6 +472,58 @@ KERNEL(race_load_is_selected) {
     __shared__ int one[2];
     if (T == 100) one[a[0]] = G;  // here
     b[G] = T == 5 ? one[0] : 7;  // here
+}
+KERNEL(race_selected_value_is_used_after_a_barrier) {
+    __shared__ int one;
+    int sum = 0;
+#pragma unroll
+    for (int i = 0; i < 2; i++) {
+        if (T == 40) one = a[i] + i;  // here
+        __syncthreads();
+        if (T == 0) sum += one;  // here
+    }
+    b[G] = sum;
+}
+KERNEL(uninitialized_value_is_selected_after_a_barrier) {
+    __shared__ int one[2];
+    if (T == 0 && a[0]) one[a[1]] = 0;
+    __syncthreads();
+    int mine = T == 9 ? one[0] : 7;  // here
+    __syncthreads();
+    if (T == 0) one[a[1]] = 1;
+    __syncthreads();
+    b[G] = mine + one[a[2]];
+}
+KERNEL(race_selected_value_is_summed_in_a_loop) {
+    __shared__ int one;
+    int sum = 0;
+#pragma unroll 1
+    for (int i = 0; i < a[9] + 3; i++) {
+        if (T == 40) one = a[i] + i;  // here
+        __syncthreads();
+        if (T == 0) sum += one;  // here
+    }
+    b[G] = sum;
+}
+KERNEL(clean_threads_take_turns_with_a_variable) {
+    __shared__ int one;
+    int sum = 0;
+#pragma unroll 1
+    for (int i = 0; i < a[9] + 5; i++) {
+        if (T == i) one = i;
+        if (T == i + 64) __nanosleep(1);
+        if (T == i) sum += one;
+        __syncthreads();
+    }
+    b[G] = sum;
+}
+KERNEL(clean_nested_conditions) {
+    __shared__ int one;
+    if (T == 0 && a[0]) one = G;
+    __syncthreads();
+    int first = a[1], second = a[2];
+    b[G] = (second == 1 && first == 0 && one > 0) ? 1 : 2;
+    b[G + 512] = second ? (first ? 3 : one) : 4;
 }
 KERNEL(uninitialized_in_a_condition) {
     __shared__ int flags[2];
