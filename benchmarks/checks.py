@@ -62,6 +62,18 @@ __global__ void locked_sum(const float *x, float *total, int *lock) {
     *total += sum;
     __threadfence();
     atomicExch(lock, 0);
+}
+
+__global__ void locked_buckets(const unsigned char *x, int *counts, int *locks) {
+    for (bool done = false; !done;) {
+        int bucket = x[INDEX];
+        if (atomicCAS(locks + bucket, 0, 1)) continue;
+        __threadfence();
+        counts[bucket]++;
+        __threadfence();
+        atomicExch(locks + bucket, 0);
+        done = true;
+    }
 }"""
 )
 
@@ -97,6 +109,9 @@ WORKLOADS: dict[str, Callable[[int], Launch]] = {
         "last_block", n, floats(n), cx.zeros(n // 256 + 1, "f4"), cx.zeros(1, "u4")
     ),
     "sum under a lock": lambda n: linear("locked_sum", n, floats(n), floats(1), cx.zeros(1, "i4")),
+    "256 locks, a 64th of the threads": lambda n: linear(
+        "locked_buckets", n // 64, octets(n // 64), cx.zeros(256, "i4"), cx.zeros(256, "i4")
+    ),
 }
 
 

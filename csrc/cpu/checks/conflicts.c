@@ -185,9 +185,24 @@ static bool is_store(const Viewpoint *v, AccessClass class, Record record)
     return class <= PLAIN_WRITE || (in && in->effect == EFFECT_STORE);
 }
 
+/* An atomic on one or two bytes is a loop of strong loads and swaps of the word around them. */
+static bool is_beside_narrow_atomic(const Instruction *plain, const Instruction *strong)
+{
+    return plain && strong && !plain->ordering && plain->effect && strong->ordering &&
+           (strong->effect == EFFECT_LOAD || strong->effect == EFFECT_COMPARE_AND_SWAP) &&
+           type_bits(plain->type) * plain->variant < 32 && type_bits(strong->type) == 32;
+}
+
 static bool is_excused(const Viewpoint *v, Touch *touch, AccessClass class, Record earlier)
 {
     Track *const *tracks = touch->chunk->tracks;
+    if (1U << touch->chunk->granule_bits < sizeof(uint32_t) &&
+        (CLASS(class) | CLASS(touch->class)) & ~PLAIN) {
+        const Instruction *own = v->visit->access->in;
+        const Instruction *other = site_instruction(v->visit->sites, record_site(earlier));
+        if (is_beside_narrow_atomic(own, other) || is_beside_narrow_atomic(other, own))
+            return true;
+    }
     if (!(CLASS(class) & WRITES))
         return false;
     if (touch->is_silent && is_store(v, class, earlier))

@@ -63,6 +63,7 @@ void order_end_block(BlockOrder *order, const Block *block)
     for (uint32_t i = 0; i < block->warp_count; i++) {
         clear_lanes(&order->warps[i]);
         view_clear(&order->warps[i].view);
+        order->warps[i].locks.holders = 0;
     }
     for (int number = 0; number < BARRIER_COUNT; number++)
         view_clear(&order->arrivals[number]);
@@ -164,6 +165,7 @@ void order_arrive(BlockOrder *order, const Warp *warp, Lanes lanes, View *meetin
 {
     Group g = group(order, warp, lanes);
     g.own->now++;
+    g.own->locks.holders &= ~lanes; /* they may hold it for the others */
     for (ViewPart part = 0; part < VIEW_PARTS; part++) {
         add_own_accesses(&meeting->parts[part], g, part);
         add_lane_layer(&meeting->parts[part], g, part);
@@ -245,11 +247,6 @@ void order_barrier(BlockOrder *order, const Block *block, unsigned number)
 
 /* ---- Fences and flags ---- */
 
-static Reach reach_of(uint8_t ordering)
-{
-    return ordering & ORDER_SPANS_BLOCKS ? FOR_DEVICE : FOR_BLOCK;
-}
-
 static Lanes lanes_with_first_view(Group g)
 {
     const View *first = &g.own->views[first_lane(g.lanes)];
@@ -284,6 +281,7 @@ void order_fence(BlockOrder *order, const Warp *warp, Lanes lanes, uint8_t order
 {
     order->has_views = true;
     order->warps[warp->index].now++;
+    locks_note_fence(&order->warps[warp->index].locks, lanes, ordering);
     for (Lanes same; lanes; lanes &= ~same) {
         same = lanes_with_first_view(group(order, warp, lanes));
         fence_alike(group(order, warp, same), ordering);
@@ -302,12 +300,20 @@ static Flag *find_flag(Flags *flags, uint64_t address, bool adds)
     return flags->newest = flag;
 }
 
-static Clock *released_by(Group g, uint8_t ordering, Reach reach)
+static Clock *released_by(Group g, uint8_t ordering, Reach reach, Lanes unlocking)
 {
     Clock *clock = NULL;
     ViewPart part =
         ordering & ORDER_RELEASES && reach <= reach_of(ordering) ? KNOWN : FENCED + reach;
-    add_own_accesses(&clock, g, part);
+    const Locks *locks = &g.own->locks;
+    Lanes unguarded = g.lanes & unlocking & ~locks->guarded[reach];
+    Lanes releasing = part == KNOWN ? ALL_LANES : g.own->with_fences[reach];
+    FOR_EACH_LANE (lane, unguarded & releasing) {
+        uint32_t time = part == KNOWN ? g.own->now : g.own->fence_times[reach][lane];
+        clock_raise(&clock, group_of(g.warp->block->number, g.warp->index), 1U << lane,
+                    time < locks->taken_at[lane] ? time : locks->taken_at[lane]);
+    }
+    add_own_accesses(&clock, group(g.block, g.warp, g.lanes & ~unguarded), part);
     add_all_layers(&clock, g, part);
     return clock;
 }
@@ -329,12 +335,13 @@ static void continue_sequence(Flag *flags[SCOPES], Flag *counter, Group g, Acces
     }
 }
 
-static void access_flag(Group g, Flags *device_flags, const MemoryAccess *access, uint64_t address)
+static void access_flag(Group g, Flags *device_flags, const MemoryAccess *access, Lanes unlocking)
 {
+    uint64_t address = (uintptr_t)access->start + access->offsets[first_lane(g.lanes)];
     Clock *released[SCOPES] = {0};
     Reach widest = access->is_shared ? FOR_BLOCK : FOR_DEVICE;
     for (Reach reach = 0; access->kind != ACCESS_READ && reach <= widest; reach++)
-        released[reach] = released_by(g, access->ordering, reach);
+        released[reach] = released_by(g, access->ordering, reach, unlocking);
     bool releases = released[FOR_BLOCK] != NULL;
     Flag *flags[SCOPES] = {find_flag(&g.block->flags, address, releases),
                            access->is_shared ? NULL : find_flag(device_flags, address, releases)};
@@ -356,14 +363,16 @@ static void access_flag(Group g, Flags *device_flags, const MemoryAccess *access
 void order_strong_access(BlockOrder *order, Flags *device_flags, const Warp *warp,
                          const MemoryAccess *access)
 {
-    if (access->ordering & ORDER_RELEASES)
-        order->warps[warp->index].now++;
-    else if (!order->has_views && !order->flags.newest &&
-             (access->is_shared || !device_flags->newest))
-        return;
-    for (Lanes rest = access->lanes, same; rest; rest &= ~same) {
+    WarpOrder *own = &order->warps[warp->index];
+    Lanes unlocking = locks_release(&own->locks, warp, access);
+    bool releases = access->ordering & ORDER_RELEASES;
+    own->now += releases;
+    bool has_flags = releases || order->has_views || order->flags.newest ||
+                     (!access->is_shared && device_flags->newest);
+    for (Lanes rest = has_flags ? access->lanes : 0, same; rest; rest &= ~same) {
         same = lanes_like_first(access->offsets, rest);
-        access_flag(group(order, warp, same), device_flags, access,
-                    (uintptr_t)access->start + access->offsets[first_lane(same)]);
+        access_flag(group(order, warp, same), device_flags, access, unlocking);
     }
+    if (warp->worker->grid->kernel->reached_traits & TRAIT_ORDERS_SOME)
+        own->now += locks_take(&own->locks, warp, access, access->lanes & ~unlocking, own->now + 1);
 }

@@ -8,9 +8,7 @@
 
 #include "cpu/checks/budget.h"
 #include "cpu/checks/clock.h"
-#include "cpu/run/observer.h"
-
-typedef enum { FOR_BLOCK, FOR_DEVICE, SCOPES } Reach;
+#include "cpu/checks/locks.h"
 
 /* __threadfence() is sequentially consistent, so it need not be in the thread that passes the flag:
  * a barrier hands on all the parts of a view. */
@@ -35,6 +33,7 @@ typedef struct {
     Lanes with_fences[SCOPES];
     View view, views[WARP_SIZE];
     uint32_t fence_times[SCOPES][WARP_SIZE]; /* a thread's own share of FENCED */
+    Locks locks;
 } WarpOrder;
 
 /* What strong writes have released, by address. */

@@ -168,7 +168,7 @@ static int check_access(Observer *observer, Warp *warp, const MemoryAccess *acce
     RaceCheck *self = (RaceCheck *)observer;
     WorkerState *worker = warp->worker->observed[observer->index];
     BlockState *block = warp->block->observed[observer->index];
-    const WarpOrder *own = &block->order->warps[warp->index];
+    WarpOrder *own = &block->order->warps[warp->index];
     History *history = history_for(self, block, access);
     uint32_t site = site_number(&self->inquiry->sites, &worker->sites, warp, access->in,
                                 identity_of(access->in));
@@ -197,6 +197,8 @@ static int check_access(Observer *observer, Warp *warp, const MemoryAccess *acce
     Race race;
     if (history && !record_access(&visit, &race))
         return report_race(self, warp, access, &race);
+    if (own->locks.holders && !access->ordering)
+        locks_note_plain_access(&own->locks, access->lanes);
     if (access->is_asynchronous)
         asynchronous_copy(&block->asynchronous, warp, access, visit.record);
     if (access->in->effect && access->ordering & ORDER_STRONG && self->traits & TRAIT_OBSERVES)

@@ -125,7 +125,9 @@ static void decode_update(Decoder *d, Draft *draft, bool returns_old)
     in->type = take_type(d, BIT_TYPES | INTEGER_TYPES |
                                 (in->variant == ADD ? HALF_TYPES | REAL_TYPES : 0));
     in->ordering = take_ordering(d, ORDER_STRONG);
-    in->effect = in->variant == COMPARE_AND_SWAP ? EFFECT_COMPARE_AND_SWAP : EFFECT_ATOMIC;
+    in->effect = in->variant == COMPARE_AND_SWAP ? EFFECT_COMPARE_AND_SWAP
+                 : in->variant == EXCHANGE       ? EFFECT_EXCHANGE
+                                                 : EFFECT_ATOMIC;
     take(d, "noftz");
     bool has_policy = take(d, "L2::cache_hint");
     if (returns_old)

@@ -210,6 +210,7 @@ typedef enum {
     EFFECT_LOAD,
     EFFECT_STORE,
     EFFECT_ATOMIC,
+    EFFECT_EXCHANGE,
     EFFECT_COMPARE_AND_SWAP,
 } Effect;
 

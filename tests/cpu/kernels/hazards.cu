@@ -333,6 +333,43 @@ KERNEL(clean_every_thread_takes_a_lock) {
         }
     }
 }
+KERNEL(race_first_holder_has_no_fence) {
+    if (T) return;
+    while (atomicCAS(a, 0, 1)) {}
+    if (B) __threadfence();
+    a[1] += G;  // here
+    __threadfence();
+    atomicExch(a, 0);
+}
+KERNEL(race_first_holder_fences_for_its_block) {
+    if (T) return;
+    while (atomicExch(a, 1)) {}
+    if (B) __threadfence(); else __threadfence_block();
+    a[1] += G;  // here
+    __threadfence();
+    *(volatile int *)a = 0;
+}
+KERNEL(clean_winner_initialises_once) {
+    if (T) return;
+    if (atomicCAS(a, 0, 1) == 0) { b[0] = G; __threadfence(); atomicExch(a, 2); }
+    SPIN(a, 2) {}
+    __threadfence();
+    a[1 + B] = b[0];
+}
+KERNEL(clean_leader_holds_the_lock_for_its_block) {
+    if (T == 0) while (atomicCAS(a, 0, 1)) {}
+    __syncthreads();
+    __threadfence();
+    a[1 + T] += G;
+    __threadfence();
+    __syncthreads();
+    if (T == 0) atomicExch(a, 0);
+}
+KERNEL(clean_short_atomic_beside_a_plain_store) {
+    short *pair = (short *)a;
+    if (G == 63) pair[1] = 4;
+    else cuda::atomic_ref<short, cuda::thread_scope_device>(pair[0]).fetch_add(1);
+}
 KERNEL(race_two_locks_for_one_counter) {
     if (T) return;
     DeviceAtomic lock(a[B % 2]);
