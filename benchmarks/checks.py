@@ -146,6 +146,7 @@ def main(names: list[str]) -> int:
                     *(f"{each:.1f}" for each in memory),
                 ]
             )
+            print(*rows[-1], file=sys.stderr)
     cores = len(os.sched_getaffinity(0))
     header = [f"On {cores} cores", "Time", "at ten times the size", "Bytes a byte", "at ten times"]
     print(table(header, rows))

@@ -82,11 +82,12 @@ static bool spans(const Clock *branch, uint64_t key)
     return branch->bit && (key & ~(2 * branch->bit - 1)) == branch->key;
 }
 
-uint32_t clock_time(const Clock *clock, uint64_t group, unsigned member)
+const uint32_t *clock_times(const Clock *clock, uint64_t group)
 {
+    static const uint32_t never[CLOCK_GROUP];
     while (clock && clock->bit)
         clock = ((const Branch *)clock)->sides[(group & clock->bit) != 0];
-    return clock && clock->key == group ? ((const Leaf *)clock)->times[member] : 0;
+    return clock && clock->key == group ? ((const Leaf *)clock)->times : never;
 }
 
 static Clock *joined_leaves(Leaf *a, Leaf *b)

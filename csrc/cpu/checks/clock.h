@@ -12,7 +12,8 @@ enum { CLOCK_GROUP = 32 };
 
 typedef struct Clock Clock;
 
-uint32_t clock_time(const Clock *clock, uint64_t group, unsigned member);
+/* One for each member of the group. They last as long as the clock. */
+const uint32_t *clock_times(const Clock *clock, uint64_t group);
 
 /* These leave the clock behind the truth only if the budget is exhausted. */
 void clock_join(Clock **clock, Clock *other);

@@ -11,112 +11,15 @@ enum {
     READS = CLASS(PLAIN_READ) | CLASS(BLOCK_READ) | CLASS(DEVICE_READ),
     PLAIN = CLASS(IN_FLIGHT) | CLASS(PLAIN_WRITE) | CLASS(PLAIN_READ),
     ON_DEVICE = CLASS(DEVICE_WRITE) | CLASS(DEVICE_READ),
-    FEWEST_TIME_BITS = 4,
     SHORTEST_ROW = 4,
 };
 
-static unsigned bits_for(uint64_t count)
-{
-    return count > 1 ? 64 - (unsigned)__builtin_clzll(count - 1) : 1;
-}
-
-RecordFormat record_format(uint64_t blocks, uint32_t block_threads)
-{
-    unsigned time_shift =
-        RECORD_THREAD_SHIFT + bits_for(block_threads < WARP_SIZE ? WARP_SIZE : block_threads);
-    int room = 64 - (int)bits_for(blocks + 1) - (int)time_shift;
-    unsigned time_bits = room < FEWEST_TIME_BITS ? 0 : room > 31 ? 31 : (unsigned)room;
-    return (RecordFormat){time_shift, time_shift + time_bits, (1U << time_bits) - 1};
-}
-
-/* ---- Order ---- */
-
-/* A visit, with what its inner loops need worked out. */
-typedef struct {
-    const Visit *visit;
-    Bounds bounds;
-    bool has_clocks;
-    bool *has_met_rival; /* some lane has needed a closer look */
-} Viewpoint;
-
-__attribute__((noinline)) static bool is_in_view(const Visit *visit, ViewPart part, Record earlier,
-                                                 Record own)
-{
-    RecordFormat format = visit->format;
-    uint64_t block = record_block(format, earlier);
-    uint32_t time = (uint32_t)(earlier >> format.time_shift) & format.last_time;
-    uint32_t thread = record_thread(format, earlier);
-    const View *views[] = {&visit->order->view, &visit->own->view,
-                           &visit->own->views[record_thread(format, own) % WARP_SIZE]};
-    for (size_t i = 0; i < COUNT_OF(views); i++) {
-        const Clock *known = views[i]->parts[part];
-        if (known &&
-            (time < clock_time(known, group_of(block, WHOLE_BLOCK), 0) ||
-             time < clock_time(known, group_of(block, thread / WARP_SIZE), thread % WARP_SIZE)))
-            return true;
-    }
-    return false;
-}
-
-/* Whether `earlier`, which is not 0, happens before the access whose record is `own`. */
-ALWAYS_INLINE bool follows(const Viewpoint *v, Record earlier, Record own)
-{
-    if (earlier - v->bounds.floor < v->bounds.span)
-        return true;
-    Record difference = (earlier ^ own) & v->bounds.identity;
-    if (!difference || (!(difference & ~RECORD_LANE) && earlier < v->bounds.warp_since))
-        return true;
-    return unlikely(v->has_clocks) && is_in_view(v->visit, KNOWN, earlier, own);
-}
-
-static Record with_lane(Record record, unsigned lane)
-{
-    return (record & ~RECORD_LANE) | (Record)lane << RECORD_THREAD_SHIFT;
-}
+/* ---- Recording ---- */
 
 static Lanes lane_of(Record record)
 {
     return 1U << (record >> RECORD_THREAD_SHIFT) % WARP_SIZE;
 }
-
-typedef enum { ORDERED, UNORDERED, UNORDERED_IN_OTHER_WARP, UNORDERED_IN_OTHER_BLOCK } Wanted;
-
-static bool is_wanted(const Viewpoint *v, Record earlier, Record own, Wanted wanted)
-{
-    Record difference = (earlier ^ own) & v->bounds.identity;
-    if (!earlier || (wanted == UNORDERED_IN_OTHER_WARP && !(difference & ~RECORD_LANE)) ||
-        (wanted == UNORDERED_IN_OTHER_BLOCK && !record_block(v->visit->format, difference)))
-        return false;
-    return follows(v, earlier, own) == (wanted == ORDERED);
-}
-
-static Record find_record(const Viewpoint *v, const Track *track, size_t granule, Record own,
-                          Wanted wanted)
-{
-    if (is_wanted(v, track->low[granule], own, wanted))
-        return track->low[granule];
-    if (is_wanted(v, track_high(track, granule), own, wanted))
-        return track->high[granule];
-    const Crowd *crowd = track_crowd(track, granule);
-    for (size_t i = crowd ? crowd->count : 0; i-- > 0;) {
-        Gathering each = crowd->items[i];
-        if (wanted != ORDERED && each.record - v->bounds.floor < v->bounds.span)
-            continue;
-        FOR_EACH_LANE (lane, each.lanes)
-            if (is_wanted(v, with_lane(each.record, lane), own, wanted))
-                return with_lane(each.record, lane);
-    }
-    return 0;
-}
-
-/* Where records were dropped, the access gets the benefit of the doubt. */
-static bool follows_some(const Viewpoint *v, const Track *track, size_t granule, Record own)
-{
-    return track && ((track->has_gaps && track_high(track, granule)) ||
-                     find_record(v, track, granule, own, ORDERED));
-}
-
-/* ---- Recording ---- */
 
 __attribute__((noinline)) static void add_to_crowd(const Viewpoint *v, Chunk *chunk, Track *track,
                                                    size_t granule, Record record)
@@ -232,8 +135,8 @@ static bool find_race(const Viewpoint *v, Touch *touch, Race *race)
         if (class != IN_FLIGHT)
             earlier = find_record(v, track, touch->granule, touch->own, wanted);
         if (earlier && !is_excused(v, touch, class, earlier)) {
-            bool is_seen = is_in_view(v->visit, SEEN + FOR_BLOCK, earlier, touch->own) ||
-                           is_in_view(v->visit, SEEN + FOR_DEVICE, earlier, touch->own);
+            bool is_seen = is_in_view(v, SEEN + FOR_BLOCK, earlier, touch->own) ||
+                           is_in_view(v, SEEN + FOR_DEVICE, earlier, touch->own);
             *race = (Race){earlier, touch->own, class, touch->class, 0, is_seen};
             return true;
         }
@@ -281,7 +184,7 @@ static void record_touch(const Viewpoint *v, const Touch *touch)
 
 __attribute__((noinline)) static bool judge_and_record(const Viewpoint *v, Touch touch, Race *race)
 {
-    *v->has_met_rival = true;
+    v->notes->has_met_rival = true;
     if (v->visit->is_judged && find_race(v, &touch, race))
         return false;
     record_touch(v, &touch);
@@ -477,29 +380,11 @@ static AccessClass class_of(const Visit *visit)
     return reads ? DEVICE_READ : DEVICE_WRITE;
 }
 
-static Viewpoint viewpoint_of(const Visit *visit, bool *has_met_rival)
-{
-    RecordFormat format = visit->format;
-    const MemoryAccess *access = visit->access;
-    uint64_t block = record_block(format, visit->record);
-    /* Shared memory has a history that earlier blocks have used, and their records are lower. */
-    Record floor = access->is_shared ? 0 : make_record(format, block, 0, 0, 0);
-    return (Viewpoint){
-        .visit = visit,
-        .bounds.floor = floor,
-        .bounds.span = make_record(format, block, visit->order->since, 0, 0) - floor,
-        .bounds.warp_since = make_record(format, block, visit->own->since, 0, 0),
-        .bounds.identity = ~make_record(format, 0, format.last_time, 0, 0) >>
-                           RECORD_THREAD_SHIFT << RECORD_THREAD_SHIFT,
-        .has_clocks = visit->order->has_views,
-        .has_met_rival = has_met_rival,
-    };
-}
-
 void examine_read(const Visit *visit)
 {
     const MemoryAccess *access = visit->access;
-    Viewpoint v = viewpoint_of(visit, NULL);
+    Notes notes;
+    Viewpoint v = viewpoint_of(visit, &notes);
     /* It is of a variable, so all lanes have one address. */
     uint64_t start = access->offsets[first_lane(access->lanes)];
     Chunk *chunk = history_chunk(visit->history, start / CHUNK_BYTES);
@@ -525,8 +410,8 @@ void examine_read(const Visit *visit)
 bool record_access(const Visit *visit, Race *race)
 {
     const MemoryAccess *access = visit->access;
-    bool has_met_rival = false;
-    Viewpoint v = viewpoint_of(visit, &has_met_rival);
+    Notes notes;
+    Viewpoint v = viewpoint_of(visit, &notes);
     AccessClass class = class_of(visit);
     if (class != PLAIN_READ && (class != PLAIN_WRITE || access->is_asynchronous))
         return visit_lanes(&v, access->lanes, 0, class, race);
@@ -537,5 +422,5 @@ bool record_access(const Visit *visit, Race *race)
      * follow every write. */
     Lanes echoes = visit->keeps_crowds ? 0 : shape.repeated & shape.repeated << 1;
     return visit_lanes(&v, access->lanes & ~echoes, shape.continued, PLAIN_READ, race) &&
-           (!has_met_rival || visit_lanes(&v, echoes, 0, PLAIN_READ, race));
+           (!notes.has_met_rival || visit_lanes(&v, echoes, 0, PLAIN_READ, race));
 }

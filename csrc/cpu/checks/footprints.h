@@ -20,7 +20,7 @@ typedef struct {
 
 static inline bool clock_has_work(const Clock *clock, uint64_t stream, uint32_t time)
 {
-    return time < clock_time(clock, stream / CLOCK_GROUP, stream % CLOCK_GROUP);
+    return time < clock_times(clock, stream / CLOCK_GROUP)[stream % CLOCK_GROUP];
 }
 
 /* A piece of work, for reports. */

@@ -19,6 +19,8 @@ enum {
     /* An observed grid starts on one thread, so that a small one gives the same report each time.
      */
     INSTRUCTIONS_ALONE = 1 << 14,
+    /* A helper that waits more often than this only slows the others, and takes no more blocks. */
+    INSTRUCTIONS_PER_WAIT = 512,
 };
 
 typedef struct {
@@ -87,6 +89,9 @@ static void start_next_block(Scheduler *scheduler)
 {
     Grid *grid = scheduler->worker.grid;
     if (scheduler->next_block == scheduler->claimed_end) {
+        const Worker *worker = &scheduler->worker;
+        if (!scheduler->is_caller && worker->waits * INSTRUCTIONS_PER_WAIT > worker->instructions)
+            return;
         scheduler->next_block = atomic_fetch_add(&grid->next_block, grid->blocks_per_claim);
         scheduler->claimed_end = scheduler->next_block + grid->blocks_per_claim;
         atomic_fetch_add(&grid->finished_blocks, scheduler->finished);

@@ -231,8 +231,10 @@ Step run_observed(Warp *warp, const Instruction *in, Lanes lanes)
     Grid *grid = warp->worker->grid;
     bool is_in_turn = in->ordering & ORDER_STRONG && in->space != SPACE_SHARED &&
                       grid->kernel->reached_traits & TRAIT_OBSERVES;
-    if (is_in_turn)
+    if (is_in_turn && !mutex_try_lock(&grid->observation_lock)) {
+        warp->worker->waits++;
         mutex_lock(&grid->observation_lock);
+    }
     Step step = observe_effect(warp, in, lanes) < 0 ? STEP_FAULT : in->run(warp, in, lanes);
     if (is_in_turn)
         mutex_unlock(&grid->observation_lock);

@@ -71,6 +71,7 @@ typedef struct {
     void *observed[EXEC_MAX_OBSERVERS];
     /* Counted only under observers, one of which may have the grid stop after the last. */
     uint64_t instructions, last_instruction;
+    uint64_t waits; /* for the grid's observation_lock */
 } Worker;
 
 typedef struct {
