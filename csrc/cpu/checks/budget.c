@@ -14,13 +14,15 @@ Budget budget = {.limit = UINT64_C(4) << 30};
 
 void budget_charge(uint64_t bytes)
 {
-    if (atomic_fetch_add_explicit(&budget.used, bytes, memory_order_relaxed) + bytes > budget.limit)
+    if (atomic_fetch_add_explicit(&budget.used, (int64_t)bytes, memory_order_relaxed) +
+            (int64_t)bytes >
+        (int64_t)budget.limit)
         budget.is_exhausted = true;
 }
 
 void budget_refund(uint64_t bytes)
 {
-    atomic_fetch_sub_explicit(&budget.used, bytes, memory_order_relaxed);
+    atomic_fetch_sub_explicit(&budget.used, (int64_t)bytes, memory_order_relaxed);
 }
 
 void *budget_check(void *allocated)
@@ -32,7 +34,7 @@ void *budget_check(void *allocated)
 
 void budget_renew(void)
 {
-    budget.is_exhausted = budget.used > budget.limit;
+    budget.is_exhausted = budget.used > (int64_t)budget.limit;
 }
 
 static void *allocate_in_slab(Store *store, size_t size)

@@ -9,8 +9,8 @@
 
 typedef struct {
     uint64_t limit;
-    atomic_bool is_exhausted; /* the limit was passed, or the host had no memory */
-    _Alignas(64) atomic_uint_fast64_t used;
+    atomic_bool is_exhausted;              /* the limit was passed, or the host had no memory */
+    _Alignas(64) atomic_int_fast64_t used; /* a refund may come before its charge */
 } Budget;
 
 extern Budget budget;

@@ -21,6 +21,21 @@ typedef struct {
     Clock *sides[2];
 } Branch;
 
+/* Threads would contend for the budget if each node were charged at once. */
+static void charge(int64_t bytes)
+{
+    enum { STEP = 16 << 10 };
+    static _Thread_local int64_t owed;
+    owed += bytes;
+    if (owed >= STEP)
+        budget_charge((uint64_t)owed);
+    else if (owed <= -STEP)
+        budget_refund((uint64_t)-owed);
+    else
+        return;
+    owed = 0;
+}
+
 static Clock *retain(Clock *clock)
 {
     if (clock)
@@ -39,7 +54,7 @@ void clock_release(Clock *clock)
         return;
     for (int side = 0; clock->bit && side < 2; side++)
         clock_release(((Branch *)clock)->sides[side]);
-    budget_refund(size_of(clock->bit));
+    charge(-(int64_t)size_of(clock->bit));
     free(clock);
 }
 
@@ -48,7 +63,7 @@ static void *new_node(uint64_t key, uint64_t bit)
     Clock *node = budget_check(malloc(size_of(bit)));
     if (!node)
         return NULL;
-    budget_charge(size_of(bit));
+    charge((int64_t)size_of(bit));
     atomic_init(&node->references, 1);
     node->key = key;
     node->bit = bit;

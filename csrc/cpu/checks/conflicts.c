@@ -341,13 +341,57 @@ ALWAYS_INLINE bool visit_row(const Viewpoint *v, Chunk *chunk, Lanes *lanes, Lan
     return true;
 }
 
+/* Where barriers are the only order, an element that two blocks have read, or updated atomically,
+ * needs no more such records: any rival races with one of the two. Workers remember such places,
+ * and so do not contend for their chunks. Returns the entry that holds `key` if this is one. */
+ALWAYS_INLINE uint64_t *crowded_entry(const Visit *visit, unsigned lane, uint64_t *key)
+{
+    const MemoryAccess *access = visit->access;
+    uint64_t address = (uintptr_t)access->start + access->offsets[lane];
+    *key = (address * WIDEST_ACCESS * 2 + access->size) * 2 + (access->kind == ACCESS_READ);
+    return &visit->shelf->crowded[(address >> __builtin_ctz(access->size)) % CROWDED_PLACES];
+}
+
+ALWAYS_INLINE bool may_skip_crowded(const Visit *visit, AccessClass class)
+{
+    const MemoryAccess *access = visit->access;
+    return (class == PLAIN_READ || class == DEVICE_WRITE) && !access->is_shared &&
+           !visit->keeps_crowds && !(access->ordering & ORDER_OBSERVES) && !access->stored &&
+           !access->tracking->is_heap;
+}
+
+ALWAYS_INLINE void note_if_crowded(const Visit *visit, const Chunk *chunk, unsigned lane,
+                                   AccessClass class)
+{
+    const Track *track = chunk->tracks[class];
+    size_t granule = visit->access->offsets[lane] % CHUNK_BYTES >> chunk->granule_bits;
+    if (chunk->classes != CLASS(class) || 1U << chunk->granule_bits < visit->access->size ||
+        !track_high(track, granule) ||
+        !record_block(visit->format, track->low[granule] ^ track->high[granule]))
+        return;
+    uint64_t key, *entry = crowded_entry(visit, lane, &key);
+    *entry = key;
+}
+
+ALWAYS_INLINE bool is_crowded(const Visit *visit, unsigned lane)
+{
+    uint64_t key;
+    const uint64_t *entry = crowded_entry(visit, lane, &key);
+    return *entry == key;
+}
+
 /* `continued` are those that the next lane continues, of a plain access. */
 ALWAYS_INLINE bool visit_lanes(const Viewpoint *v, Lanes lanes, Lanes continued, AccessClass class,
                                Race *race)
 {
     const MemoryAccess *access = v->visit->access;
     bool is_clean = true, locks = !access->is_shared;
+    bool skips = may_skip_crowded(v->visit, class);
     while (lanes && is_clean) {
+        if (skips && !(continued & lanes & -lanes) && is_crowded(v->visit, first_lane(lanes))) {
+            lanes &= lanes - 1;
+            continue;
+        }
         size_t index = access->offsets[first_lane(lanes)] / CHUNK_BYTES;
         Chunk *chunk = open_chunk(v->visit, index, locks);
         if (!chunk)
@@ -356,6 +400,8 @@ ALWAYS_INLINE bool visit_lanes(const Viewpoint *v, Lanes lanes, Lanes continued,
             if (continued & lanes & -lanes && visit_row(v, chunk, &lanes, &continued, class))
                 continue;
             is_clean = visit_lane(v, access, chunk, first_lane(lanes), class, race);
+            if (skips)
+                note_if_crowded(v->visit, chunk, first_lane(lanes), class);
             lanes &= lanes - 1;
         } while (lanes && is_clean && access->offsets[first_lane(lanes)] / CHUNK_BYTES == index);
         if (locks) {

@@ -79,10 +79,13 @@ typedef struct History {
     _Atomic(Chunk *) chunks[];
 } History;
 
+enum { CROWDED_PLACES = 2048 };
+
 /* A worker's memory for chunks. It lasts until the histories are freed. */
 typedef struct {
     Store store;
     Track *spare[GRANULE_SIZES];
+    uint64_t crowded[CROWDED_PLACES];     /* see `crowded_entry` */
     atomic_int_fast64_t *crowd_allowance; /* the bytes that are left, for all workers */
 } Shelf;
 

@@ -212,6 +212,11 @@ KERNEL(clean_volatile_read_beside_atomics) {
     atomicAdd(&count, 1);
     b[G] = *(volatile int *)a + *(volatile int *)&count;
 }
+KERNEL(race_late_write_to_what_every_block_reads) {
+    b[G] = a[G % 2 * 64];  // here
+    __syncthreads();
+    if (G == 511) a[64] = 1;  // here
+}
 KERNEL(race_block_atomics_in_two_blocks) {
     atomicAdd_block(a, 1);  // here
 }
