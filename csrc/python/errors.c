@@ -144,8 +144,7 @@ static int add_hazard_error(PyObject *module)
     PyObject *type = exceptions[FAIL_HAZARD] =
         add_class(module, "cuda_ext.HazardError",
                   "What check() has found. `kind` is 'race', 'uninitialized' or 'stream', and "
-                  "`lines` holds a "
-                  "(file, number) pair for each access whose line is known.",
+                  "`lines` holds a (file, number) pair for each access whose line is known.",
                   exceptions[FAIL_KERNEL_FAULT], NULL);
     if (!type || set_owned(type, "kind", PyUnicode_FromString("")) < 0)
         return -1;

@@ -54,6 +54,8 @@ def compile_recipe(target: Target, recipe: Recipe) -> Unit:
 
         return compiling.compile_recipe(target, recipe)
 
+    if not recipe["complete"]:  # the cache would not see a change in the headers that it lacks
+        return build()[0]
     return _through_cache(target, (recipe["compiler"],), recipe, build)
 
 

@@ -19,14 +19,11 @@ def to_load(target: Target, unit: Unit) -> Unit:
 
 def build(target: Target, unit: Unit) -> Unit:
     """It keeps the recipe of `unit`, from which later instances are built and pickled."""
-    from cuda_ext._compile import compiling, generated, type_pass
+    from cuda_ext._compile import generated, type_pass
 
     recipe: Recipe = json.loads(unit.recipe)
     # The source must not see the difference.
     hidden = ["-U__CUDACC_DEBUG__"] * generated.DEBUG_OPTIONS.isdisjoint(recipe["options"])
     recipe["options"] = [*type_pass.debug_options(recipe["options"]), *hidden]
-    if recipe["complete"]:
-        built = cached.compile_recipe(target, recipe)
-    else:  # the cache would not see a change in the headers that it lacks
-        built = compiling.compile_recipe(target, recipe)[0]
+    built = cached.compile_recipe(target, recipe)
     return built._replace(log=unit.log, recipe=unit.recipe, original=unit)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cuda_ext._compile import cached, compiling
+from cuda_ext._compile import cached
 from cuda_ext._compile.type_graph import TypeGraph
 from cuda_ext._compile.unit import Recipe, Unit
 from cuda_ext._specs import Target
@@ -43,10 +43,7 @@ def declarations(target: Target, unit: Unit, name: str) -> Iterator[Declaration]
         recipe["prelude"] = _PRELUDE + recipe["prelude"]
     else:
         recipe["source"] = _PRELUDE + source
-    if recipe["complete"]:
-        description = cached.compile_recipe(target, recipe).description
-    else:  # the cache would not see a change in the headers that it lacks
-        description = compiling.compile_recipe(target, recipe)[0].description
+    description = cached.compile_recipe(target, recipe).description
     assert description
     graph = TypeGraph(description["types"])
     for variable in description["variables"]:

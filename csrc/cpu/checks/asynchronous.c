@@ -60,8 +60,8 @@ void asynchronous_copy(Asynchronous *state, const Warp *warp, const MemoryAccess
     WarpFlights *own = flights_of(state, warp);
     FOR_EACH_LANE (lane, own ? access->lanes : 0)
         add_flight(state, &own->flights,
-                   (Flight){record | (Record)lane << RECORD_THREAD_SHIFT,
-                            (uint32_t)access->offsets[lane], access->size, own->committed[lane]});
+                   (Flight){with_lane(record, lane), (uint32_t)access->offsets[lane], access->size,
+                            own->committed[lane]});
 }
 
 static void await_groups(Asynchronous *state, const Warp *warp, WarpFlights *own, SyncEvent event)

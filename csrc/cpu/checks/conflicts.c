@@ -250,7 +250,7 @@ ALWAYS_INLINE bool compare_and_store(char *place, const char *value, size_t size
 ALWAYS_INLINE bool visit_lane(const Viewpoint *v, const MemoryAccess *access, Chunk *chunk,
                               unsigned lane, AccessClass class, Race *race)
 {
-    Record own = v->visit->record | (Record)lane << RECORD_THREAD_SHIFT;
+    Record own = with_lane(v->visit->record, lane);
     unsigned bits = chunk->granule_bits;
     uint64_t start = access->offsets[lane], offset = start, end = start + access->size;
     do {

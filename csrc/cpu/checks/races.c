@@ -151,7 +151,7 @@ static int convict(RaceCheck *self, Warp *warp, const MemoryAccess *access, Reco
         const Instruction *in =
             site_instruction(&self->inquiry->sites, record_site(evidence.finding));
         Race race = {.earlier = evidence.finding,
-                     .later = record | (Record)lane << RECORD_THREAD_SHIFT,
+                     .later = with_lane(record, lane),
                      .earlier_class =
                          in && in->effect >= EFFECT_ATOMIC ? DEVICE_WRITE : PLAIN_WRITE,
                      .later_class = PLAIN_READ,

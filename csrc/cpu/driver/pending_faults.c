@@ -42,14 +42,14 @@ static void add_point(Fault *fault, FaultPoint point)
 void faults_add(const Context *context, FaultPoint point, CUresult code, const char *message,
                 char *report)
 {
-    if (driver_status.faults_stick || fault_count == MAX_FAULTS)
-        free(report);
     if (driver_status.faults_stick) {
         driver_status.sticky_fault = code;
+        free(report);
         return;
     }
     if (fault_count == MAX_FAULTS) {
         add_point(&faults[MAX_FAULTS - 1], point);
+        free(report);
         return;
     }
     Fault *fault = &faults[fault_count++];

@@ -44,16 +44,8 @@ ALWAYS_INLINE void store_bytes(void *place, size_t size, uint64_t value)
 ALWAYS_INLINE bool find_offsets(const Warp *warp, const Instruction *in, const Mapping *mapping,
                                 uint64_t size, uint64_t offsets[WARP_SIZE])
 {
-    Slot base = in->operands[in->output_count];
-    const void *plane = plane_of(warp, base);
-    uint64_t shift = in->offset - mapping->base, mask = address_mask(in->space);
     uint64_t last = mapping->size - size, all_bits = 0, beyond = 0;
-    if (slot_kind(base) == PLANE_WIDE)
-        for (int lane = 0; lane < WARP_SIZE; lane++)
-            offsets[lane] = (((const uint64_t *)plane)[lane] + shift) & mask;
-    else
-        for (int lane = 0; lane < WARP_SIZE; lane++)
-            offsets[lane] = (((const uint32_t *)plane)[lane] + shift) & mask;
+    addresses_from(warp, in, mapping->base, offsets);
     for (int lane = 0; lane < WARP_SIZE; lane++) {
         all_bits |= offsets[lane];
         beyond |= last - offsets[lane];

@@ -54,8 +54,7 @@ static int observe_copy(Warp *warp, const Instruction *in, Lanes lanes, const Co
         if (observe_access(warp, &part, SPACE_GLOBAL, addresses) < 0)
             return -1;
     }
-    FOR_EACH_LANE (lane, lanes)
-        addresses[lane] = address_of(warp, in, lane);
+    addresses_from(warp, in, 0, addresses);
     MemoryAccess write = {.in = in,
                           .kind = ACCESS_WRITE,
                           .size = in->variant,

@@ -331,8 +331,7 @@ static int observe_rows(Warp *warp, const Instruction *in)
     uint64_t addresses[WARP_SIZE];
     MemoryAccess access = {
         .in = in, .size = 16, .lanes = ALL_LANES >> (WARP_SIZE - in->output_count * 8U)};
-    FOR_EACH_LANE (lane, access.lanes)
-        addresses[lane] = address_of(warp, in, lane);
+    addresses_from(warp, in, 0, addresses);
     observe_event(warp, EVENT_WARP_BARRIER, ALL_LANES, 0);
     int status = observe_access(warp, &access, in->space, addresses);
     observe_event(warp, EVENT_WARP_BARRIER, ALL_LANES, 0);

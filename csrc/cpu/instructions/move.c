@@ -2,7 +2,7 @@
 #include "cpu/decode/modifiers.h"
 #include "cpu/decode/operands.h"
 #include "cpu/instructions/families.h"
-#include "cpu/run/state.h"
+#include "cpu/run/memory.h"
 
 static void evaluate_move(const Instruction *in, const uint64_t *inputs, uint64_t *outputs)
 {
@@ -102,10 +102,9 @@ static void decode_cvta(Decoder *d, Draft *draft)
 static Space space_holding(const ExecHost *host, uint64_t address)
 {
     ExecAllocation found;
-    if (address >> 32 == SHARED_WINDOW >> 32)
-        return SPACE_SHARED;
-    if (address >> 32 == LOCAL_WINDOW >> 32)
-        return address & KERNEL_PARAMETERS ? SPACE_PARAM : SPACE_LOCAL;
+    Space space = space_of_address(SPACE_GENERIC, address);
+    if (space != SPACE_GLOBAL)
+        return space == SPACE_LOCAL && address & KERNEL_PARAMETERS ? SPACE_PARAM : space;
     if (host && host->find_allocation(host->context, address, false, &found) == 0 &&
         found.read_only && address - found.base < found.size)
         return SPACE_CONST;

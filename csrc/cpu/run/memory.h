@@ -2,7 +2,7 @@
 #ifndef CUDA_EXT_CPU_RUN_MEMORY_H
 #define CUDA_EXT_CPU_RUN_MEMORY_H
 
-#include "cpu/run/state.h"
+#include "cpu/run/planes.h"
 
 typedef struct {
     Space space;
@@ -44,6 +44,21 @@ static inline Space space_of_address(Space space, uint64_t address)
 static inline uint64_t address_of(const Warp *warp, const Instruction *in, unsigned lane)
 {
     return (read_input(warp, in, 0, lane) + in->offset) & address_mask(in->space);
+}
+
+/* The same for every lane, counted from `origin`. */
+ALWAYS_INLINE void addresses_from(const Warp *warp, const Instruction *in, uint64_t origin,
+                                  uint64_t addresses[WARP_SIZE])
+{
+    Slot base = in->operands[in->output_count];
+    const void *plane = plane_of(warp, base);
+    uint64_t shift = in->offset - origin, mask = address_mask(in->space);
+    if (slot_kind(base) == PLANE_WIDE)
+        for (int lane = 0; lane < WARP_SIZE; lane++)
+            addresses[lane] = (((const uint64_t *)plane)[lane] + shift) & mask;
+    else
+        for (int lane = 0; lane < WARP_SIZE; lane++)
+            addresses[lane] = (((const uint32_t *)plane)[lane] + shift) & mask;
 }
 
 static inline char *mapped_address(const Mapping *mapping, unsigned lane, uint64_t address)

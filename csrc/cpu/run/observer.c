@@ -5,12 +5,12 @@
          (observer = *observer##_at); observer##_at++)                                             \
         if (observer->hook)
 
-int observe_block(Worker *worker, Block *block)
+/* An observer that fails has stopped the grid. */
+void observe_block(Worker *worker, Block *block)
 {
     FOR_EACH_OBSERVER (observer, worker, begin_block)
         if (observer->begin_block(observer, worker, block) < 0)
-            return -1;
-    return 0;
+            return;
 }
 
 void observe_end_of_block(Worker *worker, Block *block)
@@ -106,19 +106,6 @@ int observe_access(Warp *warp, MemoryAccess *access, Space space,
     return report_access(warp, access);
 }
 
-static void read_addresses(const Warp *warp, const Instruction *in, uint64_t addresses[WARP_SIZE])
-{
-    Slot base = in->operands[in->output_count];
-    const void *plane = plane_of(warp, base);
-    uint64_t offset = in->offset, mask = address_mask(in->space);
-    if (slot_kind(base) == PLANE_WIDE)
-        for (int lane = 0; lane < WARP_SIZE; lane++)
-            addresses[lane] = (((const uint64_t *)plane)[lane] + offset) & mask;
-    else
-        for (int lane = 0; lane < WARP_SIZE; lane++)
-            addresses[lane] = (((const uint32_t *)plane)[lane] + offset) & mask;
-}
-
 static const char *stored_bytes(const Warp *warp, const Instruction *in, Lanes lanes, char *room)
 {
     size_t size = type_bits(in->type) / 8;
@@ -140,7 +127,7 @@ static int observe_load_again(Warp *warp, NeededLoad needed, Certainty certainty
     const Instruction *load = needed.load;
     uint32_t size = type_bits(load->type) / 8, step = load->unread_outputs ? 1 : load->variant;
     uint64_t addresses[WARP_SIZE];
-    read_addresses(warp, load, addresses);
+    addresses_from(warp, load, 0, addresses);
     for (unsigned element = 0; element < load->variant; element += step) {
         MemoryAccess access = {.in = needed.place,
                                .certainty = certainty,
@@ -157,9 +144,9 @@ static int observe_load_again(Warp *warp, NeededLoad needed, Certainty certainty
     return 0;
 }
 
-static int examine_load(Warp *warp, NeededLoad load)
+static void examine_load(Warp *warp, NeededLoad load)
 {
-    return observe_load_again(warp, load, DOUBTFUL);
+    observe_load_again(warp, load, DOUBTFUL);
 }
 
 static void before_synchronising(Warp *warp)
@@ -197,7 +184,7 @@ static int observe_effect(Warp *warp, const Instruction *in, Lanes lanes)
     access.stored = stores ? stored_bytes(warp, in, lanes, room) : NULL;
     access.certainty = in->is_speculative || in->unread_outputs ? SPECULATIVE : CERTAIN;
     access.may_be_padding = in->may_be_padding;
-    read_addresses(warp, in, addresses);
+    addresses_from(warp, in, 0, addresses);
     if (lanes != ALL_LANES)
         memset(access.offsets, 0, sizeof access.offsets);
     if (in->is_speculative)

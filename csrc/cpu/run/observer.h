@@ -81,7 +81,7 @@ static inline bool is_observed(const Warp *warp)
     return warp->worker->grid->launch->observer_count != 0;
 }
 
-int observe_block(Worker *worker, Block *block);
+void observe_block(Worker *worker, Block *block);
 void observe_end_of_block(Worker *worker, Block *block);
 int observe_instruction(Warp *warp, const Instruction *in, Lanes lanes);
 /* Before an instruction of a warp that speculates. */

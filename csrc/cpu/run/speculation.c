@@ -177,8 +177,7 @@ unsigned speculation_follow(Warp *warp, const Instruction *in, Lanes lanes,
     Origins used = {0};
     const Origins *origins = origins_of(self, in->guard);
     uint32_t loads = origins ? add_origins(&used, origins, lanes) : 0;
-    if (in->guard != NO_SLOT)
-        lanes &= *(const Lanes *)plane_of(warp, in->guard) ^ -(Lanes)in->guard_negated;
+    lanes = guarded_lanes(warp, in, lanes);
     for (unsigned k = in->output_count; k < in->operand_count; k++)
         if ((origins = origins_of(self, in->operands[k])))
             loads |= add_origins(&used, origins,
@@ -189,7 +188,7 @@ unsigned speculation_follow(Warp *warp, const Instruction *in, Lanes lanes,
     return in->is_pure || !loads ? 0 : settle(self, warp, &used, loads, needed);
 }
 
-void speculation_synchronise(Warp *warp, int (*examine)(Warp *warp, NeededLoad load))
+void speculation_synchronise(Warp *warp, void (*examine)(Warp *warp, NeededLoad load))
 {
     Speculation *self = warp->speculation;
     warp->speculates = false;

@@ -27,7 +27,7 @@ unsigned speculation_follow(Warp *warp, const Instruction *in, Lanes lanes,
                             NeededLoad needed[MAX_SPECULATED_LOADS]);
 /* As the warp synchronises: `examine` fills in the evidence against each load that has none yet.
  * Only the lanes that it finds some for are followed further. */
-void speculation_synchronise(Warp *warp, int (*examine)(Warp *warp, NeededLoad load));
+void speculation_synchronise(Warp *warp, void (*examine)(Warp *warp, NeededLoad load));
 void speculation_end_block(Worker *worker, Block *block);
 
 #endif

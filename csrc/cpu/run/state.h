@@ -160,6 +160,14 @@ static inline uint64_t read_input(const Warp *warp, const Instruction *in, unsig
     return read_lane(warp, in->operands[in->output_count + index], lane);
 }
 
+/* Those of `lanes` that the instruction's predicate lets through. */
+static inline Lanes guarded_lanes(const Warp *warp, const Instruction *in, Lanes lanes)
+{
+    if (in->guard != NO_SLOT)
+        lanes &= *(const Lanes *)plane_of(warp, in->guard) ^ -(Lanes)in->guard_negated;
+    return lanes;
+}
+
 static inline void enter_frame(Warp *warp, Frame *frame)
 {
     warp->frame = frame;

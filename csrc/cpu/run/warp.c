@@ -78,8 +78,7 @@ ALWAYS_INLINE int run_path(Warp *warp, Path path, bool alone, bool observed)
             return -1;
         if (observed && warp->speculates && observe_needed_loads(warp, in, lanes) < 0)
             return -1;
-        if (in->guard != NO_SLOT)
-            lanes &= *(const Lanes *)plane_of(warp, in->guard) ^ -(Lanes)in->guard_negated;
+        lanes = guarded_lanes(warp, in, lanes);
         if (in->flow == FLOW_BRANCH && lanes == path.lanes) {
             const Instruction *from = in;
             in = code + in->target;
