@@ -295,6 +295,8 @@ class Module:
     @property
     def device(self) -> Device: ...
     @property
+    def handle(self) -> int: ...
+    @property
     def _program(self) -> Program: ...
     def _extend(self, program: Program, /) -> None: ...
     def instantiate(self, name: str, /, *arguments: object) -> Kernel: ...
@@ -316,6 +318,9 @@ class BoundLaunch:
 
 @final
 class Kernel:
+    carveout: int | None
+    @property
+    def handle(self) -> int: ...
     @property
     def module(self) -> Module: ...
     @property
@@ -345,6 +350,7 @@ class Kernel:
         stream: _AnyStream | None = None,
         cooperative: bool = False,
         cluster: _Size | None = None,
+        pdl: bool = False,
         **named: object,
     ) -> None: ...
     def __getitem__(

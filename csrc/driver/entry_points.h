@@ -11,6 +11,12 @@ typedef CUresult (*PFN_cxStreamGetCaptureInfo)(CUstream, CUstreamCaptureStatus *
                                                CUgraph *, const CUgraphNode **, size_t *);
 typedef CUresult (*PFN_cxFuncGetParamInfo)(CUfunction, size_t, size_t *, size_t *);
 typedef CUresult (*PFN_cxCtxRecordEvent)(CUcontext, CUevent);
+typedef struct {
+    unsigned char from_port, to_port, type, reserved[5];
+} CxGraphEdge;
+typedef CUresult (*PFN_cxGraphAddDependencies)(CUgraph, const CUgraphNode *, const CUgraphNode *,
+                                               const CxGraphEdge *, size_t);
+enum { CX_ERROR_CONTAINED = 226, CX_ERROR_TENSOR_MEMORY_LEAK = 721 };
 
 /* clang-format off */
 #define CX_ENTRY_POINTS(X) \
@@ -105,6 +111,7 @@ typedef CUresult (*PFN_cxCtxRecordEvent)(CUcontext, CUevent);
 #define CX_OPTIONAL_ENTRY_POINTS(X) \
     X(cuStreamGetCaptureInfo, 11030, PFN_cxStreamGetCaptureInfo) \
     X(cuFuncGetParamInfo, 12040, PFN_cxFuncGetParamInfo) \
+    X(cuGraphAddDependencies, 12030, PFN_cxGraphAddDependencies) \
     X(cuCtxRecordEvent, 12050, PFN_cxCtxRecordEvent)
 /* clang-format on */
 

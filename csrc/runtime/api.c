@@ -723,6 +723,27 @@ const FunctionFacts *runtime_function_facts(const Function *function)
     return &function->facts;
 }
 
+int runtime_get_carveout(Lease *module, const Function *function, int *percent)
+{
+    Module *claimed = lock_and_claim(module);
+    return release_and_unlock(claimed,
+                              claimed ? function_get_carveout(claimed, function, percent) : -1);
+}
+
+int runtime_set_carveout(Lease *module, Function *function, int percent)
+{
+    Module *claimed = lock_and_claim(module);
+    return release_and_unlock(claimed,
+                              claimed ? function_set_carveout(claimed, function, percent) : -1);
+}
+
+void *runtime_module_handle(Lease *module)
+{
+    lock();
+    Module *open = (Module *)lease_resource(module);
+    return unlock_with_handle(open ? module_expose(open) : NULL);
+}
+
 int runtime_parameter_size(Lease *module, const Function *function, size_t index, size_t *size)
 {
     Module *claimed = lock_and_claim(module);

@@ -92,9 +92,12 @@ static int queue(Work *work, const Launch *launch, bool prints)
     if (unlikely(work->graph)) {
         recent_kernels_add(NULL, &work->graph->kernels, function->id, function->name);
         work->graph->prints |= prints;
-    } else
+        work->graph->last_launch = work->graph->last;
+    } else {
         recent_kernels_add(&work->device->recent_kernels, &work->stream->recent, function->id,
                            function->name);
+        work->stream->bars_overlap = false;
+    }
     return 0;
 }
 

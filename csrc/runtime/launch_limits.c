@@ -70,17 +70,6 @@ static int check_block(const Device *device, const Function *function, const uin
                 device->limits.max_threads);
 }
 
-static int set_attribute(Device *device, Function *function, CUfunction_attribute attribute,
-                         int value)
-{
-    CUcontext previous;
-    if (device_enter(device, &previous) < 0)
-        return -1;
-    int status = DRIVER(device, cuFuncSetAttribute, function->handle, attribute, value);
-    device_leave(device, previous);
-    return status;
-}
-
 __attribute__((noinline)) static int allow_shared(Device *device, Function *function,
                                                   uint64_t shared)
 {
@@ -92,7 +81,8 @@ __attribute__((noinline)) static int allow_shared(Device *device, Function *func
                     "the device's limit of %d a block",
                     function->name, shared, function->facts.static_shared,
                     device->limits.max_shared_opt_in);
-    if (set_attribute(device, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, most) < 0)
+    if (function_set_attribute(device, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                               most) < 0)
         return -1;
     function->max_dynamic_shared = (uint64_t)most;
     return 0;
@@ -125,7 +115,8 @@ __attribute__((noinline)) static int check_cluster(Device *device, Function *fun
                     function->name, grid[0], grid[1], grid[2], cluster[0], cluster[1], cluster[2]);
     if (cluster[0] * cluster[1] * cluster[2] <= PORTABLE_CLUSTER)
         return 0;
-    return set_attribute(device, function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
+    return function_set_attribute(device, function,
+                                  CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
 }
 
 int launch_occupancy(Device *device, Function *function, const LaunchShape *shape, int *blocks)

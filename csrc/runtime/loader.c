@@ -214,3 +214,49 @@ int function_parameter_size(Module *module, const Function *function, size_t ind
     device_leave(device, previous);
     return status;
 }
+
+int function_set_attribute(Device *device, Function *function, CUfunction_attribute attribute,
+                           int value)
+{
+    CUcontext previous;
+    if (device_enter(device, &previous) < 0)
+        return -1;
+    int status = DRIVER(device, cuFuncSetAttribute, function->handle, attribute, value);
+    device_leave(device, previous);
+    return status;
+}
+
+int function_get_carveout(Module *module, const Function *function, int *percent)
+{
+    Device *device = module->base.device;
+    CUcontext previous;
+    if (device_enter(device, &previous) < 0)
+        return -1;
+    int status = DRIVER(device, cuFuncGetAttribute, percent,
+                        CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, function->handle);
+    device_leave(device, previous);
+    return status;
+}
+
+/* Deferred launches keep the old value, and the nodes of a chain would. */
+int function_set_carveout(Module *module, Function *function, int percent)
+{
+    Device *device = module->base.device;
+    if (device_check(device) < 0)
+        return -1;
+    streams_flush();
+    groups_destroy_chains(device);
+    return function_set_attribute(device, function,
+                                  CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, percent);
+}
+
+CUmodule module_expose(Module *module)
+{
+    if (device_check(module->base.device) < 0)
+        return NULL;
+    resource_expose(&module->base);
+    CUmodule first = part_at(module, 0);
+    if (!first)
+        fail(FAIL_VALUE, "the module has no code yet, and so no handle");
+    return first;
+}

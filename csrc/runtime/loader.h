@@ -36,5 +36,12 @@ int module_find_variable(Module *module, size_t part, const char *entry, uintptr
                          size_t *nbytes);
 Function *module_find_function(Module *module, size_t part, const char *entry, const char *name);
 int function_parameter_size(Module *module, const Function *function, size_t index, size_t *size);
+int function_get_carveout(Module *module, const Function *function, int *percent);
+int function_set_carveout(Module *module, Function *function, int percent);
+/* As runtime_module_handle. */
+CUmodule module_expose(Module *module);
+
+int function_set_attribute(Device *device, Function *function, CUfunction_attribute attribute,
+                           int value);
 
 #endif

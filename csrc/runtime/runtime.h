@@ -404,6 +404,12 @@ int runtime_find_variable(Lease *module, size_t part, const char *entry, uintptr
 /* For use with that module alone, and for free(). */
 Function *runtime_find_function(Lease *module, size_t part, const char *entry, const char *name);
 const FunctionFacts *runtime_function_facts(const Function *function);
+/* In percent; NO_CARVEOUT leaves it to the driver. */
+enum { NO_CARVEOUT = -1 };
+int runtime_get_carveout(Lease *module, const Function *function, int *percent);
+int runtime_set_carveout(Lease *module, Function *function, int percent);
+/* The CUmodule of its first part. It exposes the module. */
+void *runtime_module_handle(Lease *module);
 /* One of the PARAMETER_ answers. */
 int runtime_parameter_size(Lease *module, const Function *function, size_t index, size_t *size);
 
@@ -438,6 +444,7 @@ typedef struct {
     uint64_t grid[3], block[3], cluster[3]; /* cluster[0] is 0 for none */
     uint64_t shared;
     bool cooperative;
+    bool pdl; /* it may start before the kernel in front of it has ended */
 } LaunchShape;
 
 /* A host array for a pointer parameter: uploaded for one launch, and copied back after it. They are

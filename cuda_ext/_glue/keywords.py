@@ -9,7 +9,7 @@ from cuda_ext._glue.parameters import kernel_text
 from cuda_ext._specs import KernelSpec
 
 # In the order of the GIVEN_ constants in csrc/python/types/launch.h.
-LAUNCH_KEYWORDS = ("grid", "block", "stream", "shared", "threads", "cooperative", "cluster")
+LAUNCH_KEYWORDS = ("grid", "block", "stream", "shared", "threads", "cooperative", "cluster", "pdl")
 _MAX_LISTED = 8
 
 

@@ -164,6 +164,33 @@ CUresult cpu_cuGraphKernelNodeSetAttribute(CUgraphNode handle, CUkernelNodeAttrI
     return CUDA_SUCCESS;
 }
 
+/* Only the newest node can gain a dependency, since nothing lies below that one. */
+CUresult cpu_cuGraphAddDependencies(CUgraph handle, const CUgraphNode *from, const CUgraphNode *to,
+                                    const CxGraphEdge *edges, size_t count)
+{
+    DRIVER_CALL(NEEDS_HEALTH);
+    if (call.refusal)
+        return call.refusal;
+    const Graph *graph = resource_find(handle, HANDLE_GRAPH);
+    if (!graph)
+        return CUDA_ERROR_INVALID_HANDLE;
+    Node *node = count == 1 && to ? resource_find(*to, HANDLE_GRAPH_NODE) : NULL;
+    if (!node || node != graph->newest)
+        return call_fail(CUDA_ERROR_NOT_SUPPORTED,
+                         "the CPU device adds one edge, to the last node");
+    size_t depth = 0;
+    CUresult result = depth_below(graph, from, 1, &depth);
+    if (result)
+        return result;
+    const Node *above = resource_find(*from, HANDLE_GRAPH_NODE);
+    if (edges && edges->type &&
+        !(above->command->type->is_kernel && node->command->type->is_kernel))
+        return call_fail(CUDA_ERROR_INVALID_VALUE, "a programmatic edge joins two kernels");
+    if (node->depth < depth)
+        node->depth = depth;
+    return CUDA_SUCCESS;
+}
+
 static CUresult find_node_context(const Call *call, const void *request, CUcontext handle,
                                   const Context **context)
 {

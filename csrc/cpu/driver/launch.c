@@ -254,6 +254,7 @@ CUresult launch_apply_attribute(LaunchRequest *request, CUlaunchAttributeID attr
         return CUDA_SUCCESS;
     case CU_LAUNCH_ATTRIBUTE_IGNORE:
     case CU_LAUNCH_ATTRIBUTE_PRIORITY:
+    case CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION: /* which only permits overlap */
         return CUDA_SUCCESS;
     case CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION:
         return call_fail(CUDA_ERROR_NOT_SUPPORTED, "clusters need sm_90; the CPU device is sm_80");

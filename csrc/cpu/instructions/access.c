@@ -284,6 +284,7 @@ const Opcode access_opcodes[] = {
     {"applypriority", decode_hint, OP_OTHER},
     {"discard", decode_hint, OP_OTHER},
     {"pmevent", decode_hint, OP_OTHER},
+    {"griddepcontrol", decode_hint, OP_OTHER}, /* grids never overlap here */
     {"createpolicy", decode_create_policy, OP_OTHER},
     {0},
 };

@@ -10,19 +10,9 @@
 
 /* The newest version of PTX whose every opcode is either implemented or listed here. */
 enum { KNOWN_VERSION = 900 };
-static const char *const lacking_opcodes[] = {"clusterlaunchcontrol",
-                                              "elect",
-                                              "getctarank",
-                                              "griddepcontrol",
-                                              "istypep",
-                                              "mapa",
-                                              "multimem",
-                                              "setmaxnreg",
-                                              "stmatrix",
-                                              "sured",
-                                              "tcgen05",
-                                              "tensormap",
-                                              "wgmma"};
+static const char *const lacking_opcodes[] = {
+    "clusterlaunchcontrol", "elect",    "getctarank", "istypep", "mapa",      "multimem",
+    "setmaxnreg",           "stmatrix", "sured",      "tcgen05", "tensormap", "wgmma"};
 
 void index_opcodes(Decoder *d)
 {

@@ -25,7 +25,7 @@ typedef struct {
 static PyTypeObject KernelType;
 
 static Keywords launch_keywords = {
-    .names = {"grid", "block", "stream", "shared", "threads", "cooperative", "cluster"},
+    .names = {"grid", "block", "stream", "shared", "threads", "cooperative", "cluster", "pdl"},
 };
 
 /* With its own sizes unless it is `bound`. There is one value for each parameter. */
@@ -254,6 +254,42 @@ static PyObject *get_figure(PyObject *self, void *offset)
     return PyLong_FromLong(*(const int *)((const char *)plan_of(self)->facts + (size_t)offset));
 }
 
+static PyObject *get_handle(PyObject *self, void *Py_UNUSED(closure))
+{
+    ModuleObject *module = ((KernelObject *)self)->module;
+    if (module_check_open(module) < 0 ||
+        !checked_handle(runtime_module_handle(module->lease->handle)))
+        return NULL;
+    return PyLong_FromSize_t((uintptr_t)plan_of(self)->facts->handle);
+}
+
+static PyObject *get_carveout(PyObject *self, void *Py_UNUSED(closure))
+{
+    ModuleObject *module = ((KernelObject *)self)->module;
+    int percent = NO_CARVEOUT;
+    if (module_check_open(module) < 0 ||
+        checked(runtime_get_carveout(module->lease->handle, plan_of(self)->function, &percent)) < 0)
+        return NULL;
+    return percent == NO_CARVEOUT ? Py_NewRef(Py_None) : PyLong_FromLong(percent);
+}
+
+static int set_carveout(PyObject *self, PyObject *value, void *Py_UNUSED(closure))
+{
+    ModuleObject *module = ((KernelObject *)self)->module;
+    if (!value)
+        return raise_error(PyExc_AttributeError, "carveout cannot be deleted; set it to None");
+    Py_ssize_t percent = value == Py_None ? NO_CARVEOUT : PyNumber_AsSsize_t(value, NULL);
+    if (PyErr_Occurred() || module_check_open(module) < 0)
+        return -1;
+    if (value != Py_None && (percent < 0 || percent > 100))
+        return raise_error(PyExc_ValueError,
+                           "carveout is a percentage from 0 to 100, or None for the driver's "
+                           "choice, and got %R",
+                           value);
+    return checked(
+        runtime_set_carveout(module->lease->handle, plan_of(self)->function, (int)percent));
+}
+
 static PyObject *kernel_repr(PyObject *self)
 {
     PyObject *text = glue_kernel_text(plan_of(self)->spec);
@@ -299,6 +335,12 @@ static PyGetSetDef properties[] = {
      (void *)offsetof(FunctionFacts, local_bytes)},
     {"max_block", get_figure, NULL, "The most threads in a block.",
      (void *)offsetof(FunctionFacts, max_threads)},
+    {"carveout", get_carveout, set_carveout,
+     "The preferred share of shared memory in a multiprocessor's cache, in percent; None for the "
+     "driver's choice.",
+     NULL},
+    {"handle", get_handle, NULL, "The CUfunction as an int. It is valid while its module is open.",
+     NULL},
     {"_origin", get_origin, NULL, "(its KernelSpec, the signature given for it).", NULL},
     {0},
 };
@@ -320,7 +362,8 @@ static PyTypeObject KernelType = {
               "against the "
               "parameters' types.\n\n"
               "    kernel(*args, grid=1, block=, shared=0, stream=None, cooperative=False, "
-              "cluster=None)\n"
+              "cluster=None,\n"
+              "           pdl=False)\n"
               "    kernel(*args, threads=n)      # rounded up to whole blocks\n"
               "    kernel[grid, block](*args)    # or [grid, block, stream, shared]\n\n"
               "Arguments may also be given by name, unless that is a keyword of the launch.",

@@ -43,6 +43,13 @@ static inline int parse_nonempty_size(const Plan *plan, PyObject *value, const c
                        plan->facts->name, name, value);
 }
 
+static inline int parse_flag(PyObject *value, bool *flag)
+{
+    int truth = unlikely(value) ? PyObject_IsTrue(value) : 0;
+    *flag = truth > 0;
+    return truth;
+}
+
 int parse_launch_shape(const Plan *plan, PyObject *const *given, LaunchShape *shape)
 {
     bool has_block = is_given(given[GIVEN_BLOCK]), has_threads = is_given(given[GIVEN_THREADS]);
@@ -62,13 +69,11 @@ int parse_launch_shape(const Plan *plan, PyObject *const *given, LaunchShape *sh
         (unlikely(is_given(given[GIVEN_CLUSTER])) &&
          parse_nonempty_size(plan, given[GIVEN_CLUSTER], "cluster", shape->cluster) < 0))
         return -1;
-    int cooperative =
-        unlikely(given[GIVEN_COOPERATIVE]) ? PyObject_IsTrue(given[GIVEN_COOPERATIVE]) : 0;
     uint64_t threads[3];
-    if (cooperative < 0 ||
+    if (parse_flag(given[GIVEN_COOPERATIVE], &shape->cooperative) < 0 ||
+        parse_flag(given[GIVEN_PDL], &shape->pdl) < 0 ||
         (has_threads && parse_size(given[GIVEN_THREADS], "threads", threads) < 0))
         return -1;
-    shape->cooperative = cooperative;
     if (has_threads)
         runtime_cover(shape, plan->function, threads, has_block);
     return 0;

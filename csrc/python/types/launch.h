@@ -13,6 +13,7 @@ enum {
     GIVEN_THREADS,
     GIVEN_COOPERATIVE,
     GIVEN_CLUSTER,
+    GIVEN_PDL,
     GIVEN_COUNT
 };
 

@@ -217,6 +217,15 @@ static PyObject *get_from_program(PyObject *self, void *getter)
     return program;
 }
 
+static PyObject *get_handle(PyObject *object, void *Py_UNUSED(closure))
+{
+    ModuleObject *self = (ModuleObject *)object;
+    void *handle = module_check_open(self) < 0
+                       ? NULL
+                       : checked_handle(runtime_module_handle(self->lease->handle));
+    return handle ? PyLong_FromVoidPtr(handle) : NULL;
+}
+
 static PyObject *get_device(PyObject *self, void *Py_UNUSED(closure))
 {
     return device_object(((ModuleObject *)self)->lease->ordinal);
@@ -254,6 +263,8 @@ static PyGetSetDef properties[] = {
     {"ptx", get_from_program, NULL, "Its PTX as a str, or None if it has none.", glue_program_ptx},
     {"cubin", get_from_program, NULL, "Its machine code as bytes, or None if it has none.",
      glue_program_cubin},
+    {"handle", get_handle, NULL,
+     "The CUmodule as an int. It is valid until the module is closed or dropped.", NULL},
     {"_program", get_from_program, NULL, NULL, NULL},
     {"device", get_device, NULL, "The device that its kernels run on.", NULL},
     {0},

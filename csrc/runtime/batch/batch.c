@@ -125,13 +125,14 @@ static bool finish_command(Group *group)
 }
 
 bool batch_defer_launch(Stream *stream, CUfunction function, const LaunchShape *shape,
-                        const PackedArguments *arguments)
+                        const PackedArguments *arguments, bool pdl)
 {
     size_t count = arguments->count, nbytes = arguments->nbytes;
     Group *group = group_has_room_for(count, nbytes) ? group_for_command(stream) : NULL;
     if (!group)
         return false;
-    Configuration configuration = {.function = function, .shared = (unsigned)shape->shared};
+    Configuration configuration = {
+        .function = function, .shared = (unsigned)shape->shared, .pdl = pdl};
     for (int axis = 0; axis < 3; axis++) {
         configuration.grid[axis] = (unsigned)shape->grid[axis];
         configuration.block[axis] = (unsigned)shape->block[axis];

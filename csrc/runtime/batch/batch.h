@@ -25,7 +25,7 @@ void batch_note_launch(Function *function, const LaunchShape *shape);
 /* For work that may be deferred. These are false if the caller must queue it after all, and set no
  * error. */
 bool batch_defer_launch(Stream *stream, CUfunction function, const LaunchShape *shape,
-                        const PackedArguments *arguments);
+                        const PackedArguments *arguments, bool pdl);
 bool batch_defer_write(Stream *stream, uintptr_t target, const void *bytes, size_t nbytes);
 /* A copy; or with no `source`, a fill with the four bytes of `pattern`. */
 bool batch_defer_move(Stream *stream, uintptr_t target, uintptr_t source, uint32_t pattern,

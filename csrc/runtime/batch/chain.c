@@ -1,5 +1,7 @@
 #include "runtime/batch/chain.h"
 
+#include "runtime/graph/kernel_node.h"
+
 /* Building a node costs about two launches. */
 enum { DEMAND_TO_BUILD = 2, DEMAND_AFTER_REFUSAL = -64 };
 
@@ -19,8 +21,19 @@ static CUDA_KERNEL_NODE_PARAMS node_for(const Command *command)
     };
 }
 
+static uint32_t pdl_nodes_for(const Command *commands, size_t count)
+{
+    _Static_assert(MAX_CHAIN_NODES <= 32, "a bit for each");
+    uint32_t nodes = 0;
+    for (size_t i = 1; i < count; i++)
+        nodes |= (uint32_t)commands[i].configuration.pdl << i;
+    return nodes;
+}
+
 static CUresult build(Chain *chain, const Command *commands, size_t count)
 {
+    chain_destroy(chain);
+    chain->pdl_nodes = pdl_nodes_for(commands, count);
     CUgraph graph = NULL;
     CUgraphExec executable = NULL;
     CUresult code = cu.cuGraphCreate(&graph, 0);
@@ -28,8 +41,8 @@ static CUresult build(Chain *chain, const Command *commands, size_t count)
         chain->graph = graph;
     for (size_t i = 0; code == CUDA_SUCCESS && i < count; i++) {
         CUDA_KERNEL_NODE_PARAMS node = node_for(&commands[i]);
-        code = cu.cuGraphAddKernelNode(&chain->nodes[i], graph, i ? &chain->nodes[i - 1] : NULL,
-                                       i ? 1 : 0, &node);
+        code = kernel_node_append(&chain->nodes[i], graph, i ? chain->nodes[i - 1] : NULL, &node,
+                                  commands[i].configuration.pdl);
     }
     if (code == CUDA_SUCCESS)
         code = cu.cuGraphInstantiateWithFlags(&executable, graph, 0);
@@ -50,10 +63,11 @@ static CUresult update(const Chain *chain, const Command *commands, size_t count
 
 bool chain_launch(Chain *chain, const Command *commands, size_t count, CUstream stream)
 {
-    if (!chain->executable && ++chain->demand < DEMAND_TO_BUILD)
+    bool fits = chain->executable && chain->pdl_nodes == pdl_nodes_for(commands, count);
+    if (!fits && ++chain->demand < DEMAND_TO_BUILD)
         return false;
-    CUresult code =
-        chain->executable ? update(chain, commands, count) : build(chain, commands, count);
+    chain->demand = 0;
+    CUresult code = fits ? update(chain, commands, count) : build(chain, commands, count);
     if (code == CUDA_SUCCESS && cu.cuGraphLaunch(chain->executable, stream) == CUDA_SUCCESS)
         return true;
     chain_destroy(chain);

@@ -12,7 +12,8 @@ enum { MAX_CHAIN_NODES = 32 };
 typedef struct {
     CUgraph graph;
     CUgraphExec executable;
-    int demand; /* how often it was wanted and not built */
+    int demand;         /* how often in a row it was wanted, and was not built or did not fit */
+    uint32_t pdl_nodes; /* a bit for each. No update can change an edge. */
     CUgraphNode nodes[MAX_CHAIN_NODES];
 } Chain;
 

@@ -8,8 +8,13 @@
 typedef struct {
     CUfunction function;
     unsigned grid[3], block[3], shared;
-    unsigned is_write; /* so its one argument is a Move, and the bytes that follow it */
+    uint16_t is_write; /* so its one argument is a Move, and the bytes that follow it */
+    uint16_t pdl;
 } Configuration;
+
+#define PDL_ATTRIBUTE                                                                              \
+    ((CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,              \
+                         .value.programmaticStreamSerializationAllowed = 1})
 
 typedef struct {
     Configuration configuration;

@@ -72,6 +72,12 @@ static CUresult queue_alone(const Command *command, CUstream stream)
         const Move *move = command->arguments[0];
         return cu.cuMemcpyHtoDAsync(move->target, move + 1, move->nbytes, stream);
     }
+    if (given->pdl) {
+        CUlaunchConfig config = {
+            given->grid[0],  given->grid[1], given->grid[2], given->block[0], given->block[1],
+            given->block[2], given->shared,  stream,         &PDL_ATTRIBUTE,  1};
+        return cu.cuLaunchKernelEx(&config, given->function, command->arguments, NULL);
+    }
     return cu.cuLaunchKernel(given->function, given->grid[0], given->grid[1], given->grid[2],
                              given->block[0], given->block[1], given->block[2], given->shared,
                              stream, command->arguments, NULL);

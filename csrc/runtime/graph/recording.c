@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "runtime/graph/kernel_node.h"
 #include "runtime/memory/holds.h"
 
 static _Thread_local LinkedList open_graphs; /* with references */
@@ -190,7 +191,7 @@ static size_t dependency_count(const Graph *graph)
 }
 
 CUresult graph_add_launch(Graph *graph, CUfunction function, const CUlaunchConfig *config,
-                          void **parameters)
+                          void **parameters, bool pdl)
 {
     CUDA_KERNEL_NODE_PARAMS launch = {
         .func = function,
@@ -204,13 +205,11 @@ CUresult graph_add_launch(Graph *graph, CUfunction function, const CUlaunchConfi
         .kernelParams = parameters,
     };
     CUgraphNode node = NULL;
-    CUresult code = cu.cuGraphAddKernelNode(&node, graph->nodes, &graph->last,
-                                            dependency_count(graph), &launch);
+    CUresult code = kernel_node_append(&node, graph->nodes, graph->last, &launch, pdl);
     append(graph, node, code);
-    for (unsigned i = 0; code == CUDA_SUCCESS && i < config->numAttrs; i++) {
+    for (unsigned i = 0; code == CUDA_SUCCESS && i < config->numAttrs; i++)
         code = cu.cuGraphKernelNodeSetAttribute(node, config->attrs[i].id, &config->attrs[i].value);
-        graph->spoiled |= code != CUDA_SUCCESS;
-    }
+    graph->spoiled |= node && code != CUDA_SUCCESS;
     return code;
 }
 

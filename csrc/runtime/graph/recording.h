@@ -10,9 +10,9 @@ typedef struct RecordedWrite RecordedWrite;
 typedef struct {
     Resource base;
     CUgraph nodes;
-    CUgraphExec executable; /* NULL until recording has ended */
-    CUgraphNode last;
-    bool spoiled; /* it has a node that is not as asked for */
+    CUgraphExec executable;        /* NULL until recording has ended */
+    CUgraphNode last, last_launch; /* the second is of a kernel of the user's */
+    bool spoiled;                  /* it has a node that is not as asked for */
     Resource **kept;
     size_t kept_count, kept_capacity;
     RecordedWrite *writes, **writes_end;
@@ -48,7 +48,7 @@ int graph_note_write(Graph *graph, Resource *holder, const Layout *target, Resou
 int graph_apply_writes(const Graph *graph);
 
 CUresult graph_add_launch(Graph *graph, CUfunction function, const CUlaunchConfig *config,
-                          void **parameters);
+                          void **parameters, bool pdl);
 CUresult graph_add_copy(Graph *graph, const CUDA_MEMCPY3D *copy);
 CUresult graph_add_memset(Graph *graph, const CUDA_MEMSET_NODE_PARAMS *fill);
 

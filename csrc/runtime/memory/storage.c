@@ -90,8 +90,10 @@ static Resource *reuse_spare(Device *device, Stream *stream, size_t nbytes)
         if (block->nbytes != nbytes ||
             (use && use->stream != stream && !stream_has_done(use->stream, use->tick)))
             continue;
-        if (use)
+        if (use) {
             use->creates = true;
+            stream->bars_overlap |= !stream_has_done(use->stream, use->tick);
+        }
         block->references = 1;
         block->is_exposed = block->has_bare_address = false;
         return take_spare(device, i);
@@ -225,8 +227,10 @@ static int allocate_entered(Resource *storage, Stream *stream, Memory memory, bo
     }
     if (code == CUDA_ERROR_OUT_OF_MEMORY)
         return fail_out_of_memory(storage, memory);
-    if (code == CUDA_SUCCESS && storage->type == &POOLED)
+    if (code == CUDA_SUCCESS && storage->type == &POOLED) {
         resource_created_on(storage, stream);
+        stream->bars_overlap = true;
+    }
     return check_driver(storage->device, code, "allocating memory");
 }
 

@@ -4,7 +4,7 @@
 
 #include "runtime/batch/batch.h"
 
-enum { MAX_LAUNCH_ATTRIBUTES = 2 };
+enum { MAX_LAUNCH_ATTRIBUTES = 3 };
 
 static CUresult stream_launch(Stream *stream, CUfunction function, const LaunchShape *shape,
                               void **parameters)
@@ -13,6 +13,13 @@ static CUresult stream_launch(Stream *stream, CUfunction function, const LaunchS
                              (unsigned)shape->grid[2], (unsigned)shape->block[0],
                              (unsigned)shape->block[1], (unsigned)shape->block[2],
                              (unsigned)shape->shared, stream_handle(stream), parameters, NULL);
+}
+
+/* An ordinary launch is a right one for any kernel that asks for overlap. */
+static bool overlaps(const Work *work, const LaunchShape *shape)
+{
+    return unlikely(shape->pdl) && work->may_overlap &&
+           (work->device->limits.major >= 9 || driver_is_cpu());
 }
 
 __attribute__((noinline)) static CUresult
@@ -42,7 +49,9 @@ launch_with_attributes(Work *work, CUfunction function, const LaunchShape *shape
         cluster->value.clusterDim.z = (unsigned)shape->cluster[2];
     }
     if (work->graph)
-        return graph_add_launch(work->graph, function, &config, parameters);
+        return graph_add_launch(work->graph, function, &config, parameters, overlaps(work, shape));
+    if (overlaps(work, shape))
+        attributes[config.numAttrs++] = PDL_ATTRIBUTE;
     config.hStream = stream_handle(work->stream);
     return cu.cuLaunchKernelEx(&config, function, parameters, NULL);
 }
@@ -52,9 +61,11 @@ CUresult work_launch(Work *work, CUfunction function, const LaunchShape *shape,
 {
     if (unlikely(work->graph || shape->cooperative || shape->cluster[0]))
         return launch_with_attributes(work, function, shape, arguments->slots);
-    if (unlikely(work->may_defer) && batch_defer_launch(work->stream, function, shape, arguments))
+    if (unlikely(work->may_defer) &&
+        batch_defer_launch(work->stream, function, shape, arguments, overlaps(work, shape)))
         return CUDA_SUCCESS;
-    return stream_launch(work->stream, function, shape, arguments->slots);
+    return unlikely(shape->pdl) ? launch_with_attributes(work, function, shape, arguments->slots)
+                                : stream_launch(work->stream, function, shape, arguments->slots);
 }
 
 CUresult work_write(Work *work, uintptr_t target, const void *bytes, size_t nbytes)

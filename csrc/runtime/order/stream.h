@@ -29,6 +29,10 @@ struct Stream {
     StreamKind kind;
     bool shared;   /* other libraries know the handle, so they may be capturing it */
     bool advanced; /* since what it keeps was last looked at */
+    /* A dependent launch is made an ordinary one. Its kernel cannot know that it would have to wait
+     * for a copy or a fill that we run as a kernel, or for the last user of memory that we reuse.
+     */
+    bool bars_overlap;
     uint64_t queued, completed;
     uint64_t checkpoint; /* where the length of the queue was last looked at */
     size_t kept_bytes;   /* of the next two */

@@ -270,6 +270,7 @@ RARE int begin_recording(Work *work)
         return fail(FAIL_VALUE,
                     "the graph being captured is for device %d, and this work for device %d",
                     work->graph->base.device->ordinal, work->device->ordinal);
+    work->may_overlap = work->graph->last == work->graph->last_launch;
     for (size_t i = 0; i < work->foreign_count; i++) {
         Resource *wrapped = storage_wrap(&work->foreign[i]);
         int status = work_add(work, wrapped);
@@ -309,6 +310,8 @@ int work_begin(Work *work, Device *device, Stream *stream)
         return -1;
     if (unlikely(runtime.has_batches) && device->demand_for_moves > 0)
         batch_load_moves(device);
+    work->may_overlap = !stream->bars_overlap;
+    stream->bars_overlap = true;
     if (unlikely(work->has_holders) && work->runs_code && add_held_resources(work) < 0)
         return -1;
     if (unlikely(work->captured))

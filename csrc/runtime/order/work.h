@@ -24,6 +24,7 @@ typedef struct {
     bool has_aliases;                /* the other names of its wrappers are among them */
     bool entered, begun;
     bool may_defer;         /* its commands, for a batch */
+    bool may_overlap;       /* the kernel in front of it, if it is a dependent launch */
     bool captured;          /* by another library */
     bool has_stale_pointer; /* within its reach */
     Device *device;
