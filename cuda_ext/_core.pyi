@@ -24,7 +24,7 @@ from cuda_ext._specs import Declaration, KernelSpec, VariableSpec
 _Size: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 _Memory: TypeAlias = Literal["device", "pinned", "managed", "ipc"]
 _Address: TypeAlias = Literal["clamp", "wrap", "mirror", "border"]
-_IpcHandle: TypeAlias = tuple[bytes, int, int]
+_IpcHandle: TypeAlias = tuple[bytes, int, int, bytes]
 
 @type_check_only
 class _CudaStream(Protocol):

@@ -29,6 +29,9 @@ def entries(data: Buffer, /) -> list[Entry]:
 def extract(data: Buffer, index: int, /) -> bytes | None:
     """An entry, decompressed; PTX has no final NUL. None if libzstd or liblz4 is missing."""
 
+def is_native(built: int, suffix: str, device: int, /) -> bool:
+    """Whether machine code for sm_`built``suffix` runs on the device."""
+
 def choose(data: Buffer, arch: int, machine_code: bool, unit: int = 0, /) -> int | None:
     """The entry that the driver would load on sm_`arch`: its best cubin, else the newest PTX.
 

@@ -24,7 +24,7 @@ from cuda_ext._values._dtypes import (
     is_bfloat16,
 )
 
-FORMAT = 2  # in 1, the description of a pointer has no `entry`, and a buffer has no order
+FORMAT = 2  # in 1, a pointer has no `entry`, a buffer no order, and a ticket no device
 _USER_DEFINED = 2  # of dtype.isbuiltin
 
 

@@ -15,7 +15,7 @@ _shared_here: weakref.WeakValueDictionary[bytes, _core.Buffer] = weakref.WeakVal
 class Ticket(NamedTuple):
     key: bytes
     process: tuple[int, str]
-    handle: tuple[bytes, int, int]
+    handle: tuple[bytes, int, int, bytes]
     dtype: object
     shape: tuple[int, ...]
     strides: tuple[int, ...]
@@ -41,7 +41,10 @@ class SharedBuffer:
         raise TypeError("a SharedBuffer comes from Buffer.share()")
 
     def open(self) -> _core.Buffer:
-        """A Buffer over the sender's memory, on the current device."""
+        """A Buffer over the sender's memory, on the device that holds it.
+
+        In the `with` block of a device that is a peer of that one, it is on the peer.
+        """
         ticket = self._ticket
         if ticket.process == _this_process() and (own := _shared_here.get(ticket.key)) is not None:
             return own

@@ -27,6 +27,12 @@ typedef struct {
 
 extern DriverTable cu;
 
+/* For an allocation that its caller can do without. Some systems pin no memory at all. */
+static inline bool is_lack_of_memory(CUresult code)
+{
+    return code == CUDA_ERROR_OUT_OF_MEMORY || code == CUDA_ERROR_NOT_SUPPORTED;
+}
+
 typedef enum {
     DRIVER_READY,
     DRIVER_ABSENT, /* no such library, or it sees no GPU */

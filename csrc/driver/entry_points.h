@@ -27,7 +27,9 @@ enum { CX_ERROR_CONTAINED = 226, CX_ERROR_TENSOR_MEMORY_LEAK = 721 };
     X(cuDeviceGetCount, 2000) \
     X(cuDeviceGet, 2000) \
     X(cuDeviceGetName, 2000) \
+    X(cuDeviceGetUuid, 11040) \
     X(cuDeviceGetAttribute, 2000) \
+    X(cuDeviceCanAccessPeer, 4000) \
     X(cuDevicePrimaryCtxRetain, 7000) \
     X(cuCtxGetId, 12000) \
     X(cuCtxGetCurrent, 4000) \
@@ -44,6 +46,7 @@ enum { CX_ERROR_CONTAINED = 226, CX_ERROR_TENSOR_MEMORY_LEAK = 721 };
     X(cuMemPoolCreate, 11020) \
     X(cuMemPoolDestroy, 11020) \
     X(cuMemPoolSetAttribute, 11020) \
+    X(cuMemPoolSetAccess, 11020) \
     X(cuMemPoolTrimTo, 11020) \
     X(cuMemAllocFromPoolAsync, 11020) \
     X(cuMemFreeAsync, 11020) \

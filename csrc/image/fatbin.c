@@ -183,16 +183,25 @@ int image_read_fatbins(struct image *image, struct image_bytes bytes)
     return 0;
 }
 
+/* Tegra chips are numbered among the others, and are of no family. */
+static bool is_tegra(unsigned arch)
+{
+    return arch == 53 || arch == 62 || arch == 72 || arch == 87 || arch == 88 || arch == 101;
+}
+
+bool image_is_native(struct image_arch built, unsigned device)
+{
+    if (built.suffix == 'a' || is_tegra(built.number))
+        return built.number == device;
+    return built.number <= device && built.number / 10 == device / 10;
+}
+
 static bool runs_on(const struct image_entry *entry, struct image_target target)
 {
     if (entry->kind != IMAGE_PTX && !(entry->kind == IMAGE_CUBIN && target.runs_machine_code))
         return false;
-    if (!target.arch || entry->arch.number == target.arch)
-        return true;
-    if (entry->arch.number > target.arch || entry->arch.suffix == 'a')
-        return false;
-    return entry->arch.number / 10 == target.arch / 10 ||
-           (entry->kind == IMAGE_PTX && !entry->arch.suffix);
+    return !target.arch || image_is_native(entry->arch, target.arch) ||
+           (entry->kind == IMAGE_PTX && !entry->arch.suffix && entry->arch.number <= target.arch);
 }
 
 static uint64_t preference(const struct image_entry *entry)

@@ -218,6 +218,8 @@ int image_describe(struct image *image, struct image_bytes bytes, struct image_t
 /* Fills `entries` from a fatbin, a host object or a static library. */
 int image_list_entries(struct image *image, struct image_bytes bytes);
 
+/* Whether machine code for `built` runs on that device. */
+bool image_is_native(struct image_arch built, unsigned device);
 /* The entry that the driver would load, or NULL. */
 const struct image_entry *image_choose(const struct image *image, struct image_target target,
                                        size_t unit);

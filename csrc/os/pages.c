@@ -50,6 +50,11 @@ void pages_unmap(void *pages, size_t size)
     munmap(pages, size);
 }
 
+void pages_set_access(void *pages, size_t size, bool has_access)
+{
+    mprotect(pages, size, has_access ? PROT_READ | PROT_WRITE : PROT_NONE);
+}
+
 void pages_revoke(void *pages, size_t size)
 {
     map(pages, size, PROT_NONE, MAP_NORESERVE | MAP_FIXED);

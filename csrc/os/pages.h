@@ -19,6 +19,8 @@ void *pages_map_dense(size_t size);
 void *pages_map_sparse(size_t size);
 void pages_unmap(void *pages, size_t size);
 
+/* Without access they fault, and keep their contents. */
+void pages_set_access(void *pages, size_t size, bool has_access);
 /* Gives the memory back and keeps the addresses, which fault from now on. */
 void pages_revoke(void *pages, size_t size);
 /* The system may take the contents away if it runs short before they are next written. */

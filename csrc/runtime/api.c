@@ -174,6 +174,17 @@ int runtime_device_name(int ordinal, char *name, int capacity)
     return unlock_with(device_name(ordinal, name, capacity));
 }
 
+int runtime_device_uuid(int ordinal, char uuid[UUID_BYTES])
+{
+    lock();
+    return unlock_with(device_uuid(ordinal, uuid));
+}
+
+bool runtime_device_reaches(int ordinal, int peer)
+{
+    return !runtime.forked && device_reaches(ordinal, peer);
+}
+
 int runtime_compute_capability(int ordinal, int *major, int *minor)
 {
     lock();
@@ -447,12 +458,12 @@ int runtime_lease_wait(Lease *lease)
     return release_and_unlock(resource, resource ? wait_for_resource(resource) : -1);
 }
 
-int runtime_wait_for_host(uintptr_t address)
+int runtime_wait_for_host(const Layout *host)
 {
     if (!runtime.has_host_memory)
         return 0;
     lock();
-    return unlock_with(wait_for_host_memory(address));
+    return unlock_with(wait_for_host_memory(host));
 }
 
 /* Memory */

@@ -67,13 +67,32 @@ static bool fault_is_sticky(CUresult code)
     return !driver_is_cpu() || cu.cuCtxGetLimit(&ignored, CU_LIMIT_STACK_SIZE) == code;
 }
 
+typedef struct {
+    const char *event, *advice;
+} FaultWords;
+
+static FaultWords words_for(CUresult code)
+{
+    if (code == CUDA_ERROR_LAUNCH_TIMEOUT)
+        return (FaultWords){"the display's watchdog stopped a kernel that ran for too long",
+                            " Split the work into shorter launches, use a GPU that drives no "
+                            "display, or raise the limit (TdrDelay on Windows and WSL2)."};
+    if (is_outside_fault(code))
+        return (FaultWords){"the GPU stopped its work, and the cause may lie outside the kernels",
+                            " The system's log may have an Xid error that names the cause."};
+    return (FaultWords){"a kernel crashed",
+                        " To find the fault, set CUDA_EXT_DEBUG=1, which names the launch, or "
+                        "CUDA_EXT_DRIVER=cpu, which names the line."};
+}
+
 void note_driver(Device *device, CUresult code)
 {
     if (!is_kernel_fault(code) || device->lost || device->pending.code)
         return;
     PendingError *pending = &device->pending;
     char *message = pending->message;
-    snprintf(message, sizeof pending->message, "a kernel crashed: %.1500s",
+    FaultWords words = words_for(code);
+    snprintf(message, sizeof pending->message, "%s: %.1500s", words.event,
              driver_explanation(code));
     recent_kernels_report(&device->recent_kernels, message, sizeof pending->message);
     pending->report = cu.take_report ? cu.take_report() : NULL;
@@ -81,10 +100,8 @@ void note_driver(Device *device, CUresult code)
     pending->code = code;
     device->lost = fault_is_sticky(code);
     if (device->lost)
-        snprintf(message + strlen(message), sizeof pending->message - strlen(message), "%s",
-                 "\nThe GPU cannot be used again in this process: restart it. To find the fault, "
-                 "set CUDA_EXT_DEBUG=1, which names the launch, or CUDA_EXT_DRIVER=cpu, which "
-                 "names the line.");
+        snprintf(message + strlen(message), sizeof pending->message - strlen(message),
+                 "\nThe GPU cannot be used again in this process: restart it.%s", words.advice);
 }
 
 void note_failure(Device *device, CUresult code, const char *doing)

@@ -25,6 +25,7 @@ typedef struct {
     int max_block[3], max_grid[3], max_threads;
     int max_shared, max_shared_opt_in;
     int has_pools, has_cooperative, has_clusters;
+    int has_managed, has_concurrent_managed;
 } DeviceLimits;
 
 /* Never freed: when its context is reset, old objects keep it and a new one takes its ordinal.
@@ -57,6 +58,7 @@ struct Device {
     bool orphans_noticed; /* by a sweep, and nothing was orphaned or allocated since */
     Resource *read_slots[SPARE_READ_SLOTS]; /* pinned memory for small downloads */
     int read_slot_count;
+    bool cannot_pin; /* the driver refused a read slot, and is not asked again before a trim */
 
     PendingError pending;
     CUmodule copy_modules[DEVICE_COPY_MAX_KERNELS];
@@ -65,6 +67,13 @@ struct Device {
     int demand_for_moves;                      /* above 0, it is time to try that */
     LinkedList shared_streams[STREAM_BUCKETS]; /* by their handles */
 };
+
+/* As on WSL2 and Jetson, where the host dies if it touches any managed memory while any kernel
+ * runs. */
+static inline bool has_exclusive_managed(const Device *device)
+{
+    return unlikely(!device->limits.has_concurrent_managed) && device->limits.has_managed;
+}
 
 /* Fails in a forked child. */
 __attribute__((cold)) int check_process(void);

@@ -76,6 +76,8 @@ static int read_limits(CUdevice handle, DeviceLimits *limits)
         {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, &limits->has_pools},
         {CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH, &limits->has_cooperative},
         {CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH, &limits->has_clusters},
+        {CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY, &limits->has_managed},
+        {CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, &limits->has_concurrent_managed},
     };
     for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++)
         if (DRIVER(NULL, cuDeviceGetAttribute, wanted[i].value, wanted[i].attribute, handle) < 0)
@@ -92,6 +94,8 @@ static int open_device(Device *device)
     if (DRIVER(NULL, cuDevicePrimaryCtxRetain, &device->context, device->handle) < 0 ||
         DRIVER(NULL, cuCtxGetId, device->context, &device->context_id) < 0)
         return -1;
+    if (has_exclusive_managed(device)) /* any array may lie in another library's */
+        runtime.has_host_memory = true;
     device->legacy = stream_new_legacy(device);
     return device->legacy ? 0 : -1;
 }
@@ -126,6 +130,25 @@ int device_name(int ordinal, char *name, int capacity)
     return find_handle(ordinal, &handle) < 0
                ? -1
                : DRIVER(NULL, cuDeviceGetName, name, capacity - 1, handle);
+}
+
+int device_uuid(int ordinal, char uuid[UUID_BYTES])
+{
+    CUdevice handle = 0;
+    CUuuid found = {0};
+    int status =
+        find_handle(ordinal, &handle) < 0 ? -1 : DRIVER(NULL, cuDeviceGetUuid, &found, handle);
+    memcpy(uuid, found.bytes, UUID_BYTES);
+    return status;
+}
+
+bool device_reaches(int ordinal, int peer)
+{
+    CUdevice own = 0, other = 0;
+    int can_access = 0;
+    return cu.cuDeviceGet(&own, ordinal) == CUDA_SUCCESS &&
+           cu.cuDeviceGet(&other, peer) == CUDA_SUCCESS &&
+           cu.cuDeviceCanAccessPeer(&can_access, own, other) == CUDA_SUCCESS && can_access;
 }
 
 int device_compute_capability(int ordinal, int *major, int *minor)
@@ -225,10 +248,5 @@ int device_set_limit(Device *device, Limit limit, const char *name, size_t value
 int devices_synchronize(void)
 {
     holds_drop_former();
-    for (int ordinal = 0; ordinal < runtime.device_count; ordinal++) {
-        Device *device = runtime.devices[ordinal];
-        if (device && wait_for_device(device) < 0)
-            return -1;
-    }
-    return 0;
+    return wait_for_all_devices();
 }

@@ -10,6 +10,8 @@ int devices_synchronize(void);
 
 Device *device_get(int ordinal);
 int device_name(int ordinal, char *name, int capacity);
+int device_uuid(int ordinal, char uuid[UUID_BYTES]);
+bool device_reaches(int ordinal, int peer);
 int device_compute_capability(int ordinal, int *major, int *minor);
 int device_attribute(int ordinal, CUdevice_attribute attribute, int *value);
 int device_memory_in_use(int ordinal, size_t *nbytes);

@@ -49,9 +49,16 @@ RuntimeError error_take(void)
     return taken;
 }
 
+bool is_outside_fault(CUresult code)
+{
+    return (int)code == CX_ERROR_CONTAINED || code == CUDA_ERROR_EXTERNAL_DEVICE ||
+           code == CUDA_ERROR_MPS_CLIENT_TERMINATED || code == CUDA_ERROR_ECC_UNCORRECTABLE ||
+           code == CUDA_ERROR_NVLINK_UNCORRECTABLE;
+}
+
 bool is_kernel_fault(CUresult code)
 {
-    switch (code) {
+    switch ((int)code) {
     case CUDA_ERROR_ILLEGAL_ADDRESS:
     case CUDA_ERROR_LAUNCH_TIMEOUT:
     case CUDA_ERROR_ASSERT:
@@ -61,9 +68,10 @@ bool is_kernel_fault(CUresult code)
     case CUDA_ERROR_INVALID_ADDRESS_SPACE:
     case CUDA_ERROR_INVALID_PC:
     case CUDA_ERROR_LAUNCH_FAILED:
+    case CX_ERROR_TENSOR_MEMORY_LEAK:
         return true;
     default:
-        return false;
+        return is_outside_fault(code);
     }
 }
 

@@ -15,7 +15,10 @@ __attribute__((cold)) int fail_call(CUresult code, const char *doing);
 RuntimeError error_take(void);
 
 Failure failure_for(CUresult code);
+/* One that ends a GPU's context. */
 bool is_kernel_fault(CUresult code);
+/* Those of them that the hardware, another device or another process can cause. */
+bool is_outside_fault(CUresult code);
 /* The driver's words for its last failure on this thread. */
 const char *driver_explanation(CUresult code);
 /* NULL if it has none. */

@@ -91,7 +91,7 @@ bool runtime_sweep(bool sweeps);
 
 /* The driver and its devices */
 
-enum { MAX_DEVICES = 64 };
+enum { MAX_DEVICES = 64, UUID_BYTES = 16 };
 
 typedef struct {
     bool is_absent; /* no such library, or it sees no GPU */
@@ -111,6 +111,10 @@ int runtime_device_count(void);
 
 /* These open no context. */
 int runtime_device_name(int ordinal, char *name, int capacity);
+/* It is the same in every process, where ordinals are not. */
+int runtime_device_uuid(int ordinal, char uuid[UUID_BYTES]);
+/* Whether kernels on one device can be given access to the memory of another. */
+bool runtime_device_reaches(int ordinal, int peer);
 int runtime_compute_capability(int ordinal, int *major, int *minor);
 /* 1 if the driver has that attribute, else 0. */
 int runtime_device_attribute(int ordinal, int attribute, int *value);
@@ -207,8 +211,9 @@ bool runtime_lease_is_shared(const Lease *lease);
 int runtime_lease_note_use(Lease *lease, Stream *stream);
 /* Waits for all work that uses it. */
 int runtime_lease_wait(Lease *lease);
-/* The same for a host address, if it lies in our pinned or managed memory. Copies do this too. */
-int runtime_wait_for_host(uintptr_t address);
+/* Waits until the host may touch an array, which may lie in pinned or managed memory. Copies do
+ * this too. */
+int runtime_wait_for_host(const Layout *host);
 
 /* Memory */
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from cuda_ext import _image
 from cuda_ext._specs import Target
 
 _OLDEST_OF_CUDA_13 = 75
@@ -35,8 +36,7 @@ def choose(target: Target, supported: Sequence[int], named: Sequence[str]) -> Ch
     device = device_arch(target)
 
     def is_native(arch: str) -> bool:
-        built = number(arch)
-        return built == device if arch.endswith("a") else built // 10 == device // 10
+        return _image.is_native(number(arch), arch.lstrip("0123456789"), device)
 
     older = [arch for arch in named if number(arch) <= device]
     if named and not older:  # the CPU device may run it, and a GPU says why it does not
@@ -47,5 +47,5 @@ def choose(target: Target, supported: Sequence[int], named: Sequence[str]) -> Ch
         if number(arch) in supported and (arch.isdecimal() or is_native(arch))
     ]
     usable = usable or [str(arch) for arch in supported if arch <= device]
-    best = max(usable, key=lambda arch: (number(arch), len(arch)), default=None)
+    best = max(usable, key=lambda arch: (is_native(arch), number(arch), len(arch)), default=None)
     return Choice(best, is_native(best)) if best else None

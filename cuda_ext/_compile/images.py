@@ -83,9 +83,8 @@ def runs_ptx(target: Target, ptx: Description) -> bool:
 
 
 def runs_cubin(target: Target, cubin: Description) -> bool:
-    built, device = cubin["arch"], device_arch(target)
-    compatible = built == device if cubin["arch_suffix"] == "a" else built // 10 == device // 10
-    return target.runs_machine_code and compatible and built <= device
+    is_native = _image.is_native(cubin["arch"], cubin["arch_suffix"], device_arch(target))
+    return target.runs_machine_code and is_native
 
 
 def only_on_a_gpu(name: str, what: str) -> NotSupportedError:

@@ -60,6 +60,11 @@ static bool takes_device_memory(MemoryKind kind)
            kind == MEMORY_ARRAY;
 }
 
+static bool is_managed(const Allocation *allocation)
+{
+    return allocation->kind == MEMORY_MANAGED || allocation->kind == MEMORY_MANAGED_VARIABLE;
+}
+
 static void release_backing(Allocation *allocation)
 {
     if (allocation->mapped)
@@ -111,7 +116,8 @@ static int acquire_backing(Allocation *allocation, size_t alignment)
     void *bytes;
     /* Only whole pages can be shared with another process. */
     bool shareable = allocation->kind == MEMORY_DEVICE || allocation->kind == MEMORY_IMPORTED;
-    allocation->mapped = (shareable || size >= MAP_FROM) && alignment <= page_size();
+    bool is_guarded = is_managed(allocation) && managed_is_exclusive();
+    allocation->mapped = (shareable || is_guarded || size >= MAP_FROM) && alignment <= page_size();
     if (allocation->mapped) {
         allocation->reserved = align_to(size, MAPPED_GAP) + MAPPED_GAP;
         bytes = pages_map_sparse(allocation->reserved);
@@ -209,6 +215,7 @@ static void move_to_quarantine(Allocation *allocation)
         shared_memory_close(allocation->shared_file);
     allocation->freed = true;
     allocation->name = NULL;
+    allocation->peers = NULL;
 
     *(quarantine.oldest ? &quarantine.newest->next_freed : &quarantine.oldest) = allocation;
     quarantine.newest = allocation;
@@ -292,15 +299,25 @@ CUresult allocation_check_usable(uint64_t address, uint64_t id, const char *user
 
 bool allocation_is_on_host(const Allocation *allocation)
 {
-    return allocation->kind == MEMORY_PINNED || allocation->kind == MEMORY_MANAGED ||
-           allocation->kind == MEMORY_MANAGED_VARIABLE;
+    return allocation->kind == MEMORY_PINNED || is_managed(allocation);
 }
 
 bool allocation_is_visible(const Allocation *allocation, const Context *context)
 {
     if (allocation->kind == MEMORY_ARRAY)
         return false;
-    return allocation_is_on_host(allocation) || allocation->context->device == context->device;
+    return allocation_is_on_host(allocation) || allocation->context->device == context->device ||
+           (allocation->peers && *allocation->peers >> context->device->ordinal & 1);
+}
+
+void allocations_open_managed(bool is_open)
+{
+    for (AddressRange *range = range_set_at_or_above(&known, 0); range;
+         range = range_set_at_or_above(&known, range->base + 1)) {
+        const Allocation *allocation = (Allocation *)range;
+        if (is_managed(allocation) && allocation->mapped && !allocation->freed)
+            pages_set_access(allocation_bytes(allocation), allocation->reserved, is_open);
+    }
 }
 
 void memory_use_begin(void)

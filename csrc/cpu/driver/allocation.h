@@ -35,7 +35,8 @@ typedef struct Allocation {
     bool constant;
     const char *name;
     struct Pool *pool;
-    int shared_file; /* -1 unless other processes can map it */
+    const unsigned *peers; /* its pool's, or NULL: a bit for each other device that can use it */
+    int shared_file;       /* -1 unless other processes can map it */
     struct Allocation *next_freed;
     Tracking tracking;
 } Allocation;
@@ -62,6 +63,14 @@ CUresult allocation_check_range(uint64_t address, uint64_t size, Allocation **fo
 CUresult allocation_check_usable(uint64_t address, uint64_t id, const char *user);
 bool allocation_is_on_host(const Allocation *allocation);
 bool allocation_is_visible(const Allocation *allocation, const Context *context);
+
+static inline bool managed_is_exclusive(void)
+{
+    return !device_attributes[CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS];
+}
+
+/* Where that is so: whether managed memory can be touched from now on. */
+void allocations_open_managed(bool is_open);
 
 /* Between these, the caller does not hold the lock, and no memory is unmapped. */
 void memory_use_begin(void);

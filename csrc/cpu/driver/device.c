@@ -15,7 +15,7 @@ static int device_count;
 #define CX_ATTRIBUTE(name) [CU_DEVICE_ATTRIBUTE_##name]
 
 /* What is left out is 0: a feature that the device lacks. */
-static const int ATTRIBUTES[CU_DEVICE_ATTRIBUTE_MAX] = {
+int device_attributes[CU_DEVICE_ATTRIBUTE_MAX] = {
     CX_ATTRIBUTE(COMPUTE_CAPABILITY_MAJOR) = DEVICE_ARCHITECTURE / 10,
     CX_ATTRIBUTE(COMPUTE_CAPABILITY_MINOR) = DEVICE_ARCHITECTURE % 10,
     CX_ATTRIBUTE(MULTIPROCESSOR_COUNT) = EXEC_MULTIPROCESSORS,
@@ -155,6 +155,26 @@ CUresult cpu_cuDeviceGetName(char *name, int length, CUdevice device)
     return result;
 }
 
+CUresult cpu_cuDeviceGetUuid(CUuuid *uuid, CUdevice device)
+{
+    DRIVER_CALL(NEEDS_INIT);
+    CUresult result = check_device_query(&call, uuid, device);
+    if (!result)
+        *uuid = (CUuuid){{'c', 'x', 'c', 'p', 'u', (char)device}};
+    return result;
+}
+
+CUresult cpu_cuDeviceCanAccessPeer(int *can_access, CUdevice device, CUdevice peer)
+{
+    DRIVER_CALL(NEEDS_INIT);
+    CUresult result = check_device_query(&call, can_access, device);
+    if (!result)
+        result = check_device_query(&call, can_access, peer);
+    if (!result)
+        *can_access = driver_status.has_peers && device != peer;
+    return result;
+}
+
 CUresult cpu_cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device)
 {
     DRIVER_CALL(NEEDS_INIT);
@@ -163,6 +183,6 @@ CUresult cpu_cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUde
         return result;
     if (attribute < 1 || attribute >= CU_DEVICE_ATTRIBUTE_MAX)
         return call_fail(CUDA_ERROR_INVALID_VALUE, "there is no device attribute %d", attribute);
-    *value = attribute == CU_DEVICE_ATTRIBUTE_PCI_BUS_ID ? device : ATTRIBUTES[attribute];
+    *value = attribute == CU_DEVICE_ATTRIBUTE_PCI_BUS_ID ? device : device_attributes[attribute];
     return CUDA_SUCCESS;
 }

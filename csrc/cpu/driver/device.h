@@ -35,6 +35,9 @@ typedef struct Device {
     Context *primary; /* NULL until first retained */
 } Device;
 
+/* Of every device. Tests change them to pose as another machine. */
+extern int device_attributes[CU_DEVICE_ATTRIBUTE_MAX];
+
 /* Sets the devices up as the environment asks. */
 CUresult devices_create(void);
 /* On failure, sets the reason that goes with CUDA_ERROR_INVALID_DEVICE. */

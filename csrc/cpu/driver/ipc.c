@@ -12,6 +12,7 @@ static const char MAGIC[8] = "cxcpu01";
 typedef struct {
     char magic[sizeof MAGIC];
     SharedMemoryName memory;
+    int ordinal;
 } Ticket;
 
 _Static_assert(sizeof(Ticket) <= sizeof(CUipcMemHandle), "a ticket fits in a handle");
@@ -45,7 +46,7 @@ CUresult cpu_cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address)
     if (allocation->shared_file < 0)
         allocation->shared_file =
             shared_memory_create(allocation_bytes(allocation), allocation->range.size);
-    Ticket ticket;
+    Ticket ticket = {.ordinal = allocation->context->device->ordinal};
     if (allocation->shared_file < 0 ||
         shared_memory_name(allocation->shared_file, &ticket.memory) < 0)
         return call_fail(CUDA_ERROR_MAP_FAILED, "the memory could not be shared: %m");
@@ -95,6 +96,10 @@ CUresult cpu_cuIpcOpenMemHandle(CUdeviceptr *address, CUipcMemHandle handle, uns
         return call_fail(CUDA_ERROR_INVALID_VALUE, "the handle is not from a CPU device");
     if (shared_memory_is_own(&ticket.memory))
         return call_fail(CUDA_ERROR_INVALID_CONTEXT, "a process cannot open its own handle");
+    if (ticket.ordinal != call.context->device->ordinal && !driver_status.has_peers)
+        return call_fail(CUDA_ERROR_PEER_ACCESS_UNSUPPORTED,
+                         "the memory is on device %d, which is no peer of this one",
+                         ticket.ordinal);
     for (Import *each = imports; each; each = each->next) {
         const Allocation *allocation = allocation_at(each->address);
         if (each->inode == ticket.memory.inode && allocation &&

@@ -45,6 +45,8 @@ CUresult cpu_cuMemHostAlloc(void **pointer, size_t size, unsigned flags)
     if (flags & ~(unsigned)(CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP |
                             CU_MEMHOSTALLOC_WRITECOMBINED))
         return call_fail(CUDA_ERROR_INVALID_VALUE, "unknown flags 0x%x", flags);
+    if (driver_status.pinning_refusal)
+        return call_fail(driver_status.pinning_refusal, "a test forbids pinning");
     CUdeviceptr address = 0;
     result = size ? allocate(&call, MEMORY_PINNED, size, &address) : CUDA_SUCCESS;
     if (!result)

@@ -10,6 +10,7 @@ typedef struct Pool {
     uint64_t threshold;
     uint64_t cached; /* counted in device->used */
     uint64_t allocations;
+    unsigned peers;
 } Pool;
 
 typedef struct {
@@ -152,6 +153,22 @@ CUresult cpu_cuMemPoolSetAttribute(CUmemoryPool handle, CUmemPool_attribute attr
     }
 }
 
+CUresult cpu_cuMemPoolSetAccess(CUmemoryPool handle, const CUmemAccessDesc *accesses, size_t count)
+{
+    DRIVER_CALL(NEEDS_HEALTH);
+    Pool *pool;
+    CUresult result = find_pool(&call, handle, &pool);
+    if (result)
+        return result;
+    if (count != 1 || !accesses || accesses->flags != CU_MEM_ACCESS_FLAGS_PROT_READWRITE)
+        return call_fail(CUDA_ERROR_NOT_SUPPORTED, "the CPU device gives one device full access");
+    const Device *peer = device_find(accesses->location.id);
+    if (!peer || (peer != pool->device && !driver_status.has_peers))
+        return call_fail(CUDA_ERROR_INVALID_DEVICE, "the device is no peer of the pool's");
+    pool->peers |= 1U << peer->ordinal;
+    return CUDA_SUCCESS;
+}
+
 CUresult cpu_cuMemPoolTrimTo(CUmemoryPool handle, size_t keep)
 {
     DRIVER_CALL(NEEDS_HEALTH);
@@ -171,6 +188,7 @@ static CUresult allocate_from(Pool *pool, Queue *queue, size_t size, CUdeviceptr
     if (!allocation)
         return CUDA_ERROR_OUT_OF_MEMORY;
     allocation->pool = pool;
+    allocation->peers = &pool->peers;
     pool->allocations++;
     /* A real pool may hand out memory that work ahead in this stream is still using. */
     allocation->premature = queue->last_free > queue->finished;

@@ -63,6 +63,7 @@ static CUresult append(Queue *queue, Command *command, QueuePoint after)
     }
     backlog.count++;
     backlog.unwanted_count++;
+    backlog.kernel_count += command && command->type->is_kernel;
     return CUDA_SUCCESS;
 }
 
@@ -196,6 +197,7 @@ void queue_pop(Queue *queue)
         last_checked.queue = NULL;
     if (work->command) {
         backlog.held_bytes -= work->command->held_bytes;
+        backlog.kernel_count -= work->command->type->is_kernel;
         command_release(work->command);
     } else {
         faults_hand_on(fault_point(work->after), (FaultPoint){queue->id, work->position});

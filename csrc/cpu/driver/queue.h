@@ -54,7 +54,7 @@ struct Queue {
 typedef struct {
     LinkedList busy;     /* the queues with any */
     LinkedList unwanted; /* those with some that no wait has asked for */
-    uint64_t count, unwanted_count, held_bytes;
+    uint64_t count, unwanted_count, kernel_count, held_bytes;
     uint64_t last_serial;
 } Backlog;
 

@@ -70,6 +70,14 @@ static Queue *next_to_run(void)
 
 /* ---- Running ---- */
 
+static int running_commands;
+
+static void guard_managed_memory(void)
+{
+    if (managed_is_exclusive())
+        allocations_open_managed(running_commands || !backlog.kernel_count);
+}
+
 static void run_command(Queue *queue, const Work *work)
 {
     Command *command = work->command;
@@ -82,7 +90,10 @@ static void run_command(Queue *queue, const Work *work)
     }
     if (command->slow && next_to_run())
         condition_signal(&runnable);
+    running_commands++;
+    guard_managed_memory();
     CUresult result = command->type->run(command, &work->watch);
+    running_commands--;
     if (result)
         faults_add(queue->context, (FaultPoint){queue->id, work->position}, result,
                    call_last_error(), call_take_report());
@@ -97,6 +108,7 @@ static void run_head(Queue *queue)
     if (work->command && work->command->type->run && !work->dropped && !driver_status.sticky_fault)
         run_command(queue, work);
     queue_pop(queue);
+    guard_managed_memory();
     requeue(queue);
     for (TreeNode *node; (node = tree_at_or_below(&queue->dependents, queue->finished));)
         requeue(TREE_ITEM(node, Queue, in_line));
@@ -296,6 +308,7 @@ static bool backlog_is_full(void)
 
 void scheduler_throttle(void)
 {
+    guard_managed_memory();
     if (backlog.unwanted_count < BACKLOG_STARTS && !backlog_is_full())
         return;
     want_all(NULL);

@@ -34,6 +34,8 @@ typedef struct {
     /* Set and read by the test controls. */
     int version;
     bool faults_stick;
+    bool has_peers;
+    CUresult pinning_refusal;
     uint64_t calls_until_failure;
     CUresult injected_code;
     const char *failed_call;

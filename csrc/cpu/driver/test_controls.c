@@ -60,12 +60,40 @@ CX_EXPORT void cxCpuSetVersion(int version)
     driver_status.version = version;
 }
 
+/* Poses as another GPU. Call it before the device is used. Without concurrent managed access, the
+ * host then faults on managed memory while any kernel is unfinished. */
+CX_EXPORT void cxCpuSetAttribute(unsigned attribute, int value)
+{
+    if (attribute < CU_DEVICE_ATTRIBUTE_MAX)
+        device_attributes[attribute] = value;
+}
+
+/* Poses as devices that can be given access to each other's memory. */
+CX_EXPORT void cxCpuConnectPeers(void)
+{
+    driver_status.has_peers = true;
+}
+
+/* Every call that would pin memory fails with `code`; 0 cancels. */
+CX_EXPORT void cxCpuRefusePinning(int code)
+{
+    driver_status.pinning_refusal = (CUresult)code;
+}
+
 /* While set, a kernel fault makes nearly every later call fail, as on a GPU. */
 CX_EXPORT void cxCpuMakeFaultsStick(int stick)
 {
     driver_lock();
     driver_status.faults_stick = stick;
     driver_status.sticky_fault = CUDA_SUCCESS;
+    driver_unlock();
+}
+
+/* Nearly every later call fails with `code`, as on a GPU after such an error. */
+CX_EXPORT void cxCpuLoseContext(int code)
+{
+    driver_lock();
+    driver_status.sticky_fault = (CUresult)code;
     driver_unlock();
 }
 

@@ -447,7 +447,9 @@ static int store(const CType *type, PyArrayObject *to, PyArrayObject *from, bool
 
 int wait_for_array(PyArrayObject *array)
 {
-    return checked(runtime_wait_for_host((uintptr_t)PyArray_DATA(array)));
+    Dimensions dimensions;
+    Layout host = array_layout(array, &dimensions);
+    return checked(runtime_wait_for_host(&host));
 }
 
 int array_pack(const CType *type, PyArrayObject *array, int ndim, void *packed, const Place *place)

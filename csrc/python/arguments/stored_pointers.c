@@ -204,6 +204,8 @@ static int search_by_type(Search *search, const CType *type, unsigned uses, cons
     uses &= ~(any_read ? 0 : 1U << WORD_BYTES);
     if (!uses || (host->ndim == 0 && host->itemsize < WORD))
         return 0;
+    if (checked(runtime_wait_for_host(host)) < 0)
+        return -1;
     if (host->ndim == 0)
         return search_values(search, type, (char *)host->address, 1, 0) < 0 ? -1 : (int)uses;
     bool is_long = layout_count(host) * host->itemsize > PROBE_BYTES;
@@ -246,7 +248,9 @@ int find_targets_in_argument(Targets *targets, const CType *pointer, PyArray_Des
     search.given_count = 0;
     search.swaps = swap != 0;
     if (pointer->pointee.element && dtype_is_word(dtype))
-        return search_array(&search, pointer->pointee.element, host, true);
+        return checked(runtime_wait_for_host(host)) < 0
+                   ? -1
+                   : search_array(&search, pointer->pointee.element, host, true);
     return search_by_dtype(&search, dtype, host, NULL) < 0 ? -1 : 0;
 }
 
@@ -256,7 +260,7 @@ bool integers_may_point(const PyArray_Descr *dtype, const void *bytes, size_t nb
     bool is_word = dtype_is_word(dtype);
     if (!is_word && !bounds.any_read)
         return false;
-    bool may = nbytes > PROBE_BYTES || PyDataType_METADATA(dtype);
+    bool may = !bytes || nbytes > PROBE_BYTES || PyDataType_METADATA(dtype);
     for (size_t at = 0; !may && at + WORD <= nbytes; at += WORD) {
         uintptr_t word;
         memcpy(&word, (const char *)bytes + at, WORD);
@@ -281,9 +285,8 @@ int conversion_may_point(const ConvertedArray *array, const BufferObject *buffer
         return false;
     if (any_read && (is_word || holds_any(buffer)))
         return true;
-    void *start = checked(runtime_wait_for_host(array->layout.address)) < 0
-                      ? NULL
-                      : allocate_or_raise(PROBE_BYTES);
+    void *start =
+        checked(runtime_wait_for_host(&array->layout)) < 0 ? NULL : allocate_or_raise(PROBE_BYTES);
     if (!start)
         return -1;
     bool may = !runtime_convert_start(start, PROBE_BYTES, &array->layout, array->swap,

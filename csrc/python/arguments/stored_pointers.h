@@ -25,6 +25,7 @@ int find_targets_in_write(Targets *targets, const Targets *given, const BufferOb
                           const Layout *host, size_t swap, const Place *place);
 /* False if that would find nothing in these packed values. */
 bool values_may_point(Described *described, const void *bytes, size_t nbytes);
+/* `bytes` is NULL if they are not known. */
 bool integers_may_point(const PyArray_Descr *dtype, const void *bytes, size_t nbytes);
 
 static inline bool numbers_may_point(const PyArray_Descr *dtype, const void *bytes, size_t nbytes)

@@ -162,6 +162,15 @@ static PyObject *choose(PyObject *Py_UNUSED(module), PyObject *args)
     return end(&reading, convert_entry_index(image, image_choose(image, target, (size_t)unit)));
 }
 
+static PyObject *is_native(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    unsigned built, device;
+    const char *suffix;
+    if (!PyArg_ParseTuple(args, "IsI:is_native", &built, &suffix, &device))
+        return NULL;
+    return PyBool_FromLong(image_is_native((struct image_arch){built, *suffix}, device));
+}
+
 static PyObject *parse_signature(PyObject *Py_UNUSED(module), PyObject *args)
 {
     struct reading reading;
@@ -205,6 +214,7 @@ static PyMethodDef methods[] = {
     {"entries", entries, METH_VARARGS, NULL},
     {"extract", extract, METH_VARARGS, NULL},
     {"choose", choose, METH_VARARGS, NULL},
+    {"is_native", is_native, METH_VARARGS, NULL},
     {"parse_signature", parse_signature, METH_VARARGS, NULL},
     {"demangle", demangle, METH_VARARGS, NULL},
     {"source_name", source_name, METH_VARARGS, NULL},

@@ -11,7 +11,8 @@ int buffer_wait(BufferObject *buffer)
 {
     if (refuse_during_capture("reading on the host") < 0 || buffer_check_open(buffer) < 0 ||
         note_current_streams(buffer->lease) < 0 ||
-        checked(runtime_lease_wait(buffer->lease->handle)) < 0)
+        checked(runtime_lease_wait(buffer->lease->handle)) < 0 ||
+        (buffer->memory == MEMORY_MANAGED && checked(runtime_wait_for_host(&buffer->layout)) < 0))
         return -1;
     return buffer_check_open(buffer);
 }

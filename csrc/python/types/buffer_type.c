@@ -196,7 +196,7 @@ static PyMethodDef methods[] = {
      "close($self, /)\n--\n\nRelease the allocation, for all its views. Does nothing to a module's "
      "variable."},
     {"_ipc_handle", buffer_ipc_handle, METH_NOARGS,
-     "_ipc_handle($self, /)\n--\n\n(handle, allocation's size, offset)."},
+     "_ipc_handle($self, /)\n--\n\n(handle, allocation's size, offset, device's UUID)."},
     {"_holds_targets", buffer_holds_targets, METH_NOARGS, "_holds_targets($self, /)\n--\n\n"},
     {"_repr_html_", glue_repr_html_method, METH_NOARGS, "_repr_html_($self, /)\n--\n\n"},
     {"__array__", METHOD(buffer_array), FASTCALL,

@@ -408,8 +408,10 @@ static bool is_image_of(const BufferObject *target, PyObject *value)
     for (int axis = 0; axis < target->layout.ndim; axis++)
         if (PyArray_DIM(array, axis) != target->layout.shape[axis])
             return false;
+    /* A view may be of managed memory, which is not to be looked at before a wait. */
+    const void *bytes = PyArray_CHKFLAGS(array, NPY_ARRAY_OWNDATA) ? PyArray_DATA(array) : NULL;
     return dtype_is_number(target->dtype) &&
-           !numbers_may_point(target->dtype, PyArray_DATA(array), target->nbytes);
+           !numbers_may_point(target->dtype, bytes, target->nbytes);
 }
 
 __attribute__((noinline)) static int write_any(BufferObject *target, PyObject *value,

@@ -85,6 +85,11 @@ static bool has_scopes(void)
     return unlikely(atomic_load_explicit(&scope_count, memory_order_relaxed));
 }
 
+bool scope_has_device(void)
+{
+    return has_scopes() && find(SCOPE_DEVICE, 0);
+}
+
 int scope_ordinal(void)
 {
     const Scope *scope = has_scopes() ? find(SCOPE_DEVICE, 0) : NULL;

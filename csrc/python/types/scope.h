@@ -11,6 +11,8 @@ int scope_register(void);
 int scope_enter(PyObject *object, int ordinal, ScopeKind kind);
 int scope_exit(PyObject *object);
 
+/* Whether a block chooses the device. */
+bool scope_has_device(void);
 int scope_ordinal(void);
 /* Starts the driver if need be. */
 Device *scope_device(void);

@@ -142,6 +142,18 @@ static const ResourceType PINNED = {.free_handles = free_pinned};
 static const ResourceType OPENED = {.free_handles = close_shared};
 static const ResourceType UNOWNED = {0};
 
+/* Enabling peer access, as other libraries do, covers no pool. A peer that the driver refuses, as
+ * it does past eight of them, is left out. */
+static void open_pool_to_peers(const Device *device)
+{
+    for (int peer = 0; peer < runtime.device_count; peer++) {
+        CUmemAccessDesc access = {.location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = peer},
+                                  .flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+        if (peer != device->ordinal && device_reaches(peer, device->ordinal))
+            cu.cuMemPoolSetAccess(device->pool, &access, 1);
+    }
+}
+
 /* A pool of our own, since the settings of the device's default pool are every library's. */
 static CUresult create_pool(Device *device)
 {
@@ -158,11 +170,13 @@ static CUresult create_pool(Device *device)
         return code;
     cuuint64_t kept_at_waits = total_bytes / 8;
     code = cu.cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept_at_waits);
-    if (code == CUDA_SUCCESS)
-        device->pool = pool;
-    else
+    if (code != CUDA_SUCCESS) {
         cu.cuMemPoolDestroy(pool);
-    return code;
+        return code;
+    }
+    device->pool = pool;
+    open_pool_to_peers(device);
+    return CUDA_SUCCESS;
 }
 
 static CUresult ask_driver(Resource *storage, Stream *stream, Memory memory)
@@ -216,7 +230,7 @@ static int allocate_entered(Resource *storage, Stream *stream, Memory memory, bo
     if (is_captured && !lacking)
         return fail_call(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "allocation");
     CUresult code = is_captured ? CUDA_ERROR_OUT_OF_MEMORY : ask_driver(storage, stream, memory);
-    if (code == CUDA_ERROR_OUT_OF_MEMORY && lacking) {
+    if (lacking && is_lack_of_memory(code)) {
         *lacking = true;
         return -1;
     }
@@ -292,10 +306,13 @@ int storage_allocate_if_free(Resource **storage, Stream *stream, size_t nbytes)
     return *storage || lacking ? 0 : -1;
 }
 
-void storage_uncount(Resource *storage)
+int storage_pin_if_possible(Resource **storage, Device *device, size_t nbytes)
 {
-    storage->device->bytes_in_use -= storage->nbytes;
-    storage->counted = false;
+    bool lacking = device->cannot_pin;
+    *storage =
+        lacking ? NULL : allocate_fresh(device, device->legacy, MEMORY_PINNED, nbytes, &lacking);
+    device->cannot_pin = lacking;
+    return *storage || lacking ? 0 : -1;
 }
 
 Resource *storage_wrap(const ForeignMemory *foreign)
@@ -318,14 +335,11 @@ Resource *storage_wrap(const ForeignMemory *foreign)
 int storage_locate(Device *current, uintptr_t address, Whereabouts *whereabouts)
 {
     AddressFacts facts;
-    CUcontext previous;
-    if (device_enter(current, &previous) < 0)
+    if (address_describe(current, address, &facts) < 0)
         return -1;
-    int status = check_driver(current, query_address(address, &facts), "cuPointerGetAttributes");
-    device_leave(current, previous);
     *whereabouts = (Whereabouts){.start = facts.start, .nbytes = facts.nbytes};
-    if (status < 0 || facts.type == 0)
-        return status;
+    if (facts.type == 0)
+        return 0;
     whereabouts->memory = facts.managed                      ? MEMORY_MANAGED
                           : facts.type == CU_MEMORYTYPE_HOST ? MEMORY_PINNED
                                                              : MEMORY_DEVICE;
@@ -365,8 +379,12 @@ Resource *storage_open_shared(Device *device, const char handle[IPC_HANDLE_BYTES
     int status = device_enter(device, &previous);
     if (status == 0) {
         CUresult code = cu.cuIpcOpenMemHandle(&address, shared, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
-        status = check_driver(device, code,
-                              "opening a shared buffer, which another process must keep alive,");
+        status =
+            check_driver(device, code,
+                         code == CUDA_ERROR_PEER_ACCESS_UNSUPPORTED
+                             ? "opening a shared buffer, whose device this process must see "
+                               "(CUDA_VISIBLE_DEVICES),"
+                             : "opening a shared buffer, which another process must keep alive,");
         device_leave(device, previous);
     }
     if (status < 0) {
@@ -413,6 +431,7 @@ int storage_trim(Device *device)
     if (wait_for_device(device) < 0)
         return -1;
     groups_destroy_chains(device);
+    device->cannot_pin = false;
     while (device->spare_count)
         free_oldest_spare(device);
     CUcontext previous;

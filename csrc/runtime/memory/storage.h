@@ -9,8 +9,8 @@ Resource *storage_allocate(Device *device, Stream *stream, Memory memory, size_t
 /* Device memory that the caller can do without: `*storage` is NULL if getting it would take a wait,
  * or if there is none. */
 int storage_allocate_if_free(Resource **storage, Stream *stream, size_t nbytes);
-/* Takes a new allocation that is ours, not the user's, out of Device.bytes_in_use. */
-void storage_uncount(Resource *storage);
+/* The same for pinned memory of our own, which is not in Device.bytes_in_use. */
+int storage_pin_if_possible(Resource **storage, Device *device, size_t nbytes);
 Resource *storage_wrap(const ForeignMemory *foreign);
 int storage_locate(Device *current, uintptr_t address, Whereabouts *whereabouts);
 

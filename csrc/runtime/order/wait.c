@@ -2,6 +2,7 @@
 
 #include "base/backoff.h"
 #include "os/clock.h"
+#include "runtime/memory/address.h"
 #include "runtime/memory/aliases.h"
 #include "runtime/output.h"
 
@@ -131,17 +132,37 @@ int wait_for_stream(Stream *stream)
     return wait_for_event(NULL, stream, stream_tick(stream, 1));
 }
 
+static const Use *pending_use(const Resource *resource)
+{
+    for (int i = 0; i < resource->use_count; i++)
+        if (!stream_has_done(resource->uses[i].stream, resource->uses[i].tick))
+            return &resource->uses[i];
+    return NULL;
+}
+
 /* A wait can change any list, so each search starts again. Work queued meanwhile is not
  * waited for. */
 static int wait_for_uses(Resource *resource)
 {
-    for (int waits = resource->use_count; waits > 0; waits--) {
+    const Use *pending;
+    for (int waits = resource->use_count; waits > 0 && (pending = pending_use(resource)); waits--)
+        if (wait_for_tick(pending->stream, pending->tick) < 0)
+            return -1;
+    return 0;
+}
+
+/* The same for the resources over some bytes. An array outlives its pin, so the dead count too. */
+static int wait_for_uses_within(uintptr_t address, size_t nbytes)
+{
+    int waits = 0;
+    for (const Range *range = NULL;
+         (range = ranges_next(&allocated_ranges, range, address, nbytes));)
+        waits += range->resource->use_count;
+    for (; waits > 0; waits--) {
         const Use *pending = NULL;
-        for (int i = 0; i < resource->use_count && !pending; i++) {
-            const Use *use = &resource->uses[i];
-            if (!stream_has_done(use->stream, use->tick))
-                pending = use;
-        }
+        for (const Range *range = NULL;
+             !pending && (range = ranges_next(&allocated_ranges, range, address, nbytes));)
+            pending = pending_use(range->resource);
         if (!pending)
             break;
         if (wait_for_tick(pending->stream, pending->tick) < 0)
@@ -150,15 +171,27 @@ static int wait_for_uses(Resource *resource)
     return 0;
 }
 
-int wait_for_host_memory(uintptr_t address)
+/* 1 if so, 0 if not, -1 on error. */
+static int is_exclusive_managed(uintptr_t address)
 {
-    const Range *range = ranges_next(&allocated_ranges, NULL, address, 1);
-    if (!range || !range->resource->references)
-        return 0;
-    Resource *storage = resource_retain(range->resource);
-    int status = wait_for_uses(storage);
-    resource_release(storage);
-    return status;
+    for (int ordinal = 0; ordinal < runtime.device_count; ordinal++) {
+        Device *device = runtime.devices[ordinal];
+        if (!device || !has_exclusive_managed(device))
+            continue;
+        AddressFacts facts;
+        return address_describe(device, address, &facts) < 0 ? -1 : facts.managed != 0;
+    }
+    return 0;
+}
+
+int wait_for_host_memory(const Layout *host)
+{
+    uintptr_t low, high;
+    layout_bounds(host, &low, &high);
+    int is_exclusive = low < high ? is_exclusive_managed(low) : 0;
+    if (is_exclusive)
+        return is_exclusive < 0 ? -1 : wait_for_all_devices();
+    return wait_for_uses_within(low, high - low);
 }
 
 int wait_for_resource(Resource *resource)
@@ -234,6 +267,16 @@ int wait_for_device(Device *device)
     else
         resources_return_orphans(orphans);
     return status;
+}
+
+int wait_for_all_devices(void)
+{
+    for (int ordinal = 0; ordinal < runtime.device_count; ordinal++) {
+        Device *device = runtime.devices[ordinal];
+        if (device && wait_for_device(device) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 int event_is_done(CUevent event, Stream *stream, uint64_t tick)

@@ -12,16 +12,17 @@ int wait_for_stream(Stream *stream);
 int wait_for_event(CUevent event, Stream *stream, uint64_t tick);
 /* All work that uses the resource, which the caller has retained. */
 int wait_for_resource(Resource *resource);
-/* Our work on the pinned or managed memory that a host array lies in, if it does. */
-int wait_for_host_memory(uintptr_t address);
+/* As runtime_wait_for_host. */
+int wait_for_host_memory(const Layout *host);
 
 static inline int wait_for_host_array(const Layout *host)
 {
-    return unlikely(runtime.has_host_memory) ? wait_for_host_memory(host->address) : 0;
+    return unlikely(runtime.has_host_memory) ? wait_for_host_memory(host) : 0;
 }
 
 /* All work in the context. */
 int wait_for_device(Device *device);
+int wait_for_all_devices(void);
 
 /* 1 if complete, 0 if not, -1 on error. `event` is NULL for all that is on the stream. */
 int event_is_done(CUevent event, Stream *stream, uint64_t tick);

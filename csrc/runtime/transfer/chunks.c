@@ -90,7 +90,7 @@ static int reserve_new(Transfer *transfer, Reservation *reservation)
         if (code != CUDA_SUCCESS) {
             chunks_return(&chunk, 1);
             /* A copy can do without pinned memory. */
-            if (code == CUDA_ERROR_OUT_OF_MEMORY)
+            if (is_lack_of_memory(code))
                 return 0;
             return transfer_check(transfer, code, "cuMemHostAlloc");
         }

@@ -182,8 +182,35 @@ static inline bool is_copied_by_host(const Region *region, const HostSide *host)
            (unlikely(driver_is_cpu()) && layouts_may_overlap(&region->layout, &host->layout));
 }
 
+/* Managed memory that any thread's kernel can put out of the host's reach. It is then copied as
+ * device memory is, unless the host's array lies in it too. */
+static bool is_left_to_device(const Region *region, const HostSide *host)
+{
+    return region->memory == MEMORY_MANAGED && has_exclusive_managed(region->resource->device) &&
+           !layouts_may_overlap(&region->layout, &host->layout);
+}
+
+static Region as_device_memory(const Region *region)
+{
+    return (Region){region->resource, MEMORY_DEVICE, region->layout};
+}
+
+static int download_within_host(const HostSide *host, const Region *source)
+{
+    if (!is_left_to_device(source, host))
+        return copy_within_host(source, host, false);
+    Region on_device = as_device_memory(source);
+    return wait_for_resource(source->resource) < 0 ? -1 : copy_to_host(host, &on_device, NULL);
+}
+
 static int upload_within_host(const Region *target, const HostSide *host)
 {
+    if (is_left_to_device(target, host)) {
+        Region on_device = as_device_memory(target);
+        int status =
+            wait_for_resource(target->resource) < 0 ? -1 : copy_from_host(&on_device, host, NULL);
+        return status ? status : wait_for_resource(target->resource);
+    }
     int status = copy_within_host(target, host, true);
     if (status == 0)
         holds_overwrite(target->resource, &target->layout);
@@ -215,14 +242,13 @@ int copy_from_host(const Region *target, const HostSide *host, Stream *stream)
                                     : upload_irregular(target, host, stream);
 }
 
-static Resource *take_read_slot(Device *device)
+/* `*slot` is NULL where no memory can be pinned. */
+static int take_read_slot(Device *device, Resource **slot)
 {
-    if (device->read_slot_count)
-        return device->read_slots[--device->read_slot_count];
-    Resource *slot = storage_allocate(device, device->legacy, MEMORY_PINNED, READ_SLOT_BYTES);
-    if (slot)
-        storage_uncount(slot);
-    return slot;
+    if (!device->read_slot_count)
+        return storage_pin_if_possible(slot, device, READ_SLOT_BYTES);
+    *slot = device->read_slots[--device->read_slot_count];
+    return 0;
 }
 
 /* Ends the work, and takes its bytes from `slot` with helpers that have come meanwhile. */
@@ -237,13 +263,12 @@ __attribute__((noinline)) static int end_and_share(Work *work, int status, const
     return shared_pass_end(&shared, status == 0) ? DECLINED : status;
 }
 
-/* Through pinned memory, since a copy to pageable memory would block in the driver. */
-static int download_small(const HostSide *host, const Region *source, Stream *stream, size_t nbytes)
+/* Through pinned memory, since a copy to pageable memory would block in the driver. Takes `slot`
+ * over. */
+static int download_small(const HostSide *host, const Region *source, Stream *stream,
+                          Resource *slot, size_t nbytes)
 {
     Device *device = source->resource->device;
-    Resource *slot = take_read_slot(device);
-    if (!slot)
-        return -1;
     Work work;
     work_init(&work);
     work.host_reads = true;
@@ -293,7 +318,11 @@ static int download_contiguous(const HostSide *host, const Region *source, Strea
     resource_share(resource, holds_base(resource)->sharing);
     if (resource->sharing > SHARED_ON_DEFAULT_STREAM && wait_for_resource(resource) < 0)
         return -1;
-    return download_small(host, source, stream, nbytes);
+    Resource *slot;
+    if (take_read_slot(resource->device, &slot) < 0)
+        return -1;
+    return slot ? download_small(host, source, stream, slot, nbytes)
+                : download_large(host, source, stream);
 }
 
 /* Values that may not fit cross the link twice, which is faster than keeping them on the host. */
@@ -327,7 +356,7 @@ __attribute__((noinline)) static int download_irregular(const HostSide *host, co
     if (!is_packed && sides_in_host_order(&sides, source, host))
         return copy_to_host(&sides.host, &sides.region, stream);
     if (is_copied_by_host(source, host))
-        return copy_within_host(source, host, false);
+        return download_within_host(host, source);
     if (!is_packed && wait_for_resource(source->resource) < 0)
         return -1;
     Stream *chosen = region_stream(source, stream);
