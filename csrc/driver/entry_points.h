@@ -42,6 +42,8 @@ enum { CX_ERROR_CONTAINED = 226, CX_ERROR_TENSOR_MEMORY_LEAK = 721 };
     X(cuMemFree, 3020) \
     X(cuMemHostAlloc, 2020) \
     X(cuMemFreeHost, 2000) \
+    X(cuMemHostRegister, 6050) \
+    X(cuMemHostUnregister, 4000) \
     X(cuMemAllocManaged, 6000) \
     X(cuMemPoolCreate, 11020) \
     X(cuMemPoolDestroy, 11020) \
@@ -103,6 +105,7 @@ enum { CX_ERROR_CONTAINED = 226, CX_ERROR_TENSOR_MEMORY_LEAK = 721 };
     X(cuUserObjectCreate, 11030) \
     X(cuUserObjectRelease, 11030) \
     X(cuGraphRetainUserObject, 11030) \
+    X(cuTensorMapEncodeTiled, 12000) \
     X(cuArray3DCreate, 3020) \
     X(cuArrayDestroy, 2000) \
     X(cuTexObjectCreate, 5000) \

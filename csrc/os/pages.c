@@ -1,6 +1,8 @@
 #include "os/pages.h"
 
 #include <malloc.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -68,6 +70,23 @@ void pages_offer(void *pages, size_t size)
 bool pages_populate(void *pages, size_t size)
 {
     return madvise(pages, size, MADV_POPULATE_WRITE) == 0;
+}
+
+bool pages_are_writable(const void *bytes, size_t size)
+{
+    FILE *maps = fopen("/proc/self/maps", "re");
+    bool are_writable = true;
+    char *line = NULL, *rest;
+    for (size_t capacity = 0; maps && getline(&line, &capacity, maps) > 0;) {
+        /* start-end rwxp */
+        uintptr_t start = strtoull(line, &rest, 16), end = strtoull(rest + 1, &rest, 16);
+        if (start < (uintptr_t)bytes + size && (uintptr_t)bytes < end)
+            are_writable &= rest[2] == 'w';
+    }
+    free(line);
+    if (maps)
+        fclose(maps);
+    return are_writable;
 }
 
 bool page_is_absent(void *page)

@@ -27,6 +27,8 @@ void pages_revoke(void *pages, size_t size);
 void pages_offer(void *pages, size_t size);
 /* Faults them in for writing. False if the system cannot. */
 bool pages_populate(void *pages, size_t size);
+/* For any bytes. True too if the system does not say. */
+bool pages_are_writable(const void *bytes, size_t size);
 /* True only if the page is known not to be in memory. */
 bool page_is_absent(void *page);
 

@@ -56,6 +56,7 @@
     X(refuse_texture, ANY, (PyObject *module, PyObject *spec, Py_ssize_t index, PyObject *texture), \
       "(OOnN)", module, spec, index, texture) \
     X(watch_task, ANY, (PyObject *callback), "(O)", callback) \
+    X(await_event, ANY, (PyObject *event), "(N)", event) \
     X(unwatch_task, ANY, (PyObject *task, PyObject *callback), "(OO)", task, callback) \
     /* Other libraries */ \
     X(array_interface, ANY, (PyObject *buffer, int contiguous), "(Oi)", buffer, contiguous) \
@@ -71,6 +72,7 @@
     X(current_stream_lasts, ANY, (int ordinal), "(i)", ordinal) \
     /* Values and dtypes */ \
     X(argument_dtype, DTYPE, (PyArrayObject *array, PyObject *subject), "(ON)", array, subject) \
+    X(array_to_pin, ARRAY, (PyObject *object), "(O)", object) \
     X(as_array, ARRAY, (PyObject *value, PyObject *place), "(ON)", value, place) \
     X(as_dtype, DTYPE, (PyObject *object), "(O)", object) \
     X(as_number, ANY, (PyObject *value), "(O)", value) \

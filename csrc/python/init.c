@@ -22,10 +22,12 @@
 #include "python/types/kernel.h"
 #include "python/types/link.h"
 #include "python/types/module_type.h"
+#include "python/types/pin.h"
 #include "python/types/result_array.h"
 #include "python/types/scope.h"
 #include "python/types/stream.h"
 #include "python/types/symbol.h"
+#include "python/types/tensor_map.h"
 #include "python/types/texture_type.h"
 
 static PyModuleDef definition = {
@@ -43,7 +45,7 @@ PyMODINIT_FUNC PyInit__core(void)
         buffer_register,         buffer_create_register, symbol_register,      pointer_register,
         foreign_import_register, ipc_register,           texture_register,     module_register,
         kernel_register,         link_register,          declaration_register, batch_register,
-        checks_register,
+        checks_register,         pin_register,           tensor_map_register,
     };
     if (import_numpy() < 0 || lease_register() < 0 || plan_register() < 0 ||
         result_array_register() < 0 || buffer_protocol_register() < 0 || scope_register() < 0 ||

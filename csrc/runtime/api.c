@@ -15,10 +15,12 @@
 #include "runtime/memory/aliases.h"
 #include "runtime/memory/holds.h"
 #include "runtime/memory/lease.h"
+#include "runtime/memory/pinning.h"
 #include "runtime/memory/sweep.h"
 #include "runtime/order/event.h"
 #include "runtime/order/wait.h"
 #include "runtime/output.h"
+#include "runtime/tensor_map.h"
 #include "runtime/texture.h"
 #include "runtime/transfer/host_copy.h"
 #include "runtime/transfer/host_transfer.h"
@@ -339,6 +341,23 @@ int runtime_event_synchronize(Event *event)
     return unlock_with(wait_for_event(event->handle, event->stream, event->tick));
 }
 
+void runtime_event_sleep(Event *event)
+{
+    lock();
+    event_sleep(event);
+    unlock();
+}
+
+uint64_t runtime_event_serial(const Event *event)
+{
+    return event->serial;
+}
+
+const Stream *runtime_event_stream(const Event *event)
+{
+    return event->stream;
+}
+
 int runtime_event_lead(Event *event, Stream *follower)
 {
     lock();
@@ -484,6 +503,18 @@ Lease *runtime_wrap(const ForeignMemory *foreign, bool lasting)
     if (storage && lasting)
         resource_outlive_call(storage);
     return unlock_with_handle(lease_new(storage));
+}
+
+Lease *runtime_pin(const ForeignMemory *memory, bool is_read_only)
+{
+    lock();
+    return unlock_with_handle(lease_new(pin_in_place(*memory, is_read_only)));
+}
+
+int runtime_finish_unpinning(const Lease *closed)
+{
+    lock();
+    return unlock_with(finish_unpinning(closed->address, closed->nbytes));
 }
 
 int runtime_locate(Device *current, uintptr_t address, Whereabouts *whereabouts)
@@ -693,6 +724,15 @@ void runtime_search_textures(const Lease *holder, uintptr_t start, uintptr_t end
     lock();
     textures_search(holder->resource, start, end, depth, search);
     unlock();
+}
+
+/* Tensor maps */
+
+int runtime_encode_tensor_map(const View *array, const TensorMapFormat *format,
+                              char encoded[TENSOR_MAP_BYTES])
+{
+    lock();
+    return unlock_with(tensor_map_encode(array->lease->device, &array->layout, format, encoded));
 }
 
 /* Modules */

@@ -23,9 +23,10 @@ typedef struct {
 typedef struct {
     int major, minor, multiprocessors;
     int max_block[3], max_grid[3], max_threads;
-    int max_shared, max_shared_opt_in;
+    int max_shared, max_shared_opt_in, multiprocessor_shared;
     int has_pools, has_cooperative, has_clusters;
     int has_managed, has_concurrent_managed;
+    int has_registration, reaches_registered; /* the second, at the host's own addresses */
 } DeviceLimits;
 
 /* Never freed: when its context is reset, old objects keep it and a new one takes its ordinal.

@@ -180,6 +180,11 @@ Event *runtime_event_record(Stream *stream);
 void runtime_event_free(Event *event);
 int runtime_event_is_done(Event *event);
 int runtime_event_synchronize(Event *event);
+/* Blocks with no polling until it is done or has failed, and leaves a fault for the next wait. */
+void runtime_event_sleep(Event *event);
+/* The events of one stream finish in the order of their serials. */
+uint64_t runtime_event_serial(const Event *event);
+const Stream *runtime_event_stream(const Event *event);
 int runtime_event_lead(Event *event, Stream *follower);
 /* Waits for both. */
 int runtime_event_elapsed_ms(Event *start, Event *end, float *milliseconds);
@@ -264,6 +269,10 @@ enum { IPC_HANDLE_BYTES = 64 };
 Lease *runtime_allocate(Device *device, Stream *stream, Memory memory, size_t nbytes);
 /* Unless it is `lasting`, it is for work that is queued before its library next runs. */
 Lease *runtime_wrap(const ForeignMemory *foreign, bool lasting);
+/* Pins the bytes of `memory->owner`. If they are pinned already, it wraps them. */
+Lease *runtime_pin(const ForeignMemory *memory, bool is_read_only);
+/* For such a lease, once closed: waits until its bytes are unpinned, unless others need them. */
+int runtime_finish_unpinning(const Lease *closed);
 int runtime_locate(Device *current, uintptr_t address, Whereabouts *whereabouts);
 int runtime_share(Lease *lease, char handle[IPC_HANDLE_BYTES]);
 Lease *runtime_open_shared(Device *device, const char handle[IPC_HANDLE_BYTES], size_t nbytes);
@@ -387,6 +396,23 @@ bool runtime_reaches_texture(const Lease *module, const StoredPointer *pointers,
 void runtime_consider_texture(const Lease *lease, TextureSearch *search);
 void runtime_search_textures(const Lease *holder, uintptr_t start, uintptr_t end, SearchDepth depth,
                              TextureSearch *search);
+
+/* Tensor maps */
+
+enum { TENSOR_MAP_BYTES = 128, MAX_TENSOR_MAP_RANK = 5 };
+/* The driver's numbers. Those after the last one here have larger atoms, in 128 bytes. */
+typedef enum { SWIZZLE_NONE, SWIZZLE_32, SWIZZLE_64, SWIZZLE_128 } Swizzle;
+
+typedef struct {
+    ptrdiff_t box[MAX_TENSOR_MAP_RANK]; /* for each axis of the array */
+    char kind;                          /* 'u', 'i', 'f', or 'b' for bfloat16 */
+    Swizzle swizzle;
+    bool fills_nan;
+} TensorMapFormat;
+
+/* The array has an allowed rank, and elements of 1, 2, 4 or 8 bytes. */
+int runtime_encode_tensor_map(const View *array, const TensorMapFormat *format,
+                              char encoded[TENSOR_MAP_BYTES]);
 
 /* Modules */
 

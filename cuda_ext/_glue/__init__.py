@@ -26,13 +26,14 @@ class _Part:
 
 if TYPE_CHECKING:
     from collections.abc import Callable as Fn
-    from collections.abc import Iterable, Mapping
+    from collections.abc import Generator, Iterable, Mapping
 
     from cuda_ext import _html, _instances, _pickling, _programs
     from cuda_ext._checks import hazards as _hazards
     from cuda_ext._checks import watching as _watching
     from cuda_ext._compile.program import Program
-    from cuda_ext._core import Buffer, Kernel, Module, Symbol
+    from cuda_ext._core import Buffer, Event, Kernel, Module, Symbol
+    from cuda_ext._glue import awaiting as _awaiting
     from cuda_ext._glue import catalogs as _catalogs
     from cuda_ext._glue import host_values as _host_values
     from cuda_ext._glue import keywords as _keywords
@@ -53,6 +54,7 @@ if TYPE_CHECKING:
     )
     from cuda_ext._values._dtypes import Array, DType
 else:
+    _awaiting = _Part("_glue.awaiting")
     _catalogs = _Part("_glue.catalogs")
     _dtypes = _Part("_values._dtypes")
     _elements = _Part("_values._elements")
@@ -188,6 +190,7 @@ class Table:
         _textures.refuse(module, spec, index, got)
     )
     watch_task: Fn[[object], Fn[[], Any] | None] = _watch_task
+    await_event: Fn[[Event], Generator[Any, None, None]] = lambda event: _awaiting.wait(event)
     unwatch_task: Fn[[Fn[[], Any], object], None] = _unwatch_task
 
     # Other libraries
@@ -217,6 +220,7 @@ class Table:
     argument_dtype: Fn[[Array, str], DType] = lambda array, what: _host_values.argument_dtype(
         array, what
     )
+    array_to_pin: Fn[[object], Array] = lambda obj: _host_values.array_to_pin(obj)
     as_array: Fn[[object, str], Array] = lambda value, place: _plain.as_array(value, place)
     as_dtype: Fn[[object], DType] = lambda obj: _dtypes.as_dtype(obj)
     as_number: Fn[[object], complex | None] = lambda value: _host_values.as_number(value)

@@ -70,10 +70,8 @@ def raw_bytes(obj: Any) -> Array | None:
     return np.asarray(view).view(np.uint8)
 
 
-def destination_array(obj: Any, what: str) -> Array:
+def _over_own_memory(obj: Any) -> Array | None:
     """An array over the memory of `obj`, never a copy of it."""
-    if is_masked(obj):
-        raise TypeError(f"{what}: a masked array would hide what is copied to it; pass its data")
     if isinstance(obj, np.ndarray):
         return np.asarray(obj)
     if hasattr(obj, "__dlpack__") or hasattr(obj, "__array_interface__"):
@@ -87,7 +85,30 @@ def destination_array(obj: Any, what: str) -> Array:
             pass
         else:
             return from_buffer(obj)
-    raise TypeError(
-        f"{what}: cannot copy to {type(obj).__name__}; pass a NumPy array, a writable buffer or a "
-        "GPU array, or use to_numpy()"
-    )
+    return None
+
+
+def destination_array(obj: Any, what: str) -> Array:
+    if is_masked(obj):
+        raise TypeError(f"{what}: a masked array would hide what is copied to it; pass its data")
+    if (array := _over_own_memory(obj)) is None:
+        raise TypeError(
+            f"{what}: cannot copy to {type(obj).__name__}; pass a NumPy array, a writable buffer "
+            "or a GPU array, or use to_numpy()"
+        )
+    return array
+
+
+def array_to_pin(obj: Any) -> Array:
+    array = None if is_on_gpu(obj) else _over_own_memory(obj)
+    if array is None:
+        raise TypeError(
+            f"pin() takes an array in the host's memory, and got {type(obj).__name__}; "
+            "to_device(value, memory='pinned') makes a pinned copy"
+        )
+    if argument_dtype(obj if is_masked(obj) else array, "pin()") != array.dtype:
+        raise ValueError(
+            f"pin(): the array's dtype, {array.dtype}, is not in the device's byte order; "
+            "to_device(array, memory='pinned') makes a pinned copy that is"
+        )
+    return array

@@ -95,8 +95,14 @@ def split_shape(dtype: DType) -> tuple[DType, tuple[int, ...]]:
     return dtype, shape
 
 
+def is_tensor_map(dtype: DType) -> bool:
+    return dtype.names == ("opaque",) and dtype.itemsize == 128
+
+
 def describe(dtype: DType) -> str:
     form = form_of(dtype)
+    if is_tensor_map(dtype):
+        return "a CUtensorMap"
     if form in ("array", "span"):
         return "a span" if form == "span" else f"an array of {dtype_text(dtype[0])}"
     if is_struct(dtype):

@@ -22,6 +22,7 @@ from ._dtypes import (
     handle_kind,
     is_opaque,
     is_struct,
+    is_tensor_map,
     members_of,
 )
 from ._mirrors import ctypes_fields, goes_by_name
@@ -161,6 +162,8 @@ def plain_value(
         return _from_ctypes(value, dtype, place)
     if handle_kind(dtype) == "function":
         return _function(value, dtype, place)
+    if is_tensor_map(dtype) and (is_on_gpu(value) or value is None):
+        _refusals.anything(place, dtype, value)
     if is_handle or is_on_gpu(value):
         return None if is_handle or may_be_handle else _refusals.on_gpu(place, value)
     array = None if isinstance(value, _BYTES) else host_array(value)

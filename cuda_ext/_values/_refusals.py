@@ -18,6 +18,7 @@ from ._dtypes import (
     handle_kind,
     is_opaque,
     is_struct,
+    is_tensor_map,
 )
 from ._numbers import COMPLEX, INTEGER, REAL, number_format, rank_of
 
@@ -69,6 +70,8 @@ def anything(place: str, dtype: DType, value: object) -> NoReturn:
         _address(place, kind, show(value))
     if form_of(dtype) in _FOR_A_FORM:
         advice = _FOR_A_FORM[form_of(dtype)]
+    elif is_tensor_map(dtype):
+        advice = "make one with cx.TensorMap(array, box)"
     elif is_struct(dtype):
         advice = "pass a dict or a tuple for each struct"
     elif is_opaque(dtype):

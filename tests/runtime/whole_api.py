@@ -243,6 +243,44 @@ def two_devices(module):
     check(here, FOUR[::-1])
 
 
+@scenario
+def dependent_launches(module):
+    buffer, add = cx.zeros(4, "i4"), module.get_function("add")
+    module.get_global("step").copy_from(1)
+    add.carveout = 50
+    with cx.Graph() as graph:
+        for _ in range(2):
+            add(buffer, block=4, pdl=True)
+    graph.launch()
+    with cx.batch():
+        for _ in range(40):
+            add(buffer, block=4, pdl=True)
+    check(buffer, [42] * 4)
+    assert add.carveout == 50
+
+
+@scenario
+def handles(module):
+    with cx.Module(CALLEE + ".visible .entry k() { ret; }") as own:
+        assert own.handle and own.get_function("k").handle
+
+
+@scenario
+def pinning(module):
+    array = FOUR.copy()
+    with cx.pin(array) as whole, cx.pin(array[1:]) as part:
+        part.fill(7, stream=cx.Stream())
+        check(cx.to_device(whole), [0, 7, 7, 7])
+    cx.pin(array[:2]).fill(1, stream=cx.Stream())
+    check(cx.to_device(cx.pin(array)), [1, 1, 7, 7])
+
+
+@scenario
+def tensor_maps(module):
+    table = cx.to_device([cx.TensorMap(cx.to_device(FOUR), 4)], "V128")
+    check(cx.asbuffer(table.view("u8")[0], shape=4, dtype="i4"), FOUR)
+
+
 class DriverFailures:
     def __init__(self, code):
         self.code = code

@@ -44,8 +44,9 @@ static void describe_memory(Json *json, const char *space, const char *symbol, u
 
 void describe_global_memory(Json *json, const Tracking *tracking, uint64_t offset)
 {
-    describe_memory(json, tracking->is_heap ? "heap" : "global", tracking->name, tracking->base,
-                    tracking->size, offset);
+    describe_memory(json, tracking->is_heap ? "heap" : "global", tracking->name,
+                    tracking->base + tracking->lead, tracking->size - tracking->lead,
+                    offset - tracking->lead);
 }
 
 static void describe_shared_memory(Json *json, const Inquiry *inquiry, uint64_t offset)

@@ -10,7 +10,8 @@
 
 typedef struct Tracking {
     uint64_t base, size;
-    char *name; /* a variable's, for free() */
+    uint64_t lead; /* bytes in front of the allocation, so that `base` is aligned as accesses are */
+    char *name;    /* a variable's, for free() */
     bool is_heap;
 
     /* written.c */

@@ -25,6 +25,7 @@ static const uint64_t QUARANTINE_ADDRESSES = UINT64_C(16) << 30;
 static RangeSet known;
 static MemoryTally tallies[MEMORY_KINDS];
 static int users;
+static uint64_t last_id;
 
 static struct {
     Allocation *oldest, *newest;
@@ -33,15 +34,11 @@ static struct {
 } quarantine;
 
 static const char *const KIND_NAMES[MEMORY_KINDS] = {
-    [MEMORY_DEVICE] = "device memory",
-    [MEMORY_POOLED] = "pooled memory",
-    [MEMORY_PINNED] = "pinned memory",
-    [MEMORY_MANAGED] = "managed memory",
-    [MEMORY_IMPORTED] = "imported memory",
-    [MEMORY_VARIABLE] = "variable memory",
-    [MEMORY_MANAGED_VARIABLE] = "managed variable memory",
-    [MEMORY_ARRAY] = "array memory",
-    [MEMORY_HEAP] = "heap memory",
+    [MEMORY_DEVICE] = "device memory",     [MEMORY_POOLED] = "pooled memory",
+    [MEMORY_PINNED] = "pinned memory",     [MEMORY_REGISTERED] = "registered memory",
+    [MEMORY_MANAGED] = "managed memory",   [MEMORY_IMPORTED] = "imported memory",
+    [MEMORY_VARIABLE] = "variable memory", [MEMORY_MANAGED_VARIABLE] = "managed variable memory",
+    [MEMORY_ARRAY] = "array memory",       [MEMORY_HEAP] = "heap memory",
 };
 
 const char *memory_kind_name(MemoryKind kind)
@@ -74,13 +71,18 @@ static void release_backing(Allocation *allocation)
     free(allocation);
 }
 
-/* Gives the pages back but keeps the addresses. */
-static void scrub(Allocation *allocation)
+static void stop_tracking(Allocation *allocation)
 {
     footprints_forget(&allocation->tracking);
     free(allocation->tracking.states);
     free(allocation->tracking.name);
     allocation->tracking = (Tracking){0};
+}
+
+/* Gives the pages back but keeps the addresses. */
+static void scrub(Allocation *allocation)
+{
+    stop_tracking(allocation);
     if (allocation->mapped)
         pages_revoke(allocation_bytes(allocation), allocation->reserved);
     else
@@ -175,7 +177,6 @@ static Allocation *allocate_once(const Allocation *wanted, size_t alignment)
 
 Allocation *allocation_new(MemoryKind kind, Context *context, size_t size, size_t alignment)
 {
-    static uint64_t last_id;
     uint64_t room = room_for(kind, context->device);
     if (size > room) {
         call_fail(CUDA_ERROR_OUT_OF_MEMORY, "%zu bytes do not fit in %" PRIu64, size, room);
@@ -205,12 +206,42 @@ Allocation *allocation_new(MemoryKind kind, Context *context, size_t size, size_
     return allocation;
 }
 
-static void move_to_quarantine(Allocation *allocation)
+CUresult allocation_register(Context *context, uint64_t address, size_t size, bool is_read_only)
+{
+    const AddressRange *next = range_set_at_or_above(&known, address);
+    if (allocation_at(address) || (next && next->base - address < size))
+        return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
+    Allocation *allocation = malloc(sizeof *allocation);
+    if (!allocation)
+        return call_fail_host_memory();
+    uint64_t lead = address % ALIGNMENT;
+    *allocation = (Allocation){
+        .range = {.base = address, .size = size},
+        .reserved = size,
+        .id = ++last_id,
+        .kind = MEMORY_REGISTERED,
+        .context = context,
+        .constant = is_read_only,
+        .tracking = {
+            .base = address - lead, .size = size + lead, .lead = lead, .is_always_written = true}};
+    range_set_add(&known, &allocation->range);
+    tallies[MEMORY_REGISTERED].count++;
+    tallies[MEMORY_REGISTERED].bytes += size;
+    return CUDA_SUCCESS;
+}
+
+static void withdraw(Allocation *allocation)
 {
     if (takes_device_memory(allocation->kind))
         allocation->context->device->used -= allocation->range.size;
     tallies[allocation->kind].count--;
     tallies[allocation->kind].bytes -= allocation->range.size;
+    if (allocation->kind == MEMORY_REGISTERED) {
+        stop_tracking(allocation);
+        range_set_remove(&known, &allocation->range);
+        free(allocation);
+        return;
+    }
     if (allocation->shared_file >= 0)
         shared_memory_close(allocation->shared_file);
     allocation->freed = true;
@@ -227,20 +258,20 @@ static void move_to_quarantine(Allocation *allocation)
 
 void allocation_free(Allocation *allocation)
 {
-    move_to_quarantine(allocation);
+    withdraw(allocation);
     trim_quarantine(QUARANTINE_COUNT);
 }
 
 void allocations_free_all(const Context *context)
 {
-    for (AddressRange *range = range_set_at_or_above(&known, 0); range;
-         range = range_set_at_or_above(&known, range->base + 1)) {
+    for (AddressRange *range = range_set_at_or_above(&known, 0); range;) {
         Allocation *allocation = (Allocation *)range;
+        range = range_set_at_or_above(&known, range->base + 1);
         /* Variables go with their module. */
         if (allocation->context == context && !allocation->freed &&
             allocation->kind != MEMORY_POOLED && allocation->kind != MEMORY_VARIABLE &&
             allocation->kind != MEMORY_MANAGED_VARIABLE)
-            move_to_quarantine(allocation);
+            withdraw(allocation);
     }
     trim_quarantine(QUARANTINE_COUNT);
 }
@@ -297,9 +328,14 @@ CUresult allocation_check_usable(uint64_t address, uint64_t id, const char *user
     return CUDA_SUCCESS;
 }
 
+bool allocation_is_pinned(const Allocation *allocation)
+{
+    return allocation->kind == MEMORY_PINNED || allocation->kind == MEMORY_REGISTERED;
+}
+
 bool allocation_is_on_host(const Allocation *allocation)
 {
-    return allocation->kind == MEMORY_PINNED || is_managed(allocation);
+    return allocation_is_pinned(allocation) || is_managed(allocation);
 }
 
 bool allocation_is_visible(const Allocation *allocation, const Context *context)

@@ -13,6 +13,7 @@ typedef enum {
     MEMORY_DEVICE,
     MEMORY_POOLED,
     MEMORY_PINNED,
+    MEMORY_REGISTERED, /* the caller's own, so it has no gap and no quarantine */
     MEMORY_MANAGED,
     MEMORY_IMPORTED, /* from another process */
     MEMORY_VARIABLE,
@@ -48,6 +49,8 @@ static inline void *allocation_bytes(const Allocation *allocation)
 
 /* On failure, sets the reason that goes with CUDA_ERROR_OUT_OF_MEMORY. `alignment` may be 0. */
 Allocation *allocation_new(MemoryKind kind, Context *context, size_t size, size_t alignment);
+CUresult allocation_register(Context *context, uint64_t address, size_t size, bool is_read_only);
+/* Registered memory must not be in use. */
 void allocation_free(Allocation *allocation);
 /* Pooled memory belongs to the device and stays. */
 void allocations_free_all(const Context *context);
@@ -61,6 +64,7 @@ Allocation *allocation_starting_at(uint64_t address);
 CUresult allocation_check_range(uint64_t address, uint64_t size, Allocation **found);
 /* For queued work that is about to run: checks that the allocation with this id is still there. */
 CUresult allocation_check_usable(uint64_t address, uint64_t id, const char *user);
+bool allocation_is_pinned(const Allocation *allocation);
 bool allocation_is_on_host(const Allocation *allocation);
 bool allocation_is_visible(const Allocation *allocation, const Context *context);
 

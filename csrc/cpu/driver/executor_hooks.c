@@ -62,6 +62,8 @@ static void track(Tracking *tracking, bool writes, ExecAllocation *found)
         written_mark(tracking, 0, tracking->size, false);
     else if (grid_kind == GRID_MOVING_STATES && !(found->stand_in = written_states(tracking)))
         *found = (ExecAllocation){.freed = true, .name = "memory that there is no room to check"};
+    else if (found->stand_in)
+        found->stand_in += found->tracked_offset;
 }
 
 static int find_allocation(void *opaque, uint64_t address, bool writes, ExecAllocation *found)

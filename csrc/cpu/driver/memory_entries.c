@@ -102,7 +102,7 @@ static size_t describe_pointer(const Allocation *allocation, uint64_t address,
     switch (attribute) {
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
         if (allocation->context)
-            *value = kind == MEMORY_PINNED ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+            *value = allocation_is_pinned(allocation) ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
         return sizeof(unsigned);
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
         *value = allocation->context ? allocation->context->device->ordinal : CU_DEVICE_INVALID;

@@ -128,7 +128,7 @@ static int look_up_global(const Request *request, CachedAllocation *cached, Mapp
     char *bytes = found.stand_in ? found.stand_in : (char *)(uintptr_t)found.base;
     *mapping = (Mapping){found.base, found.size, bytes, 0, false};
     /* To another module's kernel, which cannot have it cached, a constant is ordinary memory. */
-    if (found.read_only && writes)
+    if (found.read_only && found.name && writes)
         found.read_only = owns_variable(grid->program, found.base);
     if (holds(found.base, found.size, request) && (found.freed || (found.read_only && writes)))
         return refuse_forbidden(request, &found);

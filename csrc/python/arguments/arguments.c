@@ -132,7 +132,7 @@ static int pack_other(Packing *packing, Parameter *parameter, PyObject *value, v
         if (taken)
             return taken < 0 ? -1 : 0;
     }
-    if (type->kind == CTYPE_STRUCT || type->kind == CTYPE_FUNCTION)
+    if (type->kind == CTYPE_STRUCT || type->kind == CTYPE_FUNCTION || is_tensor_map(value))
         return pack_by_converter(packing, parameter, value);
     if (is_pointer(type))
         return refuse_type(parameter, value);

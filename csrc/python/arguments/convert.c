@@ -607,10 +607,16 @@ static int store_other(Output *out, const Slot *slot, PyObject *value, Shape *sh
     return status;
 }
 
-/* 1 if it is stored; 0 if `value` is nothing that a pointer, a texture or a span points to. */
+/* 1 if it is stored; 0 if `value` is nothing that a pointer, a texture, a span or a tensor map
+ * points to. */
 static int store_reference(Output *out, const Slot *slot, PyObject *value)
 {
     const CType *type = slot->type;
+    if (is_tensor_map(value))
+        return tensor_map_take(out->targets, slot->offset, type, value, slot->place,
+                               out->bytes + slot->offset) < 0
+                   ? -1
+                   : 1;
     if (type->span)
         return span_take(out->targets, slot->offset, type, value, slot->place,
                          out->bytes + slot->offset);

@@ -187,6 +187,8 @@ static int describe_struct(CType *type)
     Py_DECREF(fields);
     type->has_padding |= end != type->size;
     type->is_vector = status == 0 && is_vector(type);
+    type->is_tensor_map = type->size == TENSOR_MAP_BYTES && type->field_count == 1 &&
+                          is_text(type->fields[0].name, "opaque");
     return status;
 }
 

@@ -6,6 +6,7 @@
 
 #include "python/arguments/declaration.h"
 #include "python/arguments/scalar.h"
+#include "runtime/runtime.h"
 
 typedef enum {
     CTYPE_OPAQUE, /* only its size is known */
@@ -50,6 +51,7 @@ typedef struct CType {
     bool warns_of_address; /* it may be a pointer, though it is declared as something else */
     bool has_padding, has_inner_structs;
     bool is_vector; /* a struct like float4 */
+    bool is_tensor_map;
     size_t size;
     /* A reference to the last dtype that was found to be this struct, or this pointer's T. It is
      * compared with a dtype that the reader holds, and never followed. */
@@ -94,6 +96,14 @@ static inline bool ctype_is_handle(const CType *type)
 {
     return type->kind == CTYPE_POINTER || type->kind == CTYPE_TEXTURE ||
            type->kind == CTYPE_SURFACE || type->kind == CTYPE_FUNCTION;
+}
+
+/* Also where only its size is known, or it is declared as bytes, as CUTLASS does for NVRTC. */
+static inline bool ctype_takes_tensor_map(const CType *type)
+{
+    const CType *only = type->field_count == 1 ? type->fields[0].type.element : NULL;
+    bool is_bytes = type->kind == CTYPE_OPAQUE || (only && only->size == 1);
+    return type->is_tensor_map || (type->size == TENSOR_MAP_BYTES && is_bytes && !type->form);
 }
 
 static inline bool ctype_has_accepted(const CType *type, const PyArray_Descr *dtype)

@@ -229,6 +229,26 @@ int texture_take(Targets *targets, size_t offset, const CType *type, PyObject *v
     return targets_add(targets, offset, value, lease);
 }
 
+int tensor_map_take(Targets *targets, size_t offset, const CType *type, PyObject *value,
+                    const Place *place, void *packed)
+{
+    static const CType ANY = {.kind = CTYPE_POINTER, .pointee = {.alignment = 1, .is_const = true}};
+    if (type->kind == CTYPE_POINTER)
+        return raise_about(place_text(place), PyExc_TypeError,
+                           "it is a pointer, and got a TensorMap; declare it `const "
+                           "__grid_constant__ CUtensorMap`, or pass to_device([map], "
+                           "module.dtype('CUtensorMap'))");
+    if (!ctype_takes_tensor_map(type))
+        return raise_about(place_text(place), PyExc_TypeError,
+                           "it is not a CUtensorMap, and got a TensorMap");
+    TensorMapObject *map = (TensorMapObject *)value;
+    memcpy(packed, map->encoded, sizeof map->encoded);
+    BufferObject *buffer = tensor_map_target(map);
+    int taken = buffer ? pointer_take_any_layout(targets, offset, &ANY, buffer, place) : -1;
+    Py_XDECREF(buffer);
+    return taken < 0 ? -1 : 0;
+}
+
 static bool is_declared_integer(const PyArray_Descr *dtype)
 {
     return dtype_declaration(dtype).form != FORM_PLAIN;

@@ -5,6 +5,7 @@
 
 #include "python/arguments/elements.h"
 #include "python/arguments/targets.h"
+#include "python/types/tensor_map.h"
 
 typedef struct {
     uintptr_t address;
@@ -25,6 +26,9 @@ int pointer_take_any_layout(Targets *targets, size_t offset, const CType *type,
  * other value. */
 int texture_take(Targets *targets, size_t offset, const CType *type, PyObject *value,
                  const Place *place, void *packed);
+/* The same for a TensorMap, whose array is the target. */
+int tensor_map_take(Targets *targets, size_t offset, const CType *type, PyObject *value,
+                    const Place *place, void *packed);
 
 /* After `value` became the last of the targets for an integer, which may have been meant to get
  * its value. */

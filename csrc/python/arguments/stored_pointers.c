@@ -133,6 +133,15 @@ static int search_unions(Search *search, const CType *type, const char *bytes, s
     return status;
 }
 
+/* Each starts with an address. The rest can look like more. */
+static int search_tensor_maps(Search *search, const char *bytes, size_t count, size_t offset)
+{
+    for (size_t at = 0; at < count * TENSOR_MAP_BYTES; at += TENSOR_MAP_BYTES)
+        if (search_words(search, WORD_PLAIN, bytes + at, WORD, offset + at) < 0)
+            return -1;
+    return 0;
+}
+
 /* `count` values, side by side. */
 static int search_values(Search *search, const CType *type, const char *bytes, size_t count,
                          size_t offset)
@@ -150,6 +159,8 @@ static int search_values(Search *search, const CType *type, const char *bytes, s
         int use = use_of(type);
         return use < 0 ? 0 : search_words(search, (WordUse)use, bytes, count * type->size, offset);
     }
+    if (type->is_tensor_map)
+        return search_tensor_maps(search, bytes, count, offset);
     for (size_t at = 0; at < count * type->size; at += type->size)
         for (size_t i = 0; i < type->field_count; i++) {
             const Field *field = &type->fields[i];

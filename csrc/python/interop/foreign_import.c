@@ -213,6 +213,12 @@ int as_gpu_array(PyObject *object, BufferObject **buffer)
     return *buffer || is_plainly_on_host(object) ? 0 : import_array(object, false, buffer);
 }
 
+int as_lasting_gpu_array(PyObject *object, BufferObject **buffer)
+{
+    *buffer = is_buffer(object) ? (BufferObject *)Py_NewRef(object) : NULL;
+    return *buffer ? 0 : import_array(object, true, buffer);
+}
+
 enum { OBJECT, RAW_SHAPE, RAW_DTYPE, RAW_OWNER, ARGUMENT_COUNT };
 
 static int refuse_freed(const ForeignArray *array)

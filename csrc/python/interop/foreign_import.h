@@ -10,5 +10,7 @@ int foreign_import_register(PyObject *module);
 int describe_gpu_array(PyObject *object, AskedStream *asked, ForeignArray *array);
 /* `*buffer` is a new reference, for use during this call; NULL if `object` is not a GPU array. */
 int as_gpu_array(PyObject *object, BufferObject **buffer);
+/* The same for a Buffer that outlives the call, as that of asbuffer() does. */
+int as_lasting_gpu_array(PyObject *object, BufferObject **buffer);
 
 #endif

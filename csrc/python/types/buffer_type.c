@@ -11,6 +11,7 @@
 #include "python/types/buffer_views.h"
 #include "python/types/buffer_write.h"
 #include "python/types/device.h"
+#include "python/types/pin.h"
 
 static const Layout *layout_of(PyObject *self)
 {
@@ -83,6 +84,8 @@ static PyObject *buffer_repr(PyObject *object)
 static PyObject *buffer_close(PyObject *object, PyObject *Py_UNUSED(unused))
 {
     BufferObject *self = (BufferObject *)object;
+    if (self->lease->is_pin)
+        return none_unless_failed(pin_close(self->lease));
     return none_unless_failed(self->variable ? 0 : lease_close_or_raise(self->lease, "buffer"));
 }
 

@@ -1,5 +1,7 @@
 #include "python/types/event.h"
 
+#include "python/glue.h"
+
 typedef struct {
     PyObject ob_base;
     Event *event;
@@ -46,6 +48,24 @@ static PyObject *synchronize(PyObject *self, PyObject *Py_UNUSED(unused))
     return none_unless_failed(checked(runtime_event_synchronize(event_of(self))));
 }
 
+static PyObject *await_event(PyObject *self)
+{
+    return refuse_during_capture("waiting for an event") < 0 ? NULL
+                                                             : glue_await_event(Py_NewRef(self));
+}
+
+static PyObject *sleep_until_done(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    runtime_event_sleep(event_of(self));
+    Py_RETURN_NONE;
+}
+
+static PyObject *get_place(PyObject *self, void *Py_UNUSED(closure))
+{
+    return Py_BuildValue("KK", (unsigned long long)(uintptr_t)runtime_event_stream(event_of(self)),
+                         (unsigned long long)runtime_event_serial(event_of(self)));
+}
+
 static PyObject *get_done(PyObject *self, void *Py_UNUSED(closure))
 {
     int done = checked(runtime_event_is_done(event_of(self)));
@@ -66,12 +86,15 @@ static PyObject *elapsed_ms(PyObject *self, PyObject *args, PyObject *kwargs)
 
 static PyGetSetDef properties[] = {
     {"done", get_done, NULL, "Whether the work before it is complete. Does not wait.", NULL},
+    {"_place", get_place, NULL, "(a key for its stream, its serial).", NULL},
     {0},
 };
 
 static PyMethodDef methods[] = {
     {"synchronize", synchronize, METH_NOARGS,
      "synchronize($self, /)\n--\n\nWait for the work before it."},
+    {"_sleep", sleep_until_done, METH_NOARGS,
+     "_sleep($self, /)\n--\n\nBlock until it is done. Raises nothing."},
     {"elapsed_ms", METHOD(elapsed_ms), METH_VARARGS | METH_KEYWORDS,
      "elapsed_ms($self, /, end)\n--\n\nWait for both events, and give the device's time from this "
      "one to `end`."},
@@ -81,7 +104,9 @@ static PyMethodDef methods[] = {
 static PyTypeObject EventType = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "cuda_ext.Event",
-    .tp_doc = "A point in a stream, made by Stream.record().",
+    .tp_doc = "A point in a stream, made by Stream.record(). `await event` waits for it without "
+              "blocking the event loop.",
+    .tp_as_async = &(PyAsyncMethods){.am_await = await_event},
     .tp_basicsize = sizeof(EventObject),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_dealloc = event_dealloc,

@@ -56,7 +56,7 @@ LeaseObject *lease_object_new(Lease *handle, bool has_owner)
     lease->handle = handle;
     lease->device = runtime_lease_device(handle);
     lease->ordinal = runtime_device_ordinal(lease->device);
-    lease->is_column_major = false;
+    lease->is_column_major = lease->is_pin = false;
     lease->has_owner = has_owner;
     if (has_owner)
         PyObject_GC_Track(lease);

@@ -16,6 +16,7 @@ typedef struct {
     Device *device;
     int ordinal;
     bool is_column_major; /* it was allocated with order="F" */
+    bool is_pin;          /* it came from pin() */
     bool has_owner;       /* a Python object, through which it can be in a cycle */
 } LeaseObject;
 

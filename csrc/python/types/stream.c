@@ -164,6 +164,13 @@ static PyObject *record(PyObject *self, PyObject *Py_UNUSED(unused))
                                                         : event_object_record(own_stream(self));
 }
 
+static PyObject *await_stream(PyObject *self)
+{
+    return refuse_during_capture("waiting for a stream") < 0
+               ? NULL
+               : glue_await_event(event_object_record(own_stream(self)));
+}
+
 static PyObject *wait_for(PyObject *self, PyObject *args, PyObject *kwargs)
 {
     PyObject *other;
@@ -248,8 +255,10 @@ static PyMethodDef methods[] = {
 static PyTypeObject StreamType = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "cuda_ext.Stream",
-    .tp_doc = "Stream(priority=0)\n--\n\nA queue of work on the current device. Lower priorities "
-              "run first.",
+    .tp_doc =
+        "Stream(priority=0)\n--\n\nA queue of work on the current device. Lower priorities "
+        "run first. `await stream` waits for its work so far without blocking the event loop.",
+    .tp_as_async = &(PyAsyncMethods){.am_await = await_stream},
     .tp_basicsize = sizeof(StreamObject),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_weaklistoffset = offsetof(StreamObject, weak_references),

@@ -284,14 +284,14 @@ static void collect_completed(Stream *stream)
     }
 }
 
-/* Parks a dead resource on the stream of its first use. Of foreign memory, a loan is enough. */
+/* Parks a dead resource on the stream of its first use. Of a wrapper, a loan is enough. */
 static void retire(Resource *resource)
 {
     Stream *stream = resource->uses[0].stream;
     Device *device = stream->device;
     uint64_t tick = resource->uses[0].tick;
     Owner *owner = resource->owner;
-    if (owner && resource->use_count == 1) {
+    if (owner && resource->use_count == 1 && !resource->type->free_handles) {
         if (!loan_renew(stream, owner->object, resource->address, resource->nbytes, tick)) {
             loan_begin(stream, owner, resource->address, resource->nbytes, tick);
             resource->owner = NULL;

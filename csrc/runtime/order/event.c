@@ -6,14 +6,16 @@
 
 static int record_entered(Event *event)
 {
+    static uint64_t recorded;
     Stream *stream = event->stream;
     CUevent handle = NULL;
     if (stream_is_captured(stream))
         return fail_call(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "stream.record()");
-    if (DRIVER(stream->device, cuEventCreate, &handle, CU_EVENT_DEFAULT) < 0)
+    if (DRIVER(stream->device, cuEventCreate, &handle, CU_EVENT_BLOCKING_SYNC) < 0)
         return -1;
     event->handle = handle;
     event->tick = stream->queued;
+    event->serial = ++recorded;
     return DRIVER(stream->device, cuEventRecord, handle, stream_handle(stream));
 }
 
@@ -45,6 +47,17 @@ void event_free(Event *event)
     }
     stream_release(event->stream);
     free(event);
+}
+
+void event_sleep(Event *event)
+{
+    Aside aside;
+    if (device_enter_aside(event->stream->device, &aside) != CUDA_SUCCESS)
+        return;
+    void *paused = blocking_begin();
+    cu.cuEventSynchronize(event->handle);
+    blocking_end(paused);
+    device_leave_aside(event->stream->device, &aside);
 }
 
 int event_lead(Event *event, Stream *follower)

@@ -7,11 +7,12 @@
 struct Event {
     CUevent handle;
     Stream *stream; /* a reference */
-    uint64_t tick;
+    uint64_t tick, serial;
 };
 
 Event *event_record(Stream *stream);
 void event_free(Event *event);
+void event_sleep(Event *event);
 int event_lead(Event *event, Stream *follower);
 int event_elapsed_ms(Event *start, Event *end, float *milliseconds);
 

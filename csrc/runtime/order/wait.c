@@ -152,16 +152,15 @@ static int wait_for_uses(Resource *resource)
 }
 
 /* The same for the resources over some bytes. An array outlives its pin, so the dead count too. */
-static int wait_for_uses_within(uintptr_t address, size_t nbytes)
+static int wait_for_uses_within(const RangeSet *set, uintptr_t address, size_t nbytes)
 {
     int waits = 0;
-    for (const Range *range = NULL;
-         (range = ranges_next(&allocated_ranges, range, address, nbytes));)
+    for (const Range *range = NULL; (range = ranges_next(set, range, address, nbytes));)
         waits += range->resource->use_count;
     for (; waits > 0; waits--) {
         const Use *pending = NULL;
         for (const Range *range = NULL;
-             !pending && (range = ranges_next(&allocated_ranges, range, address, nbytes));)
+             !pending && (range = ranges_next(set, range, address, nbytes));)
             pending = pending_use(range->resource);
         if (!pending)
             break;
@@ -191,7 +190,9 @@ int wait_for_host_memory(const Layout *host)
     int is_exclusive = low < high ? is_exclusive_managed(low) : 0;
     if (is_exclusive)
         return is_exclusive < 0 ? -1 : wait_for_all_devices();
-    return wait_for_uses_within(low, high - low);
+    if (wait_for_uses_within(&allocated_ranges, low, high - low) < 0)
+        return -1;
+    return wait_for_uses_within(&wrapped_ranges, low, high - low);
 }
 
 int wait_for_resource(Resource *resource)

@@ -28,11 +28,14 @@ static int run_staged(Work *work, StagingOutcome (*run)(const StagedCopy *), uin
                       const HostSide *host)
 {
     void *paused;
+    uintptr_t low, high;
+    layout_bounds(&host->layout, &low, &high);
     StagedCopy copy = {
         .context = work->device->context,
         .stream = stream_handle(work->stream),
         .device = address,
         .host = host,
+        .meets_pin = ranges_next(&allocated_ranges, NULL, low, high - low) != NULL,
         .interrupted = ask_while_paused,
         .argument = &paused,
     };

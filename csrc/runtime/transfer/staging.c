@@ -35,7 +35,7 @@ static int find_host_kind(Transfer *transfer, HostKind *kind)
     bool covered =
         facts.start <= address && address + transfer->host.nbytes <= facts.start + facts.nbytes;
     if (facts.type == 0)
-        *kind = HOST_PAGEABLE;
+        *kind = transfer->copy->meets_pin ? HOST_OTHER : HOST_PAGEABLE;
     else
         *kind = facts.type == CU_MEMORYTYPE_HOST && !facts.managed && covered ? HOST_PINNED
                                                                               : HOST_OTHER;

@@ -10,6 +10,7 @@ typedef struct {
     CUstream stream;
     CUdeviceptr device;   /* as many packed elements as the host has */
     const HostSide *host; /* may happen to be pinned memory */
+    bool meets_pin; /* some of it is, so a part of the copy could start there and run out of it */
     /* Asked on the calling thread about every 20 ms of a long copy; true abandons it. */
     bool (*interrupted)(void *argument);
     void *argument;
