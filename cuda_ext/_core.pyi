@@ -242,9 +242,11 @@ class Texture:
     def __new__(
         cls,
         array: object,
+        kind: Literal["array", "buffer", "layered"] = "array",
+        as_float: bool = False,
         *,
         filter: Literal["point", "linear"] = "point",
-        address: _Address | tuple[_Address, ...] = "clamp",
+        address: _Address | tuple[_Address, ...] | None = None,
         normalized: bool = False,
         channels: int = 1,
         stream: _AnyStream | None = None,

@@ -71,10 +71,10 @@ static int heap_free(void *context UNUSED, uint64_t address, ExecError *error)
     return address % 16 ? refuse(error) : 0;
 }
 
-static int fetch(void *context UNUSED, const ExecTextureFetch *request, uint32_t texel[4],
+static int fetch(void *context UNUSED, const ExecTextureFetch *request, ExecTexel *texel,
                  ExecError *error)
 {
-    memset(texel, 0, 4 * sizeof *texel);
+    *texel = (ExecTexel){0};
     return request->handle ? 0 : refuse(error);
 }
 

@@ -61,13 +61,22 @@ typedef enum { EXEC_TEXEL_U32, EXEC_TEXEL_S32, EXEC_TEXEL_F32 } ExecTexelType;
 /* tex and tld4. Level of detail and gradients are dropped: textures have one level. */
 typedef struct {
     uint64_t handle;
-    int dimensions;   /* 1 to 3 */
+    int dimensions; /* 1 to 3, not counting the layer */
+    bool layered;
+    uint32_t layer;
     bool integer;     /* whether the coordinates are `index` (tex1Dfetch) or `position` */
     int32_t index[3]; /* unused ones are 0 */
     float position[3];
     int gather; /* tld4: the channel, 0 to 3; else -1 */
     ExecTexelType type;
 } ExecTextureFetch;
+
+typedef struct {
+    uint32_t channels[4];
+    /* For observers: the bytes of global memory that it came from. No bytes for a CUDA array. */
+    uint64_t address;
+    uint32_t size;
+} ExecTexel;
 
 typedef enum { EXEC_SURFACE_TRAP, EXEC_SURFACE_CLAMP, EXEC_SURFACE_ZERO } ExecSurfaceBoundary;
 
@@ -104,7 +113,7 @@ typedef struct {
     uint64_t (*heap_allocate)(void *context, uint64_t size, uint64_t alignment);
     int (*heap_free)(void *context, uint64_t address, ExecError *error); /* never given 0 */
 
-    int (*fetch_texture)(void *context, const ExecTextureFetch *fetch, uint32_t texel[4],
+    int (*fetch_texture)(void *context, const ExecTextureFetch *fetch, ExecTexel *texel,
                          ExecError *error);
     int (*access_surface)(void *context, const ExecSurfaceAccess *access, void *data,
                           ExecError *error);

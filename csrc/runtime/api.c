@@ -675,17 +675,26 @@ size_t runtime_held_kinds(const Lease *lease, const Layout *layout, uintptr_t ki
 
 /* Textures and surfaces */
 
-Lease *runtime_texture_create(Device *device, const TextureFormat *format)
+Lease *runtime_texture_create(Device *device, const TextureFormat *format, const View *texels)
 {
     lock();
-    Texture *texture = texture_create(device, format);
-    Lease *lease = lease_new((Resource *)texture);
+    Region region = claim_region(texels);
+    Texture *texture = region.resource ? texture_create(device, format, &region) : NULL;
+    resource_release(region.resource);
+    Lease *lease = texture ? lease_new(&texture->base) : NULL;
     if (lease) {
         lease->address = texture->handle;
         range_add(format->is_surface ? &surface_ranges : &texture_ranges, &texture->base.range,
                   &texture->base, texture->handle, 1);
     }
     return unlock_with_handle(lease);
+}
+
+Lease *runtime_texture_memory(Lease *texture)
+{
+    lock();
+    const Texture *open = (Texture *)lease_resource(texture);
+    return unlock_with_handle(open ? lease_new(resource_retain(texture_memory(open))) : NULL);
 }
 
 int runtime_texture_copy(Lease *texture, const View *packed, Stream *stream, bool reads)

@@ -356,26 +356,34 @@ int runtime_claim_targets(const View *view, Lease **claim);
 size_t runtime_held_kinds(const Lease *lease, const Layout *layout,
                           uintptr_t kinds[MAX_HELD_KINDS]);
 
-/* Textures and surfaces, each over a CUDA array of its own */
+/* Textures and surfaces */
 
 typedef enum { ADDRESS_WRAP, ADDRESS_CLAMP, ADDRESS_MIRROR, ADDRESS_BORDER } AddressMode;
+/* A buffer texture is over memory that it holds. The others have a CUDA array of their own. */
+typedef enum { TEXTURE_ARRAY, TEXTURE_BUFFER, TEXTURE_LAYERED } TextureKind;
 
 typedef struct {
-    size_t width, height, depth; /* 0 for a dimension that it lacks */
+    TextureKind kind;
+    size_t width, height, depth; /* 0 for a dimension that it lacks; layers are the depth */
     unsigned channels;
-    char kind; /* of a channel: 'u', 'i' or 'f' */
+    char channel_kind; /* 'u', 'i' or 'f' */
     size_t channel_bytes;
     bool is_surface, linear, normalized;
+    bool gives_floats; /* its texels are floats, or integers that it scales */
     AddressMode address[3];
 } TextureFormat;
 
-Lease *runtime_texture_create(Device *device, const TextureFormat *format);
+/* Only a buffer texture takes its `texels` from here, and they are then contiguous. */
+Lease *runtime_texture_create(Device *device, const TextureFormat *format, const View *texels);
+/* A new lease on the memory under a buffer texture. */
+Lease *runtime_texture_memory(Lease *texture);
 /* `packed` is contiguous memory on the texture's device, of its size. With `reads`, it is the
  * target. */
 int runtime_texture_copy(Lease *texture, const View *packed, Stream *stream, bool reads);
 
-/* The ways to read a texture are bits: one of these, plus the fetch's axes less one. */
-enum { READS_FLOATS = 0, READS_INTEGERS = 3, READS_SURFACE = 6 };
+/* The ways to read a texture are bits: a result, plus a kind, plus the fetch's axes less one. */
+enum { READS_FLOATS = 0, READS_INTEGERS = 6, READS_SURFACE = 12 };
+enum { READS_ARRAY = 0, READS_BUFFER = 3, READS_LAYERS = 4 };
 
 /* Looks for a texture that can be read in one of the ways in `readings`. The rest starts zeroed. */
 typedef struct {

@@ -27,6 +27,7 @@ _OURS = ("<built-in>", "<options>", "<instantiate>")
 # Known by their names, since an image may come from a machine that had other toolkits.
 _INSTALLED = re.compile(
     r"^/usr/(local/cuda|lib/)|/targets/\w+-linux/include/|/include/(c\+\+|cccl)/|/sysroot/usr/"
+    r"|/__nv_nvrtc_builtin_header\.h$"
 )
 _TOOLKIT_MARKERS = ("cuda_runtime.h", "cub/version.cuh", "crt/host_defines.h")
 _LAST_LINE = 1 << 20  # `#line` can name any number

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 _SOURCE = struct.Struct("qQQqII")  # as in csrc/python/types/texture_check.c
 _IN_MODULE, _UNTRACED = -1, -2
-_RESULTS = ("floats", "integers", "surface")  # as the READS_ constants of csrc/runtime/runtime.h
+# As the READS_ constants of csrc/runtime/runtime.h. The kinds are in the order of TextureKind.
+_RESULTS = {"floats": 0, "integers": 6, "surface": 12}
+_KINDS = {"array": 0, "buffer": 3, "layered": 4}
 _GEOMETRIES = {
     "1d": "1D",
     "2d": "2D",
@@ -37,11 +39,28 @@ class _Reading(NamedTuple):
 
     function: str  # as CUDA C++ names it
     result: str  # one of _RESULTS
-    ranks: range  # of the arrays that it can read; empty if cuda_ext makes none of its kind
+    kind: str  # one of _KINDS
+    ranks: range  # that it can read, not counting layers; empty if cuda_ext makes none of its kind
 
     @property
     def bits(self) -> int:
-        return sum(1 << (3 * _RESULTS.index(self.result) + rank - 1) for rank in self.ranks)
+        first = _RESULTS[self.result] + _KINDS[self.kind]
+        return sum(1 << (first + rank - 1) for rank in self.ranks)
+
+
+class _Given(NamedTuple):
+    """The texture or surface that a launch got."""
+
+    kind: str
+    result: str
+    dtype: np.dtype[np.generic]
+    rank: int  # not counting layers
+
+    def __str__(self) -> str:
+        name = "Surface" if self.result == "surface" else "Texture"
+        kind = "" if self.kind == "array" else f"{self.kind} "
+        scaled = " as floats" * (self.result == "floats" and self.dtype.kind != "f")
+        return f"{self.rank}-D {kind}{name} of {self.dtype}{scaled}"
 
 
 class Source(NamedTuple):
@@ -61,16 +80,19 @@ def _reading(fetch: Fetch) -> _Reading:
     opcode, *modifiers = fetch["mnemonic"].split(".")
     geometry = next((each for each in modifiers if each in _GEOMETRIES), "")
     name = _GEOMETRIES.get(geometry, "")
-    rank = int(geometry[0]) if geometry in ("1d", "2d", "3d") else 0
-    # Coordinates that stay in the first row do not need their axes.
-    ranks = range(min(fetch["varying_axes"], rank), rank + 1) if rank else range(0)
+    kind = "layered" if geometry in ("a1d", "a2d") else "array"
+    rank = {"1d": 1, "2d": 2, "3d": 3, "a1d": 1, "a2d": 2}.get(geometry, 0)
+    # Coordinates that stay in the first row do not need their axes. A layer's index comes first.
+    varying_axes = max(fetch["varying_axes"] - (kind == "layered"), 1)
+    ranks = range(min(varying_axes, rank), rank + 1) if rank else range(0)
     if opcode.startswith("su"):
-        return _Reading(f"surf{name}{'read' if opcode == 'suld' else 'write'}", "surface", ranks)
+        function = f"surf{name}{'read' if opcode == 'suld' else 'write'}"
+        return _Reading(function, "surface", kind, ranks if kind == "array" else range(0))
     result_type, coordinate_type = ["", "", *modifiers][-2:]
     result = "floats" if result_type.startswith("f") else "integers"
-    if rank == 1 and coordinate_type == "s32":
-        return _Reading("tex1Dfetch", result, range(0))
-    return _Reading(f"tex{name}{'gather' * (opcode == 'tld4')}", result, ranks)
+    if geometry == "1d" and coordinate_type == "s32":
+        return _Reading("tex1Dfetch", result, "buffer", ranks)
+    return _Reading(f"tex{name}{'gather' * (opcode == 'tld4')}", result, kind, ranks)
 
 
 def _extent(module: Module, spec: KernelSpec, root: int | str) -> tuple[int, int, int] | None:
@@ -135,45 +157,70 @@ def _subject(module: Module, spec: KernelSpec, source: Source) -> str:
     return f"symbol {module.get_global(str(source.root)).name!r}, for {kernel_text(spec)}"
 
 
-def _advice(reading: _Reading, is_surface: bool, dtype: np.dtype[np.generic], rank: int) -> str:
-    if reading.function == "tex1Dfetch":
-        return (
-            "that needs linear memory, and a Texture is over a CUDA array: use "
-            "tex1D<T>(texture, i + 0.5f), or pass a buffer for a pointer"
-        )
+def _making(reading: _Reading, given: _Given) -> str:
+    """How to make what the kernel can read, from the array that `given` was made from."""
+    if reading.result == "surface":
+        return "cx.Surface(array)"
+    arguments = ["array"]
+    has_floats = given.dtype.kind == "f"
+    if reading.result == given.result == "floats" and not has_floats:
+        arguments.append("as_float=True")
+    elif (reading.result == "floats") != has_floats:
+        arguments = [f"cx.to_device(array, {'int32' if has_floats else 'float32'!r})"]
+    if reading.kind != "array":
+        arguments.insert(1, f"kind={reading.kind!r}")
+    return f"cx.Texture({', '.join(arguments)})"
+
+
+def _advice(reading: _Reading, given: _Given) -> str:
     if not reading.ranks:
         return (
-            "cuda_ext makes only plain 1-D to 3-D ones: make the layer or face the first axis of "
-            "the array, and the kernel's last coordinate"
+            "cuda_ext makes none of that kind: make the layer or face the first axis of a plain "
+            "3-D one, and the kernel's last coordinate"
         )
-    needs_surface = reading.result == "surface"
-    array = "array"
-    if not needs_surface and (reading.result == "floats") != (dtype.kind == "f"):
-        wanted = "float32" if reading.result == "floats" else "int32"
-        array = f"cx.to_device(array, {wanted!r})"
-    advice = f"make it with cx.{'Surface' if needs_surface else 'Texture'}({array})"
-    if rank not in reading.ranks:
-        advice += f" from a {reading.ranks[-1]}-D array, not counting an axis of channels="
-    return advice if is_surface != needs_surface else f"{advice}, or change the kernel"
+    advice = f"make it with {_making(reading, given)}"
+    layers = reading.kind == "layered"
+    ndim = given.rank + (given.kind == "layered")
+    if reading.kind != "buffer" and (given.kind == "buffer" or ndim - layers not in reading.ranks):
+        advice += f" from a {reading.ranks[-1] + layers}-D array, not counting an axis of channels="
+    if (reading.result, given.result) == ("floats", "integers") and given.dtype.itemsize < 4:
+        advice += ", or have the integers scaled with as_float=True"
+    if (reading.kind, reading.result, 1) == ("buffer", given.result, ndim):
+        return f"use tex1D<T>(texture, i + 0.5f), or {advice}"
+    is_other_type = (reading.result == "surface") != (given.result == "surface")
+    return advice if is_other_type else f"{advice}, or change the kernel"
 
 
 def refuse(
-    module: Module, spec: KernelSpec, index: int, texture: tuple[bool, str, int, tuple[int, ...]]
+    module: Module,
+    spec: KernelSpec,
+    index: int,
+    texture: tuple[bool, int, str, int, bool, tuple[int, ...]],
 ) -> None:
-    is_surface, kind, itemsize, sizes = texture
+    is_surface, kind_number, channel_kind, itemsize, gives_floats, sizes = texture
+    kind = list(_KINDS)[kind_number]
+    given = _Given(
+        kind,
+        "surface" if is_surface else "floats" if gives_floats else "integers",
+        np.dtype(f"{channel_kind}{itemsize}"),
+        sum(map(bool, sizes)) - (kind == "layered"),
+    )
     source = _sources(module, spec)[index]
-    dtype, rank = np.dtype(f"{kind}{itemsize}"), sum(map(bool, sizes))
     # First comes the one that takes the least to satisfy.
     readings = sorted(
-        source.readings, key=lambda each: (not each.ranks, rank not in each.ranks, each[:2])
+        source.readings,
+        key=lambda each: (
+            not each.ranks,
+            each.kind != kind,
+            given.rank not in each.ranks,
+            each[:2],
+        ),
     )
     uses = dict.fromkeys(
         each.function if each.result == "surface" else f"{each.function} of {each.result}"
         for each in readings
     )
     raise TypeError(
-        f"{_subject(module, spec, source)}: got a {rank}-D "
-        f"{'Surface' if is_surface else 'Texture'} of {dtype}, and the kernel uses "
-        f"{' or '.join(uses)}, which would give junk; "
-        f"{_advice(readings[0], is_surface, dtype, rank)}"
+        f"{_subject(module, spec, source)}: got a {given}, and the kernel uses "
+        f"{' or '.join(uses)}, which would give junk; {_advice(readings[0], given)}"
     )

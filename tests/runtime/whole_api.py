@@ -26,6 +26,9 @@ __global__ void many(int *a, int *b, int *c, int *d, int *e, int *f, int *g, int
 __global__ void stretch(cudaTextureObject_t t, cudaSurfaceObject_t s) {
     surf1Dwrite(2 * tex1D<float>(t, threadIdx.x), s, 4 * threadIdx.x);
 }
+__global__ void fetch(cudaTextureObject_t t, float *out) {
+    out[threadIdx.x] = tex1Dfetch<float>(t, threadIdx.x);
+}
 __global__ void talk() { printf(" "); }
 """
 HEADER = ".version 8.0\n.target sm_80\n.address_size 64\n"
@@ -223,6 +226,10 @@ def textures(module):
     texture.copy_from(FOUR)
     module.get_function("stretch")(texture, surface, block=4)
     check(surface.to_numpy(), 2 * FOUR)
+    linear, out = cx.Texture(np.zeros(4, "f4"), kind="buffer"), np.zeros(4, "f4")
+    linear.copy_from(FOUR)
+    module.get_function("fetch")(linear, out, block=4)
+    check(out, FOUR)
 
 
 @scenario

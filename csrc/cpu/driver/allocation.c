@@ -10,7 +10,7 @@
 #include "os/shared_memory.h"
 
 enum {
-    ALIGNMENT = 256,
+    ALIGNMENT = TEXTURE_ALIGNMENT, /* so that any allocation can be a texture, as on a GPU */
     MAP_FROM = 128 << 10,
     MAPPED_GAP = 64 << 10, /* a multiple of every page size */
     LARGEST_SMALL_GAP = 4096,

@@ -1,15 +1,17 @@
 #include "cpu/driver/array.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/arena.h"
 #include "cpu/driver/api_call.h"
 #include "cpu/driver/memory_pool.h"
 
-/* A texture or surface object. It does not keep its array alive. */
+/* A texture or surface object. It does not keep its array or its memory alive. */
 typedef struct {
     Resource resource;
-    uint64_t array;
+    uint64_t array;         /* its handle; 0 for linear memory */
+    uint64_t allocation_id; /* of linear memory */
     Sampler sampler;
 } ArrayView;
 
@@ -32,6 +34,9 @@ static bool extent_is_allowed(const CUDA_ARRAY3D_DESCRIPTOR *shape)
 {
     if (!shape->Width)
         return false;
+    if (shape->Flags & CUDA_ARRAY3D_LAYERED)
+        return shape->Width <= MAX_LAYER_SIDE && shape->Height <= MAX_LAYER_SIDE && shape->Depth &&
+               shape->Depth <= MAX_LAYERS;
     if (shape->Depth)
         return shape->Height && shape->Width <= MAX_ARRAY_3D && shape->Height <= MAX_ARRAY_3D &&
                shape->Depth <= MAX_ARRAY_3D;
@@ -40,30 +45,37 @@ static bool extent_is_allowed(const CUDA_ARRAY3D_DESCRIPTOR *shape)
     return shape->Width <= MAX_ARRAY_WIDTH && shape->Height <= MAX_ARRAY_HEIGHT;
 }
 
-static CUresult describe_grid(const CUDA_ARRAY3D_DESCRIPTOR *shape, TexelGrid *grid)
+static CUresult describe_texel(CUarray_format format, unsigned channels, TexelGrid *grid)
 {
-    if (shape->Flags & ~(unsigned)(CUDA_ARRAY3D_SURFACE_LDST | CUDA_ARRAY3D_TEXTURE_GATHER))
-        return call_fail(CUDA_ERROR_NOT_SUPPORTED,
-                         "the CPU device has no layered, cubemap or sparse arrays");
-    if (shape->NumChannels != 1 && shape->NumChannels != 2 && shape->NumChannels != 4)
-        return call_fail(CUDA_ERROR_INVALID_VALUE, "an array has 1, 2 or 4 channels");
-    if (!extent_is_allowed(shape))
-        return call_fail(CUDA_ERROR_INVALID_VALUE,
-                         "an array cannot have width %zu, height %zu and depth %zu", shape->Width,
-                         shape->Height, shape->Depth);
-    *grid = (TexelGrid){.dimensions = 1 + (shape->Height > 0) + (shape->Depth > 0),
-                        .extent = {(uint32_t)shape->Width, shape->Height ? shape->Height : 1,
-                                   shape->Depth ? shape->Depth : 1},
-                        .channels = shape->NumChannels};
+    if (channels != 1 && channels != 2 && channels != 4)
+        return call_fail(CUDA_ERROR_INVALID_VALUE, "a texel has 1, 2 or 4 channels");
+    grid->channels = channels;
     for (size_t i = 0; i < COUNT_OF(FORMATS); i++) {
-        if (FORMATS[i].format == shape->Format) {
+        if (FORMATS[i].format == format) {
             grid->kind = FORMATS[i].kind;
             grid->channel_bytes = FORMATS[i].bytes;
             return CUDA_SUCCESS;
         }
     }
-    return call_fail(CUDA_ERROR_NOT_SUPPORTED, "the CPU device has no array format 0x%x",
-                     shape->Format);
+    return call_fail(CUDA_ERROR_NOT_SUPPORTED, "the CPU device has no array format 0x%x", format);
+}
+
+static CUresult describe_grid(const CUDA_ARRAY3D_DESCRIPTOR *shape, TexelGrid *grid)
+{
+    if (shape->Flags &
+        ~(unsigned)(CUDA_ARRAY3D_SURFACE_LDST | CUDA_ARRAY3D_TEXTURE_GATHER | CUDA_ARRAY3D_LAYERED))
+        return call_fail(CUDA_ERROR_NOT_SUPPORTED,
+                         "the CPU device has no cubemap or sparse arrays");
+    if (!extent_is_allowed(shape))
+        return call_fail(CUDA_ERROR_INVALID_VALUE,
+                         "an array cannot have width %zu, height %zu and depth %zu", shape->Width,
+                         shape->Height, shape->Depth);
+    bool layered = shape->Flags & CUDA_ARRAY3D_LAYERED;
+    *grid = (TexelGrid){.layout = layered ? TEXELS_LAYERED : TEXELS_PLAIN,
+                        .dimensions = 1 + (shape->Height > 0) + (shape->Depth > 0 && !layered),
+                        .extent = {(uint32_t)shape->Width, shape->Height ? shape->Height : 1,
+                                   shape->Depth ? shape->Depth : 1}};
+    return describe_texel(shape->Format, shape->NumChannels, grid);
 }
 
 static void destroy_array(Resource *resource)
@@ -108,27 +120,61 @@ CUresult cpu_cuArrayDestroy(CUarray handle)
     return resource_destroy(&call, (uintptr_t)handle, HANDLE_ARRAY);
 }
 
-static CUresult find_array(const Call *call, const CUDA_RESOURCE_DESC *resource, Array **array)
+static CUresult view_array(const Context *context, const CUDA_RESOURCE_DESC *resource, bool writes,
+                           ArrayView *view)
 {
-    CUresult result = call_check(call, resource);
-    if (result)
-        return result;
     if (resource->resType != CU_RESOURCE_TYPE_ARRAY)
-        return call_fail(CUDA_ERROR_NOT_SUPPORTED, "the CPU device samples only CUDA arrays");
-    *array = resource_find_in(call->context, (uintptr_t)resource->res.array.hArray, HANDLE_ARRAY);
-    return *array ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+        return call_fail(CUDA_ERROR_NOT_SUPPORTED,
+                         "the CPU device has only CUDA arrays, and textures over linear memory");
+    const Array *array =
+        resource_find_in(context, (uintptr_t)resource->res.array.hArray, HANDLE_ARRAY);
+    if (!array)
+        return CUDA_ERROR_INVALID_HANDLE;
+    if (writes && (!array->writable || array->grid.layout == TEXELS_LAYERED))
+        return call_fail(CUDA_ERROR_INVALID_VALUE, "the array was not made for plain surfaces");
+    view->array = array->resource.handle;
+    view->sampler.grid = array->grid;
+    return CUDA_SUCCESS;
 }
 
-static CUresult create_view(const Array *array, HandleKind kind, const Sampler *sampler,
+static CUresult view_linear_memory(const Context *context, const CUDA_RESOURCE_DESC *resource,
+                                   ArrayView *view)
+{
+    uint64_t address = resource->res.linear.devPtr, size = resource->res.linear.sizeInBytes;
+    TexelGrid *grid = &view->sampler.grid;
+    *grid = (TexelGrid){.data = (unsigned char *)(uintptr_t)address,
+                        .layout = TEXELS_LINEAR,
+                        .dimensions = 1,
+                        .extent = {1, 1, 1}};
+    Allocation *memory;
+    CUresult result = allocation_check_range(address, size, &memory);
+    if (!result)
+        result =
+            describe_texel(resource->res.linear.format, resource->res.linear.numChannels, grid);
+    if (result)
+        return result;
+    uint64_t count = size / texel_bytes(grid);
+    if (!count || count > MAX_LINEAR_TEXELS || address % TEXTURE_ALIGNMENT ||
+        !allocation_is_visible(memory, context))
+        return call_fail(CUDA_ERROR_INVALID_VALUE,
+                         "the %" PRIu64 " bytes at 0x%" PRIx64 " cannot be a texture", size,
+                         address);
+    grid->extent[0] = (uint32_t)count;
+    view->allocation_id = memory->id;
+    return CUDA_SUCCESS;
+}
+
+static CUresult create_view(Context *context, HandleKind kind, ArrayView wanted,
                             unsigned long long *handle)
 {
     if (!handle)
         return call_fail_null();
-    ArrayView *view = resource_new(sizeof *view, kind, array->resource.context, resource_free);
+    ArrayView *view = resource_new(sizeof *view, kind, context, resource_free);
     if (!view)
         return call_fail_host_memory();
-    view->array = array->resource.handle;
-    view->sampler = *sampler;
+    view->array = wanted.array;
+    view->allocation_id = wanted.allocation_id;
+    view->sampler = wanted.sampler;
     *handle = view->resource.handle;
     return CUDA_SUCCESS;
 }
@@ -168,29 +214,29 @@ CUresult cpu_cuTexObjectCreate(CUtexObject *handle, const CUDA_RESOURCE_DESC *re
                                const CUDA_RESOURCE_VIEW_DESC *view)
 {
     DRIVER_CALL(NEEDS_CONTEXT);
-    Array *array = NULL;
-    CUresult result = find_array(&call, resource, &array);
-    if (!array)
-        return result;
-    if (!texture)
+    if (call.refusal)
+        return call.refusal;
+    if (!resource || !texture)
         return call_fail_null();
     if (view)
         return call_fail(CUDA_ERROR_NOT_SUPPORTED, "the CPU device has no resource views");
-    Sampler sampler = {.grid = array->grid};
-    result = describe_sampler(texture, &sampler);
-    return result ? result : create_view(array, HANDLE_TEXTURE, &sampler, handle);
+    ArrayView wanted = {0};
+    CUresult result = resource->resType == CU_RESOURCE_TYPE_LINEAR
+                          ? view_linear_memory(call.context, resource, &wanted)
+                          : view_array(call.context, resource, false, &wanted);
+    if (!result)
+        result = describe_sampler(texture, &wanted.sampler);
+    return result ? result : create_view(call.context, HANDLE_TEXTURE, wanted, handle);
 }
 
 CUresult cpu_cuSurfObjectCreate(CUsurfObject *handle, const CUDA_RESOURCE_DESC *resource)
 {
     DRIVER_CALL(NEEDS_CONTEXT);
-    Array *array = NULL;
-    CUresult result = find_array(&call, resource, &array);
-    if (!array)
-        return result;
-    if (!array->writable)
-        return call_fail(CUDA_ERROR_INVALID_VALUE, "the array was not made for surfaces");
-    return create_view(array, HANDLE_SURFACE, &(Sampler){.grid = array->grid}, handle);
+    ArrayView wanted = {0};
+    CUresult result = call_check(&call, resource);
+    if (!result)
+        result = view_array(call.context, resource, true, &wanted);
+    return result ? result : create_view(call.context, HANDLE_SURFACE, wanted, handle);
 }
 
 CUresult cpu_cuTexObjectDestroy(CUtexObject handle)
@@ -209,7 +255,9 @@ int array_view_find(const Context *context, uint64_t handle, bool surface, Sampl
 {
     const ArrayView *view =
         resource_find_in(context, handle, surface ? HANDLE_SURFACE : HANDLE_TEXTURE);
-    if (!view || !resource_find_in(context, view->array, HANDLE_ARRAY))
+    if (!view || (view->array ? !resource_find_in(context, view->array, HANDLE_ARRAY)
+                              : allocation_check_usable((uintptr_t)view->sampler.grid.data,
+                                                        view->allocation_id, "texture fetch")))
         return -1;
     *sampler = view->sampler;
     return 0;

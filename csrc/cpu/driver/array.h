@@ -1,4 +1,4 @@
-/* CUDA arrays, and the texture and surface objects over them. */
+/* CUDA arrays, and the texture and surface objects over them and over linear memory. */
 #ifndef CX_CPU_DRIVER_ARRAY_H
 #define CX_CPU_DRIVER_ARRAY_H
 

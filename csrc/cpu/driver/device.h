@@ -26,6 +26,10 @@ enum {
     MAX_ARRAY_HEIGHT = 65536,
     MAX_ARRAY_3D = 16384,
     MAX_SURFACE_1D = 32768,
+    MAX_LAYER_SIDE = 32768,
+    MAX_LAYERS = 2048,
+    MAX_LINEAR_TEXELS = 1 << 28,
+    TEXTURE_ALIGNMENT = 512,
 };
 
 typedef struct Device {

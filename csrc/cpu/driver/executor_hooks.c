@@ -132,7 +132,7 @@ static const Sampler *find_view(const Context *context, uint64_t handle, bool su
     return &view->sampler;
 }
 
-static int fetch_texture(void *context, const ExecTextureFetch *fetch, uint32_t texel[4],
+static int fetch_texture(void *context, const ExecTextureFetch *fetch, ExecTexel *texel,
                          ExecError *error)
 {
     const Sampler *sampler = find_view(context, fetch->handle, false, error);

@@ -6,44 +6,69 @@
 #include "cpu/instructions/families.h"
 #include "cpu/program/formats.h"
 #include "cpu/run/fault.h"
+#include "cpu/run/observer.h"
 
 static Step host_fault(Warp *warp, const Instruction *in, unsigned lane, const ExecError *error)
 {
     return fault(warp, in, lane, error->status, "%s", error->message);
 }
 
-/* `offset` is 1 + the channel to gather, or 0. */
-static Step run_fetch(Warp *warp, const Instruction *in, Lanes lanes)
+/* `offset` is 1 + the channel to gather, or 0; `rounding` is 1 if the first coordinate is a layer.
+ */
+static ExecTextureFetch describe_fetch(const Warp *warp, const Instruction *in, unsigned lane)
 {
-    const ExecHost *host = host_of(warp);
-    FOR_EACH_LANE (lane, lanes) {
-        ExecTextureFetch fetch = {.handle = read_input(warp, in, 0, lane),
-                                  .dimensions = in->variant,
-                                  .integer = in->source_type == TYPE_S32,
-                                  .gather = (int)in->offset - 1,
-                                  .type = in->type == TYPE_U32   ? EXEC_TEXEL_U32
-                                          : in->type == TYPE_S32 ? EXEC_TEXEL_S32
-                                                                 : EXEC_TEXEL_F32};
-        for (unsigned axis = 0; axis < in->variant; axis++) {
-            uint32_t bits = (uint32_t)read_input(warp, in, 1 + axis, lane);
-            if (fetch.integer)
-                fetch.index[axis] = (int32_t)bits;
-            else
-                fetch.position[axis] = float_of_bits(bits);
-        }
-        uint32_t texel[4];
-        ExecError error;
-        if (host->fetch_texture(host->context, &fetch, texel, &error) < 0)
-            return host_fault(warp, in, lane, &error);
-        for (unsigned i = 0; i < in->output_count; i++) /* a fifth says that it is resident */
-            write_lane(warp, in->operands[i], lane, i < 4 ? texel[i] : 1);
+    ExecTextureFetch fetch = {.handle = read_input(warp, in, 0, lane),
+                              .dimensions = in->variant - in->rounding,
+                              .layered = in->rounding,
+                              .integer = in->source_type == TYPE_S32,
+                              .gather = (int)in->offset - 1,
+                              .type = in->type == TYPE_U32   ? EXEC_TEXEL_U32
+                                      : in->type == TYPE_S32 ? EXEC_TEXEL_S32
+                                                             : EXEC_TEXEL_F32};
+    if (fetch.layered)
+        fetch.layer = (uint32_t)read_input(warp, in, 1, lane);
+    for (int axis = 0; axis < fetch.dimensions; axis++) {
+        uint32_t bits = (uint32_t)read_input(warp, in, 1 + fetch.layered + axis, lane);
+        if (fetch.integer)
+            fetch.index[axis] = (int32_t)bits;
+        else
+            fetch.position[axis] = float_of_bits(bits);
+    }
+    return fetch;
+}
+
+/* A fetch from linear memory is a load to the checks. Each lane may have a texture of its own. */
+static Step observe_texels(Warp *warp, const Instruction *in, Lanes lanes,
+                           const uint64_t addresses[WARP_SIZE], const uint64_t sizes[WARP_SIZE])
+{
+    while (lanes) {
+        MemoryAccess access = {.in = in,
+                               .kind = ACCESS_READ,
+                               .size = (uint32_t)sizes[first_lane(lanes)],
+                               .lanes = lanes_like_first(sizes, lanes)};
+        lanes &= ~access.lanes;
+        if (access.size && observe_access(warp, &access, SPACE_GLOBAL, addresses) < 0)
+            return STEP_FAULT;
     }
     return STEP_NEXT;
 }
 
-static void take_geometry(Decoder *d, Instruction *in)
+static Step run_fetch(Warp *warp, const Instruction *in, Lanes lanes)
 {
-    in->variant = (uint8_t)(require_one_of(d, "1d 2d 3d") + 1);
+    const ExecHost *host = host_of(warp);
+    uint64_t addresses[WARP_SIZE] = {0}, sizes[WARP_SIZE] = {0};
+    FOR_EACH_LANE (lane, lanes) {
+        ExecTextureFetch fetch = describe_fetch(warp, in, lane);
+        ExecTexel texel;
+        ExecError error;
+        if (host->fetch_texture(host->context, &fetch, &texel, &error) < 0)
+            return host_fault(warp, in, lane, &error);
+        addresses[lane] = texel.address;
+        sizes[lane] = texel.size;
+        for (unsigned i = 0; i < in->output_count; i++) /* a fifth says that it is resident */
+            write_lane(warp, in->operands[i], lane, i < 4 ? texel.channels[i] : 1);
+    }
+    return is_observed(warp) ? observe_texels(warp, in, lanes, addresses, sizes) : STEP_NEXT;
 }
 
 static void decode_place(Decoder *d, Draft *draft, Type coordinate)
@@ -62,14 +87,16 @@ static void decode_fetch(Decoder *d, Draft *draft)
     Instruction *in = &draft->in;
     int detail = take_one_of(d, "base level grad");
     in->run = run_fetch;
-    take_geometry(d, in);
+    int geometry = require_one_of(d, "1d 2d 3d a1d a2d");
+    in->rounding = geometry > 2;
+    in->variant = (uint8_t)(in->rounding ? geometry - 1 : geometry + 1);
     require_one_of(d, "v4");
     in->type = take_type(d, ONLY(U32) | ONLY(S32) | ONLY(F32));
     in->source_type = take_type(d, ONLY(S32) | ONLY(F32));
     decode_vector(d, draft, in->type, 4, true);
     if (accept_second_output(d))
         decode_output(d, draft, TYPE_PRED);
-    decode_place(d, draft, in->source_type);
+    decode_place(d, draft, in->rounding ? TYPE_B32 : in->source_type);
     for (int i = 0; i < detail; i++) { /* one level, or two gradients */
         Draft unused = new_draft(NULL);
         unsigned count = count_elements(d);
@@ -119,7 +146,7 @@ static void take_surface_modifiers(Decoder *d, Instruction *in)
 {
     in->run = run_surface;
     require_one_of(d, "b");
-    take_geometry(d, in);
+    in->variant = (uint8_t)(require_one_of(d, "1d 2d 3d") + 1);
     take_cache_hints(d);
     in->offset = take_vector(d);
     in->type = take_type(d, BIT_TYPES | ONLY(B8));

@@ -118,37 +118,56 @@ static void gather(const Sampler *sampler, const TexelPair pairs[3], uint32_t ch
 {
     static const int CORNERS[4][2] = {{0, 1}, {1, 1}, {1, 0}, {0, 0}};
     for (int i = 0; i < 4 && channel < sampler->grid.channels; i++) {
-        int64_t at[3] = {pairs[0].index[CORNERS[i][0]], pairs[1].index[CORNERS[i][1]], 0};
+        int64_t at[3] = {pairs[0].index[CORNERS[i][0]], pairs[1].index[CORNERS[i][1]],
+                         pairs[2].index[0]};
         texel[i] = read_channel(sampler, at, channel);
     }
 }
 
 static int check_fetch(const Sampler *sampler, const ExecTextureFetch *fetch, ExecError *error)
 {
-    /* A GPU would hand over the bits as they are in the first case, and zeros in the second. */
+    static const char *const READERS[] = {[TEXELS_PLAIN] = "tex1D, tex2D or tex3D",
+                                          [TEXELS_LINEAR] = "tex1Dfetch",
+                                          [TEXELS_LAYERED] = "tex1DLayered or tex2DLayered"};
+    /* A GPU would hand over the bits as they are in the first case, and junk in the others. */
     if ((fetch->type == EXEC_TEXEL_F32) == sampler->gives_integers)
         return service_fail(error, EXEC_ILLEGAL_INSTRUCTION,
                             "a texture that gives %s was read as %s",
                             sampler->gives_integers ? "integers" : "floats",
                             sampler->gives_integers ? "floats" : "integers");
-    if (fetch->integer)
+    if (fetch->integer && (fetch->dimensions > 1 || fetch->layered))
         return service_fail(error, EXEC_ILLEGAL_INSTRUCTION,
-                            "tex1Dfetch cannot read this texture; use tex1D, tex2D or tex3D");
+                            "the CPU device takes integer coordinates only in tex1Dfetch");
+    TexelLayout needed = fetch->integer   ? TEXELS_LINEAR
+                         : fetch->layered ? TEXELS_LAYERED
+                                          : TEXELS_PLAIN;
+    if (needed != sampler->grid.layout)
+        return service_fail(error, EXEC_ILLEGAL_INSTRUCTION, "%s cannot read this texture; use %s",
+                            READERS[needed], READERS[sampler->grid.layout]);
     return 0;
 }
 
-int sampler_fetch(const Sampler *sampler, const ExecTextureFetch *fetch, uint32_t texel[4],
-                  ExecError *error)
+static void read_by_index(const Sampler *sampler, int64_t index, ExecTexel *texel)
 {
-    if (check_fetch(sampler, fetch, error) < 0)
-        return -1;
+    const TexelGrid *grid = &sampler->grid;
+    if (index < 0 || index >= grid->extent[0])
+        return;
+    for (uint32_t channel = 0; channel < grid->channels; channel++)
+        texel->channels[channel] = read_channel(sampler, (int64_t[3]){index}, channel);
+    texel->size = (uint32_t)texel_bytes(grid);
+    texel->address = (uintptr_t)grid->data + (uint64_t)index * texel->size;
+}
+
+static void sample(const Sampler *sampler, const ExecTextureFetch *fetch, uint32_t texel[4])
+{
     const TexelGrid *grid = &sampler->grid;
     bool between = sampler->linear || fetch->gather >= 0;
     TexelPair pairs[3] = {0};
     /* A 1-D texture is a 2-D one of a single row, so the second address mode matters too. */
     for (int axis = 0; axis < (grid->dimensions == 3 ? 3 : 2); axis++)
         pairs[axis] = locate(sampler, axis, fetch->position[axis], between);
-    memset(texel, 0, 4 * sizeof *texel);
+    if (fetch->layered)
+        pairs[2].index[0] = apply_address_mode(ADDRESS_CLAMP, fetch->layer, grid->extent[2]);
     int64_t nearest[3] = {pairs[0].index[0], pairs[1].index[0], pairs[2].index[0]};
     if (fetch->gather >= 0)
         gather(sampler, pairs, (uint32_t)fetch->gather, texel);
@@ -156,8 +175,20 @@ int sampler_fetch(const Sampler *sampler, const ExecTextureFetch *fetch, uint32_
         for (uint32_t channel = 0; channel < grid->channels; channel++)
             texel[channel] =
                 between ? blend(sampler, pairs, channel) : read_channel(sampler, nearest, channel);
+}
+
+int sampler_fetch(const Sampler *sampler, const ExecTextureFetch *fetch, ExecTexel *texel,
+                  ExecError *error)
+{
+    if (check_fetch(sampler, fetch, error) < 0)
+        return -1;
+    *texel = (ExecTexel){0};
+    if (fetch->integer)
+        read_by_index(sampler, fetch->index[0], texel);
+    else
+        sample(sampler, fetch, texel->channels);
     /* The most negative integer scales to a little below -1. */
-    for (int i = 0; i < 4 && grid->kind == CHANNEL_SIGNED && !sampler->gives_integers; i++)
-        texel[i] = bits_of_float(fmaxf(float_of_bits(texel[i]), -1));
+    for (int i = 0; i < 4 && sampler->grid.kind == CHANNEL_SIGNED && !sampler->gives_integers; i++)
+        texel->channels[i] = bits_of_float(fmaxf(float_of_bits(texel->channels[i]), -1));
     return 0;
 }

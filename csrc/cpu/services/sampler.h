@@ -16,7 +16,7 @@ typedef struct {
     bool gives_integers; /* otherwise integer texels are scaled to [0, 1] or [-1, 1] */
 } Sampler;
 
-int sampler_fetch(const Sampler *sampler, const ExecTextureFetch *fetch, uint32_t texel[4],
+int sampler_fetch(const Sampler *sampler, const ExecTextureFetch *fetch, ExecTexel *texel,
                   ExecError *error);
 
 #endif

@@ -1,4 +1,5 @@
-/* The contents of a CUDA array: texels in C order, with no padding. */
+/* The contents of a CUDA array, or of a texture's linear memory: texels in C order, with no
+ * padding. */
 #ifndef CX_CPU_SERVICES_TEXEL_GRID_H
 #define CX_CPU_SERVICES_TEXEL_GRID_H
 
@@ -6,11 +7,13 @@
 #include <stdint.h>
 
 typedef enum { CHANNEL_UNSIGNED, CHANNEL_SIGNED, CHANNEL_FLOAT } ChannelKind;
+typedef enum { TEXELS_PLAIN, TEXELS_LINEAR, TEXELS_LAYERED } TexelLayout;
 
 typedef struct {
     unsigned char *data;
-    int dimensions;
-    uint32_t extent[3]; /* x, y, z; 1 past its dimensions */
+    TexelLayout layout;
+    int dimensions;     /* not counting the layers */
+    uint32_t extent[3]; /* x, y, and z or the layers; 1 for an axis that it lacks */
     ChannelKind kind;
     uint32_t channel_bytes;
     uint32_t channels;

@@ -8,8 +8,15 @@ typedef struct {
     PyObject ob_base;
     LeaseObject *lease;
     PyArray_Descr *dtype;
+    TextureKind kind;
+    bool scales_integers;
     int ndim; /* the axis of the channels included */
-    ptrdiff_t shape[4];
+    ptrdiff_t shape[LAYOUT_MAX_DIMS];
+    struct {
+        uintptr_t address;
+        Memory memory;
+        bool readonly;
+    } texels; /* where a buffer texture reads them */
     PyObject *weak_references;
 } TextureObject;
 

@@ -106,8 +106,9 @@ static int refuse(const Arguments *arguments, size_t index, const TextureFormat 
 {
     return glue_refused(glue_refuse_texture(
         (PyObject *)arguments->module, arguments->packing->plan->spec, (Py_ssize_t)index,
-        Py_BuildValue("iCk(kkk)", format->is_surface, format->kind, format->channel_bytes,
-                      format->depth, format->height, format->width)));
+        Py_BuildValue("iiCki(kkk)", format->is_surface, format->kind, format->channel_kind,
+                      format->channel_bytes, format->gives_floats, format->depth, format->height,
+                      format->width)));
 }
 
 int check_textures(ModuleObject *module, const Packing *packing)

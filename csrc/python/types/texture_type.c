@@ -1,5 +1,6 @@
 #include "python/types/texture_type.h"
 
+#include "python/interop/foreign_import.h"
 #include "python/keywords.h"
 #include "python/types/buffer_create.h"
 #include "python/types/buffer_read.h"
@@ -7,53 +8,7 @@
 #include "python/types/device.h"
 #include "python/types/stream.h"
 #include "python/types/texture.h"
-
-static int check_channel_dtype(PyArray_Descr *dtype)
-{
-    bool is_integer = PyTypeNum_ISINTEGER(dtype->type_num);
-    if (dtype->type_num == NPY_FLOAT || dtype->type_num == NPY_HALF ||
-        (is_integer && dtype_size(dtype) <= 4))
-        return 0;
-    const char *advice =
-        dtype->kind == 'c' || dtype_is_struct(dtype)
-            ? "if its parts are, give array[..., None].view(part) and their number as channels="
-        : is_integer || dtype->kind == 'b' ? "if the values fit, use cx.to_device(array, 'int32')"
-                                           : "convert numbers with cx.to_device(array, 'float32')";
-    return raise_error(PyExc_TypeError,
-                       "a texel is float32, float16 or an integer of up to 32 bits, not %S; %s",
-                       dtype, advice);
-}
-
-static int describe_array(BufferObject *texels, Py_ssize_t channels, TextureFormat *format)
-{
-    const Layout *layout = &texels->layout;
-    if (channels != 1 && channels != 2 && channels != 4)
-        return raise_error(PyExc_ValueError, "channels must be 1, 2 or 4, not %zd", channels);
-    int ndim = layout->ndim - (channels > 1);
-    if (check_channel_dtype(texels->dtype) < 0)
-        return -1;
-    if (ndim < 1 || ndim > 3 || texels->nbytes == 0 ||
-        (channels > 1 && layout->shape[ndim] != channels))
-        return raise_about(
-            buffer_type_text(texels), PyExc_ValueError,
-            channels > 1 ? "a texture needs 1 to 3 dimensions that are not empty, and then a last "
-                           "one as long as `channels`"
-                         : "a texture needs 1 to 3 dimensions that are not empty");
-    format->channels = (unsigned)channels;
-    format->width = (size_t)layout->shape[ndim - 1];
-    format->height = ndim > 1 ? (size_t)layout->shape[ndim - 2] : 0;
-    format->depth = ndim > 2 ? (size_t)layout->shape[0] : 0;
-    format->kind = texels->dtype->kind;
-    format->channel_bytes = layout->itemsize;
-    for (int axis = ndim; axis < 3; axis++)
-        format->address[axis] = ADDRESS_CLAMP;
-    if (format->kind == 'f' || !format->linear)
-        return 0;
-    return raise_error(PyExc_ValueError,
-                       "filter='linear' needs floating-point texels, not %S; convert them with "
-                       "cx.to_device(array, 'float32')",
-                       texels->dtype);
-}
+#include "python/types/texture_format.h"
 
 static int check_open(TextureObject *self)
 {
@@ -72,10 +27,14 @@ static int transfer(TextureObject *self, BufferObject *packed, const StreamObjec
 }
 
 static PyObject *create_over(PyTypeObject *type, BufferObject *texels, const TextureFormat *format,
-                             const StreamObject *stream)
+                             const Placement *placement)
 {
-    LeaseObject *lease =
-        lease_object_new(runtime_texture_create(texels->lease->device, format), false);
+    Device *device =
+        memory_is_host_visible(texels->memory) ? placement->device : texels->lease->device;
+    View view;
+    if (buffer_open_view(texels, &view) < 0)
+        return NULL;
+    LeaseObject *lease = lease_object_new(runtime_texture_create(device, format, &view), false);
     TextureObject *self = lease ? PyObject_New(TextureObject, type) : NULL;
     if (!self) {
         Py_XDECREF(lease);
@@ -83,12 +42,42 @@ static PyObject *create_over(PyTypeObject *type, BufferObject *texels, const Tex
     }
     self->lease = lease;
     self->dtype = (PyArray_Descr *)Py_NewRef(texels->dtype);
+    self->kind = format->kind;
+    self->scales_integers = format->gives_floats && format->channel_kind != 'f';
     self->ndim = texels->layout.ndim;
     self->weak_references = NULL;
     memcpy(self->shape, texels->layout.shape, (size_t)self->ndim * sizeof *self->shape);
-    if (transfer(self, texels, stream, false) < 0)
+    if (format->kind == TEXTURE_BUFFER) {
+        self->texels.address = texels->layout.address;
+        self->texels.memory = texels->memory;
+        self->texels.readonly = texels->readonly;
+    } else if (transfer(self, texels, placement->stream, false) < 0)
         Py_CLEAR(self);
     return (PyObject *)self;
+}
+
+static int check_readable_in_place(BufferObject *array)
+{
+    if (array->untyped)
+        return refuse_untyped(array, "a texture over it");
+    if (array->contiguous || array->nbytes == 0)
+        return 0;
+    return raise_about(buffer_subject(array), PyExc_ValueError,
+                       "a buffer texture reads a GPU array in place, so it needs a C-contiguous "
+                       "one, and got other strides; pass a copy from to_device(array)");
+}
+
+/* A packed copy, unless a buffer texture can read the array itself. */
+static BufferObject *take_texels(const Placement *placement, PyObject *array, TextureKind kind)
+{
+    BufferObject *own = NULL;
+    if (kind == TEXTURE_BUFFER && as_gpu_array(array, &own) < 0)
+        return NULL;
+    if (!own)
+        return buffer_from_value(placement, array, NULL);
+    if (check_readable_in_place(own) < 0)
+        Py_CLEAR(own);
+    return own;
 }
 
 static PyObject *create(PyTypeObject *type, PyObject *array, Py_ssize_t channels, PyObject *stream,
@@ -97,53 +86,30 @@ static PyObject *create(PyTypeObject *type, PyObject *array, Py_ssize_t channels
     Placement placement;
     if (placement_parse(&placement, NULL, stream) < 0)
         return NULL;
-    BufferObject *texels = buffer_from_value(&placement, array, NULL);
+    BufferObject *texels = take_texels(&placement, array, format->kind);
     PyObject *self = NULL;
-    if (texels && describe_array(texels, channels, format) == 0)
-        self = create_over(type, texels, format, placement.stream);
+    if (texels && texture_format_describe(format, texels, channels) == 0)
+        self = create_over(type, texels, format, &placement);
     Py_XDECREF(texels);
     Py_XDECREF(placement.stream);
     return self;
 }
 
-/* The second is by AddressMode. */
-static const char *const FILTERS[] = {"point", "linear", NULL};
-static const char *const ADDRESSES[] = {"wrap", "clamp", "mirror", "border", NULL};
-
-/* One name for all axes, or a tuple in the order x, y, z, after whose end they clamp. */
-static int parse_addresses(PyObject *given, bool normalized, AddressMode modes[3])
-{
-    bool each = given && PyTuple_Check(given);
-    if (each && (PyTuple_GET_SIZE(given) < 1 || PyTuple_GET_SIZE(given) > 3))
-        return raise_error(PyExc_ValueError, "address takes 1 to 3 modes, for x, y and z, not %R",
-                           given);
-    for (int axis = 0; axis < 3; axis++) {
-        PyObject *name = !each                            ? given
-                         : axis < PyTuple_GET_SIZE(given) ? PyTuple_GET_ITEM(given, axis)
-                                                          : NULL;
-        int mode = name ? parse_choice(name, "address", ADDRESSES) : ADDRESS_CLAMP;
-        if (mode < 0)
-            return -1;
-        if (!normalized && (mode == ADDRESS_WRAP || mode == ADDRESS_MIRROR))
-            return raise_error(PyExc_ValueError,
-                               "address=%R needs normalized=True; otherwise a GPU clamps", name);
-        modes[axis] = (AddressMode)mode;
-    }
-    return 0;
-}
-
 static PyObject *texture_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
-    static char *names[] = {"array", "filter", "address", "normalized", "channels", "stream", NULL};
-    PyObject *array, *filter_name = NULL, *address_name = NULL, *stream = NULL;
-    int normalized = 0;
+    static char *names[] = {"array",      "kind",     "as_float", "filter", "address",
+                            "normalized", "channels", "stream",   NULL};
+    PyObject *array, *stream = NULL;
+    TextureKeywords given = {0};
     Py_ssize_t channels = 1;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|$OOpnO:Texture", names, &array, &filter_name,
-                                     &address_name, &normalized, &channels, &stream))
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|Op$OOpnO:Texture", names, &array, &given.kind,
+                                     &given.as_float, &given.filter, &given.address,
+                                     &given.normalized, &channels, &stream))
         return NULL;
-    int filter = filter_name ? parse_choice(filter_name, "filter", FILTERS) : 0;
-    TextureFormat format = {.linear = filter > 0, .normalized = normalized};
-    if (filter < 0 || parse_addresses(address_name, normalized, format.address) < 0)
+    if (!is_given(given.address))
+        given.address = NULL;
+    TextureFormat format;
+    if (texture_format_parse(&format, &given) < 0)
         return NULL;
     return create(type, array, channels, stream, &format);
 }
@@ -173,6 +139,23 @@ static BufferObject *begin_transfer(TextureObject *self, PyObject *stream_argume
                            self->dtype, self->shape, self->ndim);
 }
 
+static int write_in_place(TextureObject *self, PyObject *source, PyObject *stream_argument)
+{
+    if (check_open(self) < 0)
+        return -1;
+    if (self->texels.readonly)
+        return raise_error(PyExc_ValueError,
+                           "the Texture is over a read-only array or a const symbol; make it over "
+                           "a copy from to_device(array)");
+    Layout layout = {.address = self->texels.address, .ndim = self->ndim, .shape = self->shape};
+    BufferObject *texels =
+        buffer_over(lease_object_new(runtime_texture_memory(self->lease->handle), false),
+                    self->texels.memory, self->dtype, &layout);
+    int status = texels ? write_value(texels, source, stream_argument, MATCH_SHAPE) : -1;
+    Py_XDECREF(texels);
+    return status;
+}
+
 static PyObject *copy_from(PyObject *object, PyObject *const *args, Py_ssize_t nargs,
                            PyObject *kwnames)
 {
@@ -181,6 +164,8 @@ static PyObject *copy_from(PyObject *object, PyObject *const *args, Py_ssize_t n
     PyObject *given[2] = {0};
     if (keywords_parse(&keywords, args, nargs, kwnames, given) < 0)
         return NULL;
+    if (self->kind == TEXTURE_BUFFER)
+        return none_unless_failed(write_in_place(self, given[0], given[1]));
     StreamObject *stream;
     BufferObject *packed = begin_transfer(self, given[1], &stream);
     int status = packed ? write_value(packed, given[0], given[1], MATCH_SHAPE) : -1;
@@ -234,9 +219,13 @@ static PyObject *texture_repr(PyObject *object)
 {
     TextureObject *self = (TextureObject *)object;
     PyObject *shape = get_shape(object, NULL);
+    char kind[32] = "";
+    if (self->kind != TEXTURE_ARRAY)
+        snprintf(kind, sizeof kind, ", kind '%s'", TEXTURE_KIND_NAMES[self->kind]);
     PyObject *text =
-        shape ? PyUnicode_FromFormat("<%s of %S, shape %R, on device %d%s>", type_name(object),
-                                     self->dtype, shape, self->lease->ordinal,
+        shape ? PyUnicode_FromFormat("<%s of %S%s%s, shape %R, on device %d%s>", type_name(object),
+                                     self->dtype, self->scales_integers ? " as floats" : "", kind,
+                                     shape, self->lease->ordinal,
                                      lease_is_open(self->lease) ? "" : ", closed")
               : NULL;
     Py_XDECREF(shape);
@@ -261,7 +250,7 @@ static PyMethodDef methods[] = {
      "array."},
     {"copy_from", METHOD(copy_from), FASTCALL,
      "copy_from($self, /, src, *, stream=None)\n--\n\nReplace the texels, under the rules of "
-     "Buffer.copy_from."},
+     "Buffer.copy_from. A buffer texture over a GPU array writes to that array."},
     {"close", texture_close, METH_NOARGS,
      "close($self, /)\n--\n\nRelease it, once the work that uses it is over."},
     {"__enter__", enter, METH_NOARGS, "__enter__($self, /)\n--\n\n"},
@@ -285,13 +274,14 @@ int texture_register(PyObject *module)
 {
     if (add_type(
             module, &TextureType, texture_new, methods + 1,
-            "Texture(array, *, filter='point', address='clamp', normalized=False, channels=1, "
-            "stream=None)\n--\n\n"
-            "A cudaTextureObject_t over a copy of a 1-D to 3-D array. With 2 or 4 channels, they "
-            "are "
-            "one more, last "
-            "axis. `normalized` makes coordinates run from 0 to 1, which 'wrap' and 'mirror' need. "
-            "`address` may be a tuple, for x, y and z.") < 0)
+            "Texture(array, kind='array', as_float=False, *, filter='point', address=None, "
+            "normalized=False, channels=1, stream=None)\n--\n\n"
+            "A cudaTextureObject_t over a copy of a 1-D to 3-D array. With kind='layered' the "
+            "first axis is the layer; kind='buffer' is for tex1Dfetch, and reads a GPU array in "
+            "place. `as_float` scales integers to 0 to 1, or -1 to 1. With 2 or 4 channels, they "
+            "are one more, last axis. `normalized` makes coordinates run from 0 to 1, which 'wrap' "
+            "and 'mirror' need. `address` may be a tuple, for x, y and z; by default they clamp.") <
+        0)
         return -1;
     return add_type(
         module, &SurfaceType, surface_new, methods,

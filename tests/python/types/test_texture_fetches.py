@@ -155,12 +155,62 @@ def test_tex1dfetch_and_its_advice(module):
 @pytest.mark.parametrize(
     "fetch", ["tex2DLayered<float>(t, 0, 0, 1)", "texCubemap<float>(t, 1, 0, 0)"]
 )
-def test_layers_and_cubes_are_refused(fetch):
-    kernel = cx.compile(PLAIN.replace("tex1D<float>(t, .5f)", fetch)).kernels["k"]
+def test_a_volume_has_no_layers_or_faces(fetch):
+    kernel = kernel_with(fetch)
     layers = cx.Texture(np.arange(24, dtype="f4").reshape(6, 2, 2))
     assert fetch.partition("<")[0] in refusal(kernel, layers)
     advised = cx.compile(PLAIN.replace("tex1D<float>(t, .5f)", "tex3D<float>(t, 0, 0, 1)"))
     assert run(advised.kernels["k"], layers) == 4
+
+
+KINDS = {
+    "tex1Dfetch<T>(t, threadIdx.x)": ("buffer", (2,)),
+    "tex1D<T>(t, X)": ("array", (2,)),
+    "tex2D<T>(t, X, Y)": ("array", (2, 2)),
+    "tex3D<T>(t, X, Y, Z)": ("array", (2, 2, 2)),
+    "tex1DLayered<T>(t, X, threadIdx.z)": ("layered", (2, 2)),
+    "tex2DLayered<T>(t, X, Y, threadIdx.z)": ("layered", (2, 2, 2)),
+}
+
+
+def kernel_with(fetch, options=()):
+    macros = "".join(re.findall(r"#define [XYZ] .*\n", SOURCE))
+    source = macros + PLAIN.replace("tex1D<float>(t, .5f)", fetch)
+    return cx.compile(source, options=options).kernels["k"]
+
+
+@pytest.mark.parametrize("result", ["float", "int"])
+@pytest.mark.parametrize("fetch", KINDS)
+def test_each_kind_suits_only_its_own_fetch_and_the_advice_works(options, fetch, result):
+    kernel = kernel_with(fetch.replace("<T>", f"<{result}>"), options)
+    for kind, shape in KINDS.values():
+        for dtype, as_float in [("f4", False), ("u1", False), ("u1", True)]:
+            array = np.full(shape, 255, dtype)
+            given = cx.Texture(array, kind=kind, as_float=as_float)
+            gives_floats = as_float or dtype == "f4"
+            if (kind, shape) != KINDS[fetch] or gives_floats != (result == "float"):
+                message = refusal(kernel, given)
+                if rank := re.search(r"from a (\d)-D array", message):
+                    array = np.full((2,) * int(rank[1]), 255, dtype)
+                given = eval(re.search(r"make it with (cx\..*\))", message)[1])
+            assert run(kernel, given) == (1 if as_float and result == "float" else 255)
+
+
+def test_a_layer_of_one_row_needs_no_axis(options):
+    rows = np.float32([[1, 2], [3, 4]])
+    by_row = kernel_with("tex1DLayered<float>(t, X, 1)", options)
+    by_plane = kernel_with("tex2DLayered<float>(t, X, .5f, threadIdx.z + 1)", options)
+    assert run(by_row, cx.Texture(rows[:, None], kind="layered")) == 3
+    assert run(by_plane, cx.Texture(rows, kind="layered")) == 3
+
+
+def test_stored_textures_of_the_wrong_kind(module):
+    linear = cx.Texture(np.float32([2]), kind="buffer")
+    module.symbols["real"].copy_from(linear)
+    module.symbols["whole"].copy_from(texture("i4"))
+    assert re.search("symbol 'real'.*buffer Texture", refusal(module.kernels["symbols"]))
+    table = cx.to_device([linear], module.dtype("Tex"))
+    assert "buffer Texture" in refusal(module.kernels["indexed"], table, 0)
 
 
 @pytest.mark.parametrize("name", ["two", "called"])

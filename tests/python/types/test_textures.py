@@ -5,6 +5,7 @@ import itertools
 
 import numpy as np
 import pytest
+import texture_cases
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cuda_ext as cx
@@ -149,6 +150,70 @@ def test_every_texel_type_comes_back_exactly(module, random, dtype, channels):
     assert_array_equal(got[:, :channels], texels.reshape(-1, channels))
 
 
+def scaled(texels):
+    """What as_float makes of them."""
+    if texels.dtype.kind == "f":
+        return texels
+    return np.maximum(texels / np.float32(np.iinfo(texels.dtype).max), -1)
+
+
+@pytest.mark.parametrize("dtype", texture_cases.DTYPES)
+def test_a_buffer_texture_gives_its_texels_and_then_zeros(dtype):
+    for settings, texels, _, index, got in texture_cases.cases("BUFFER", dtype):
+        padded = np.pad(scaled(texels) if settings["as_float"] else texels, [(0, 1), (0, 0)])
+        expected = padded[addressed(index, len(texels), "border")]
+        assert_array_equal(got[:, : texels.shape[-1]], expected)
+
+
+@pytest.mark.parametrize("dtype", texture_cases.DTYPES)
+@pytest.mark.parametrize("way", [way for way in texture_cases.WAYS if way != "BUFFER"])
+def test_layers_and_scaled_integers_in_every_mode(way, dtype):
+    for settings, texels, at, index, got in texture_cases.cases(way, dtype):
+        texels = scaled(texels) if settings["as_float"] else texels
+        layers = texels if way.startswith("LAYERS") else texels[None]
+        extent = np.array(layers.shape[-2:0:-1])
+        at = at[:, : len(extent)] * (extent if settings["normalized"] else 1.0)
+        each = [model(layer, at, settings["filter"], settings["address"]) for layer in layers]
+        # The index has no sign, so a negative one is past the last layer too.
+        chosen = np.minimum(index.astype("u4"), len(layers) - 1)
+        expected = np.array(each)[chosen, np.arange(len(at))]
+        error = np.ptp([texels.min(), texels.max(), 0]) / 128 * (settings["filter"] == "linear")
+        assert_allclose(got[:, : texels.shape[-1]], expected, 0, error, err_msg=str(settings))
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "f2", "f4"])
+def test_as_float_of_every_value(dtype):
+    texels = np.arange(-(2**15), 2**15).astype(dtype)[: 256 if dtype[1] == "1" else None]
+    texture = cx.Texture(texels, kind="buffer", as_float=True)
+    got = texture_cases.sample(texture, "BUFFER", None, np.arange(len(texels)))
+    assert_array_equal(got[:, 0], scaled(texels))
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 5), (4, 1), (1, 1, 1), (1, 2, 3), (4, 1, 3)])
+def test_layers_of_any_size_and_their_update(shape):
+    texels = np.arange(np.prod(shape), dtype="f4").reshape(shape)
+    texture = cx.Texture(0 * texels, kind="layered")
+    texture.copy_from(cx.to_device(texels))
+    at = centres(shape)
+    layers, way = at[:, -1].astype(int), f"LAYERS_{len(shape) - 1}D"
+    got = texture_cases.sample(texture, way, np.pad(at, [(0, 0), (0, 3 - len(shape))]), layers)
+    assert_array_equal(got[:, 0], texels.ravel())
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({}, "uint8"),
+        ({"kind": "buffer", "address": "border"}, "uint8, kind 'buffer'"),
+        ({"kind": "layered", "as_float": True}, "uint8 as floats, kind 'layered'"),
+    ],
+)
+def test_what_a_texture_says_of_itself(settings, said):
+    with cx.Texture(np.zeros((3, 2), "u1"), **settings) as texture:
+        assert (texture.shape, texture.dtype) == ((3, 2), "u1")
+    assert repr(texture) == f"<cuda_ext.Texture of {said}, shape (3, 2), on device 0, closed>"
+
+
 def test_halves_are_filtered(module):
     texture = cx.Texture(np.float16([1, 2, -4]), filter="linear")
     assert_array_equal(sample(module, texture, [[1], [1.75]])[:, 0], [1.5, 0.5])
@@ -211,7 +276,23 @@ def test_gather(module):
         (np.zeros(4, "f4"), {"filter": "cubic"}, "linear"),
         (np.zeros(4, "f4"), {"address": "repeat"}, "wrap"),
         (np.zeros((1, 1, 20000), "u1"), {}, "20000"),
-        # A GPU accepts these three, and quietly does something else.
+        (np.zeros(4, "f4"), {"kind": "linear"}, "'array', 'buffer' or 'layered'"),
+        (np.zeros(4, "f4"), {"kind": "layered"}, "layers and 1 or 2"),
+        (np.zeros((2, 2, 2, 2), "f4"), {"kind": "layered"}, "layers and 1 or 2"),
+        (np.zeros((2, 2), "f4"), {"kind": "layered", "channels": 2}, "layers.*channels"),
+        (np.zeros((0, 2), "f4"), {"kind": "layered"}, "empty"),
+        (np.zeros((2049, 1), "u1"), {"kind": "layered"}, "layers of at most 2048"),
+        (np.zeros((2049, 1, 1), "u1"), {"kind": "layered"}, "layers of at most 2048"),
+        (np.zeros((1, 40000, 1), "u1"), {"kind": "layered"}, "height of at most"),
+        (np.zeros(4, "f8"), {"kind": "buffer"}, "float64"),
+        (np.zeros(0, "f4"), {"kind": "buffer"}, "empty"),
+        (np.zeros(8, "f4"), {"kind": "buffer", "channels": 4}, "channels"),
+        # A GPU accepts the rest, and quietly does something else.
+        (np.zeros(4, "i4"), {"as_float": True}, "as_float.*8 or 16 bits"),
+        (np.zeros(4, "f4"), {"kind": "buffer", "filter": "linear"}, "buffer.*filter"),
+        (np.zeros(4, "f4"), {"kind": "buffer", "normalized": True}, "buffer.*normalized"),
+        (np.zeros(4, "f4"), {"kind": "buffer", "address": "clamp"}, "buffer.*address"),
+        (np.zeros(4, "f4"), {"kind": "buffer", "address": "wrap"}, "buffer.*address"),
         (np.zeros(4, "f4"), {"address": "wrap"}, "normalized"),
         (np.zeros(4, "f4"), {"address": "mirror"}, "normalized"),
         (np.zeros(4, "i4"), {"filter": "linear"}, "linear"),
