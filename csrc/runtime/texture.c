@@ -88,9 +88,9 @@ static int check_alignment(Device *device, uintptr_t address)
         return 0;
     return fail(FAIL_VALUE,
                 "a buffer texture needs an address aligned to %d bytes, and the array is "
-                "misaligned by %zu; start the view elsewhere, declare a symbol __align__(%d), or "
+                "misaligned by %zu; start the view %zu bytes later, or "
                 "pass a copy from to_device(array)",
-                alignment, excess, alignment);
+                alignment, excess, (size_t)alignment - excess);
 }
 
 static CUDA_ARRAY3D_DESCRIPTOR describe_array(const TextureFormat *format)
@@ -243,14 +243,16 @@ int texture_copy(Texture *texture, const Region *packed, Stream *stream, bool re
     return work_end(&work, status);
 }
 
-/* A fetch may leave out first axes of length 1, but not the layer. */
+/* An access may leave out first axes of length 1. A GPU gives zeros for that if it is a fetch from
+ * layers or from a volume. */
 static unsigned readings_of(const TextureFormat *format)
 {
     static const unsigned KINDS[] = {[TEXTURE_ARRAY] = READS_ARRAY,
                                      [TEXTURE_BUFFER] = READS_BUFFER,
                                      [TEXTURE_LAYERED] = READS_LAYERS};
     int most = count_axes(format);
-    int fewest = most == 3 && format->depth > 1 ? 3 : format->height > 1 ? 2 : 1;
+    bool needs_all = format->depth > 1 || (format->depth && !format->is_surface);
+    int fewest = needs_all ? most : format->height > 1 ? 2 : 1;
     unsigned result = format->is_surface     ? READS_SURFACE
                       : format->gives_floats ? READS_FLOATS
                                              : READS_INTEGERS;

@@ -82,9 +82,11 @@ def _reading(fetch: Fetch) -> _Reading:
     name = _GEOMETRIES.get(geometry, "")
     kind = "layered" if geometry in ("a1d", "a2d") else "array"
     rank = {"1d": 1, "2d": 2, "3d": 3, "a1d": 1, "a2d": 2}.get(geometry, 0)
-    # Coordinates that stay in the first row do not need their axes. A layer's index comes first.
-    varying_axes = max(fetch["varying_axes"] - (kind == "layered"), 1)
-    ranks = range(min(varying_axes, rank), rank + 1) if rank else range(0)
+    # Coordinates that stay in the first row do not need their axes, but for a fetch from layers or
+    # from a volume.
+    needs_all = geometry != "2d" and not opcode.startswith("su")
+    fewest = rank if needs_all else min(fetch["varying_axes"], rank)
+    ranks = range(fewest, rank + 1) if rank else range(0)
     if opcode.startswith("su"):
         function = f"surf{name}{'read' if opcode == 'suld' else 'write'}"
         return _Reading(function, "surface", kind, ranks if kind == "array" else range(0))

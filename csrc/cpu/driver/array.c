@@ -153,7 +153,7 @@ static CUresult view_linear_memory(const Context *context, const CUDA_RESOURCE_D
             describe_texel(resource->res.linear.format, resource->res.linear.numChannels, grid);
     if (result)
         return result;
-    uint64_t count = size / texel_bytes(grid);
+    uint64_t count = size >> __builtin_ctzll(texel_bytes(grid));
     if (!count || count > MAX_LINEAR_TEXELS || address % TEXTURE_ALIGNMENT ||
         !allocation_is_visible(memory, context))
         return call_fail(CUDA_ERROR_INVALID_VALUE,
@@ -205,7 +205,8 @@ static CUresult describe_sampler(const CUDA_TEXTURE_DESC *texture, Sampler *samp
             sampler->normalised || mode == ADDRESS_BORDER ? mode : ADDRESS_CLAMP;
     }
     for (int channel = 0; channel < 4; channel++)
-        sampler->border[channel] = texture->borderColor[channel];
+        if (texture->borderColor[channel] != 0)
+            return call_fail(CUDA_ERROR_NOT_SUPPORTED, "the CPU device has no border colours");
     return CUDA_SUCCESS;
 }
 

@@ -1,4 +1,5 @@
-/* The rounding follows what an H100 was seen to do, which the CUDA guide gives only in outline. */
+/* The rounding follows what an H100 or H200 was seen to do, which the CUDA guide gives only in
+ * outline. */
 #include "cpu/services/sampler.h"
 
 #include <float.h>
@@ -25,29 +26,48 @@ static float widen_half(uint32_t half)
     return float_of_bits(sign | bits_of_float(float_of_bits(magnitude << 13) * 0x1p112F));
 }
 
-static uint32_t read_channel(const Sampler *sampler, const int64_t at[3], uint32_t channel)
+static bool is_outside(const int64_t at[3])
 {
-    const TexelGrid *grid = &sampler->grid;
-    if (at[0] == OUTSIDE || at[1] == OUTSIDE || at[2] == OUTSIDE)
-        return bits_of_float(sampler->border[channel]);
+    return at[0] == OUTSIDE || at[1] == OUTSIDE || at[2] == OUTSIDE;
+}
+
+/* The integer that stands for 1. */
+static int32_t largest_integer(const TexelGrid *grid)
+{
+    return (1 << (8 * grid->channel_bytes - (grid->kind == CHANNEL_SIGNED))) - 1;
+}
+
+/* As 32 bits: a float, or an integer that is not scaled. */
+static uint32_t stored_channel(const TexelGrid *grid, const int64_t at[3], uint32_t channel)
+{
     uint32_t bits = 0;
     memcpy(&bits,
            texel_row(grid, (size_t)at[1], (size_t)at[2]) + (size_t)at[0] * texel_bytes(grid) +
                (size_t)channel * grid->channel_bytes,
            grid->channel_bytes);
-    if (grid->channel_bytes == 4)
+    if (grid->channel_bytes == 4 || grid->kind == CHANNEL_UNSIGNED)
         return bits;
     if (grid->kind == CHANNEL_FLOAT)
         return bits_of_float(widen_half(bits));
-    int32_t range = 1 << (8 * grid->channel_bytes);
-    int32_t value = (int32_t)bits;
-    if (grid->kind == CHANNEL_SIGNED) {
-        value -= value >= range / 2 ? range : 0;
-        range /= 2;
-    }
-    if (sampler->gives_integers)
-        return (uint32_t)value;
-    return bits_of_float((float)value / (float)(range - 1));
+    uint32_t sign = 1U << (8 * grid->channel_bytes - 1);
+    return (bits ^ sign) - sign;
+}
+
+/* The most negative integer would be a little below -1. */
+static uint32_t scale(int32_t value, int32_t one)
+{
+    return bits_of_float(fmaxf((float)value / (float)one, -1));
+}
+
+static uint32_t read_channel(const Sampler *sampler, const int64_t at[3], uint32_t channel)
+{
+    const TexelGrid *grid = &sampler->grid;
+    if (is_outside(at))
+        return 0;
+    uint32_t bits = stored_channel(grid, at, channel);
+    return grid->kind == CHANNEL_FLOAT || sampler->gives_integers
+               ? bits
+               : scale((int32_t)bits, largest_integer(grid));
 }
 
 static int64_t apply_address_mode(AddressMode mode, int64_t index, int64_t extent)
@@ -87,30 +107,66 @@ static int share(int whole, const TexelPair *pair, int side, bool tie_goes_up)
     return side ? second : whole - second;
 }
 
-/* Halves are filtered to half precision, and integers to 16 bits. */
-static double round_filtered(const TexelGrid *grid, double value)
+/* The texels around a point, in two squares. One that has no weight counts as 0. */
+typedef struct {
+    uint32_t bits[8]; /* as from stored_channel */
+    int weights[8];
+} Corners;
+
+/* Integers are filtered to 16 bits. */
+static uint32_t blend_integers(const TexelGrid *grid, const Corners *corners)
 {
-    if (grid->channel_bytes == 4 || !isfinite(value))
-        return value;
-    double steps = grid->kind == CHANNEL_SIGNED ? INT16_MAX : UINT16_MAX;
-    if (grid->kind == CHANNEL_FLOAT)
-        steps = ldexp(1, 10 - ilogb(fmax(fabs(value), 0x1p-14)));
-    return round(value * steps) / steps;
+    int32_t sum = 0;
+    for (int i = 0; i < 8; i++)
+        sum += corners->weights[i] * (int32_t)corners->bits[i];
+    bool is_signed = grid->kind == CHANNEL_SIGNED;
+    if (grid->channel_bytes == 1 && is_signed) /* about 32767 / (127 * 256) times as much */
+        return scale(sum + (((sum >> 4) + (sum >> 12) + 4) >> 3), INT16_MAX);
+    if (grid->channel_bytes == 1)
+        sum *= UINT16_MAX / UINT8_MAX;
+    return scale((sum + WEIGHT_ONE / 2) >> 8, is_signed ? INT16_MAX : UINT16_MAX);
 }
 
-static uint32_t blend(const Sampler *sampler, const TexelPair pairs[3], uint32_t channel)
+/* The place value of the last of so many digits. */
+static double last_place(double value, int digits, double least_normal)
 {
-    double sum = 0;
+    return ldexp(1, ilogb(fmax(fabs(value), least_normal)) + 1 - digits);
+}
+
+/* Each square is summed in fixed point, a little finer than its largest texel. The result has the
+ * texels' precision, and ties go away from zero. */
+static uint32_t blend_floats(const TexelGrid *grid, const Corners *corners)
+{
+    enum { HALF_DIGITS = 11, GUARD_DIGITS = 4 };
+    int digits = grid->channel_bytes == 2 ? HALF_DIGITS : FLT_MANT_DIG;
+    double least_normal = grid->channel_bytes == 2 ? 0x1p-14 : FLT_MIN, sum = 0;
+    for (int first = 0; first < 8; first += 4) {
+        float largest = 0;
+        for (int i = first; i < first + 4; i++)
+            largest = fmaxf(largest, fabsf(float_of_bits(corners->bits[i])));
+        double step = last_place(fminf(largest, FLT_MAX), digits + GUARD_DIGITS, least_normal);
+        for (int i = first; i < first + 4; i++)
+            sum += corners->weights[i] * trunc(float_of_bits(corners->bits[i]) / step) * step;
+    }
+    sum /= WEIGHT_ONE;
+    double step = isfinite(sum) ? last_place(sum, digits, least_normal) : 1;
+    return bits_of_float((float)(round(sum / step) * step));
+}
+
+static uint32_t blend(const TexelGrid *grid, const TexelPair pairs[3], uint32_t channel)
+{
+    Corners corners;
     for (int corner = 0; corner < 8; corner++) {
         int x = corner & 1, y = (corner >> 1) & 1, z = corner >> 2;
         int weight = share(WEIGHT_ONE, &pairs[2], z, true);
         weight = share(weight, &pairs[0], x, true);
         weight = share(weight, &pairs[1], y, x);
         int64_t at[3] = {pairs[0].index[x], pairs[1].index[y], pairs[2].index[z]};
-        if (weight)
-            sum += weight * (double)float_of_bits(read_channel(sampler, at, channel));
+        corners.weights[corner] = weight;
+        corners.bits[corner] = weight && !is_outside(at) ? stored_channel(grid, at, channel) : 0;
     }
-    return bits_of_float((float)round_filtered(&sampler->grid, sum / WEIGHT_ONE));
+    return grid->kind == CHANNEL_FLOAT ? blend_floats(grid, &corners)
+                                       : blend_integers(grid, &corners);
 }
 
 static void gather(const Sampler *sampler, const TexelPair pairs[3], uint32_t channel,
@@ -124,12 +180,18 @@ static void gather(const Sampler *sampler, const TexelPair pairs[3], uint32_t ch
     }
 }
 
+/* Fetches with one name here read the same textures. */
+static const char *reader_of(TexelLayout layout, int dimensions)
+{
+    if (layout == TEXELS_LAYERED)
+        return dimensions == 1 ? "tex1DLayered" : "tex2DLayered";
+    return layout == TEXELS_LINEAR ? "tex1Dfetch" : dimensions == 3 ? "tex3D" : "tex1D or tex2D";
+}
+
 static int check_fetch(const Sampler *sampler, const ExecTextureFetch *fetch, ExecError *error)
 {
-    static const char *const READERS[] = {[TEXELS_PLAIN] = "tex1D, tex2D or tex3D",
-                                          [TEXELS_LINEAR] = "tex1Dfetch",
-                                          [TEXELS_LAYERED] = "tex1DLayered or tex2DLayered"};
-    /* A GPU would hand over the bits as they are in the first case, and junk in the others. */
+    /* A GPU would hand over the bits as they are in the first case, and mostly zeros in the rest.
+     */
     if ((fetch->type == EXEC_TEXEL_F32) == sampler->gives_integers)
         return service_fail(error, EXEC_ILLEGAL_INSTRUCTION,
                             "a texture that gives %s was read as %s",
@@ -138,12 +200,14 @@ static int check_fetch(const Sampler *sampler, const ExecTextureFetch *fetch, Ex
     if (fetch->integer && (fetch->dimensions > 1 || fetch->layered))
         return service_fail(error, EXEC_ILLEGAL_INSTRUCTION,
                             "the CPU device takes integer coordinates only in tex1Dfetch");
-    TexelLayout needed = fetch->integer   ? TEXELS_LINEAR
+    TexelLayout layout = fetch->integer   ? TEXELS_LINEAR
                          : fetch->layered ? TEXELS_LAYERED
                                           : TEXELS_PLAIN;
-    if (needed != sampler->grid.layout)
+    const char *used = reader_of(layout, fetch->dimensions);
+    const char *needed = reader_of(sampler->grid.layout, sampler->grid.dimensions);
+    if (strcmp(used, needed) != 0)
         return service_fail(error, EXEC_ILLEGAL_INSTRUCTION, "%s cannot read this texture; use %s",
-                            READERS[needed], READERS[sampler->grid.layout]);
+                            used, needed);
     return 0;
 }
 
@@ -174,7 +238,7 @@ static void sample(const Sampler *sampler, const ExecTextureFetch *fetch, uint32
     else
         for (uint32_t channel = 0; channel < grid->channels; channel++)
             texel[channel] =
-                between ? blend(sampler, pairs, channel) : read_channel(sampler, nearest, channel);
+                between ? blend(grid, pairs, channel) : read_channel(sampler, nearest, channel);
 }
 
 int sampler_fetch(const Sampler *sampler, const ExecTextureFetch *fetch, ExecTexel *texel,
@@ -187,8 +251,5 @@ int sampler_fetch(const Sampler *sampler, const ExecTextureFetch *fetch, ExecTex
         read_by_index(sampler, fetch->index[0], texel);
     else
         sample(sampler, fetch, texel->channels);
-    /* The most negative integer scales to a little below -1. */
-    for (int i = 0; i < 4 && sampler->grid.kind == CHANNEL_SIGNED && !sampler->gives_integers; i++)
-        texel->channels[i] = bits_of_float(fmaxf(float_of_bits(texel->channels[i]), -1));
     return 0;
 }

@@ -9,8 +9,7 @@ typedef enum { ADDRESS_WRAP, ADDRESS_CLAMP, ADDRESS_MIRROR, ADDRESS_BORDER } Add
 
 typedef struct {
     TexelGrid grid;
-    AddressMode address[3];
-    float border[4];
+    AddressMode address[3]; /* the border is 0 */
     bool linear;
     bool normalised;     /* coordinates run from 0 to 1 */
     bool gives_integers; /* otherwise integer texels are scaled to [0, 1] or [-1, 1] */

@@ -13,9 +13,9 @@ SOURCE = r"""
 typedef cudaTextureObject_t Tex;
 struct Job { float gain; Tex source; };
 __constant__ Tex bound;
-__device__ __align__(512) float table[4];
-__constant__ __align__(512) float constants[4];
-__device__ __align__(512) const float fixed[4] = {1, 2, 3, 4};
+__device__ float table[132];
+__constant__ float constants[132];
+__device__ const float fixed[132] = {};
 
 #define READ(t) out[threadIdx.x] = tex1Dfetch<float>(t, threadIdx.x)
 __global__ void read(Tex t, float *out) { READ(t); }
@@ -39,6 +39,11 @@ def module():
 
 def over(array, **settings):
     return cx.Texture(array, kind="buffer", **settings)
+
+
+def aligned(symbol):
+    """Four of its elements. A GPU aligns variables to 256 bytes at best."""
+    return symbol[-symbol.ptr % 512 // 4 :][:4]
 
 
 def read(module, texture, count=4, **launch):
@@ -94,25 +99,25 @@ def test_any_number_of_axes_counts_in_c_order(module):
 @pytest.mark.parametrize("name", ["table", "constants"])
 def test_over_a_symbol_of_a_closed_module(module, name):
     other = cx.compile(SOURCE)
-    texture = over(other.symbols[name])
-    other.symbols[name].copy_from(FOUR)
+    texture = over(aligned(other.symbols[name]))
+    aligned(other.symbols[name]).copy_from(FOUR)
     other.close()
     cx.synchronize()
     assert read(module, texture) == [1, 2, 3, 4]
 
 
 def test_a_const_symbol_is_not_written(module):
-    texture = over(module.symbols["fixed"])
+    texture = over(aligned(module.symbols["fixed"]))
     with pytest.raises(ValueError, match="const"):
-        texture.copy_from(0 * FOUR)
-    assert read(module, texture) == [1, 2, 3, 4]
+        texture.copy_from(FOUR)
+    assert read(module, texture) == [0] * 4
 
 
 def test_a_module_may_hold_a_texture_over_its_own_symbol():
     module, out = cx.compile(SOURCE), np.zeros(4, "f4")
     before = bytes_in_use()
-    module.symbols["bound"].copy_from(over(module.symbols["table"]))
-    module.symbols["table"].copy_from(FOUR)
+    module.symbols["bound"].copy_from(over(aligned(module.symbols["table"])))
+    aligned(module.symbols["table"]).copy_from(FOUR)
     module.kernels["read_bound"](out, block=4)
     assert_array_equal(out, FOUR)
     kept = cx.zeros(1000, "f4")
@@ -291,6 +296,12 @@ class TestChecks:
             launch(out, stream=cx.Stream())
             buffer.fill(0)
         assert_array_equal(out.to_numpy(), [5, 5, 5, 0])
+
+    def test_a_profile_counts_the_fetches(self, module):
+        texture, out = over(np.ones(32, "f4")), cx.empty(32, "f4")
+        with cx.profile() as report:
+            module.kernels["read"](texture, out, block=32)
+        assert (report.requests, report.sectors) == (2, 8)
 
     def test_unwritten_texels(self, module):
         with pytest.raises(cx.HazardError) as caught, cx.check():

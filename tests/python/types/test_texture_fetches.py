@@ -196,12 +196,22 @@ def test_each_kind_suits_only_its_own_fetch_and_the_advice_works(options, fetch,
             assert run(kernel, given) == (1 if as_float and result == "float" else 255)
 
 
-def test_a_layer_of_one_row_needs_no_axis(options):
-    rows = np.float32([[1, 2], [3, 4]])
-    by_row = kernel_with("tex1DLayered<float>(t, X, 1)", options)
-    by_plane = kernel_with("tex2DLayered<float>(t, X, .5f, threadIdx.z + 1)", options)
-    assert run(by_row, cx.Texture(rows[:, None], kind="layered")) == 3
-    assert run(by_plane, cx.Texture(rows, kind="layered")) == 3
+@pytest.mark.parametrize(
+    ("fetch", "kind", "shape"),
+    [
+        ("tex1DLayered<float>(t, X, 1)", "layered", (2, 1, 2)),
+        ("tex2DLayered<float>(t, X, .5f, 0)", "layered", (2, 2)),
+        ("tex3D<float>(t, X, Y, .5f)", "array", (2, 2)),
+        ("tex2D<float>(t, X, Y)", "array", (1, 2, 2)),
+    ],
+)
+def test_layers_and_volumes_need_all_their_axes(fetch, kind, shape):
+    kernel, given = kernel_with(fetch), cx.Texture(np.ones(shape, "f4"), kind=kind)
+    assert fetch.partition("<")[0] in refusal(kernel, given)
+    if cx.driver() == "cpu":  # a bare handle gets past the launch
+        bare = cx.Module(kernel.module.ptx.encode()).kernels["k"]
+        with pytest.raises(cx.KernelFault, match="cannot read this texture"):
+            run(bare, np.uint64(int(cx.to_device([given], "u8")[0])))
 
 
 def test_stored_textures_of_the_wrong_kind(module):

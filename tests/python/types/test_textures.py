@@ -1,6 +1,7 @@
 """Textures and surfaces against a NumPy model of the hardware's sampler."""
 
 import gc
+import hashlib
 import itertools
 
 import numpy as np
@@ -168,17 +169,37 @@ def test_a_buffer_texture_gives_its_texels_and_then_zeros(dtype):
 @pytest.mark.parametrize("dtype", texture_cases.DTYPES)
 @pytest.mark.parametrize("way", [way for way in texture_cases.WAYS if way != "BUFFER"])
 def test_layers_and_scaled_integers_in_every_mode(way, dtype):
-    for settings, texels, at, index, got in texture_cases.cases(way, dtype):
-        texels = scaled(texels) if settings["as_float"] else texels
+    for settings, stored, points, index, got in texture_cases.cases(way, dtype):
+        texels = scaled(stored) if settings["as_float"] else stored
         layers = texels if way.startswith("LAYERS") else texels[None]
         extent = np.array(layers.shape[-2:0:-1])
-        at = at[:, : len(extent)] * (extent if settings["normalized"] else 1.0)
+        at = points[:, : len(extent)] * (extent if settings["normalized"] else 1.0)
         each = [model(layer, at, settings["filter"], settings["address"]) for layer in layers]
         # The index has no sign, so a negative one is past the last layer too.
         chosen = np.minimum(index.astype("u4"), len(layers) - 1)
         expected = np.array(each)[chosen, np.arange(len(at))]
         error = np.ptp([texels.min(), texels.max(), 0]) / 128 * (settings["filter"] == "linear")
         assert_allclose(got[:, : texels.shape[-1]], expected, 0, error, err_msg=str(settings))
+
+
+# What the test below gives on an H200.
+GPU_DIGESTS = {
+    "BUFFER": "d55b1275c1327c19",
+    "PLAIN_1D": "18abc09b35ea1e24",
+    "PLAIN_2D": "db9bf5c4dda9ac56",
+    "PLAIN_3D": "ccad0d43f662f107",
+    "LAYERS_1D": "ccfaeb3a789716fc",
+    "LAYERS_2D": "f38b89efbb7b22c9",
+}
+
+
+@pytest.mark.parametrize("way", texture_cases.WAYS)
+def test_every_bit_is_as_on_a_gpu(way):
+    digest = hashlib.sha256()
+    for dtype in texture_cases.DTYPES:
+        for *_, got in texture_cases.cases(way, dtype, count=512):
+            digest.update(got.astype("f8"))
+    assert digest.hexdigest()[:16] == GPU_DIGESTS[way]
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "f2", "f4"])

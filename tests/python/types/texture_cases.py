@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 
 import numpy as np
 
@@ -50,7 +51,8 @@ def sample(texture, way, at, index, result="f"):
     out = np.zeros((len(index), 4), f"{result}4")
     kernel = module().get_function(f"sample<{VECTORS[result]}>")
     at = np.zeros((len(index), 3)) if at is None else at
-    kernel(texture, way, np.float32(at), np.int32(index), out, grid=len(index), block=1)
+    block = math.gcd(len(out), 128)
+    kernel(texture, way, np.float32(at), np.int32(index), out, grid=len(out) // block, block=block)
     return out
 
 
