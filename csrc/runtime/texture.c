@@ -243,16 +243,15 @@ int texture_copy(Texture *texture, const Region *packed, Stream *stream, bool re
     return work_end(&work, status);
 }
 
-/* An access may leave out first axes of length 1. A GPU gives zeros for that if it is a fetch from
- * layers or from a volume. */
+/* A GPU lets a first axis of length 1 be left out only of a 2-D texture and of a 3-D surface. */
 static unsigned readings_of(const TextureFormat *format)
 {
     static const unsigned KINDS[] = {[TEXTURE_ARRAY] = READS_ARRAY,
                                      [TEXTURE_BUFFER] = READS_BUFFER,
                                      [TEXTURE_LAYERED] = READS_LAYERS};
     int most = count_axes(format);
-    bool needs_all = format->depth > 1 || (format->depth && !format->is_surface);
-    int fewest = needs_all ? most : format->height > 1 ? 2 : 1;
+    int fewest =
+        most - (format->is_surface ? format->depth == 1 : format->height == 1 && !format->depth);
     unsigned result = format->is_surface     ? READS_SURFACE
                       : format->gives_floats ? READS_FLOATS
                                              : READS_INTEGERS;

@@ -82,10 +82,9 @@ def _reading(fetch: Fetch) -> _Reading:
     name = _GEOMETRIES.get(geometry, "")
     kind = "layered" if geometry in ("a1d", "a2d") else "array"
     rank = {"1d": 1, "2d": 2, "3d": 3, "a1d": 1, "a2d": 2}.get(geometry, 0)
-    # Coordinates that stay in the first row do not need their axes, but for a fetch from layers or
-    # from a volume.
-    needs_all = geometry != "2d" and not opcode.startswith("su")
-    fewest = rank if needs_all else min(fetch["varying_axes"], rank)
+    # Only tex2D can do without an axis, if its coordinate stays in the first row.
+    is_tex2d = geometry == "2d" and not opcode.startswith("su")
+    fewest = min(fetch["varying_axes"], rank) if is_tex2d else rank
     ranks = range(fewest, rank + 1) if rank else range(0)
     if opcode.startswith("su"):
         function = f"surf{name}{'read' if opcode == 'suld' else 'write'}"

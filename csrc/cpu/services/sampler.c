@@ -34,7 +34,7 @@ static bool is_outside(const int64_t at[3])
 /* The integer that stands for 1. */
 static int32_t largest_integer(const TexelGrid *grid)
 {
-    return (1 << (8 * grid->channel_bytes - (grid->kind == CHANNEL_SIGNED))) - 1;
+    return (grid->channel_bytes == 1 ? UINT8_MAX : UINT16_MAX) >> (grid->kind == CHANNEL_SIGNED);
 }
 
 /* As 32 bits: a float, or an integer that is not scaled. */
@@ -127,36 +127,38 @@ static uint32_t blend_integers(const TexelGrid *grid, const Corners *corners)
     return scale((sum + WEIGHT_ONE / 2) >> 8, is_signed ? INT16_MAX : UINT16_MAX);
 }
 
-/* The place value of the last of so many digits. */
-static double last_place(double value, int digits, double least_normal)
+/* The place value of its leading bit. */
+static double leading_place(double value, double least_normal)
 {
-    return ldexp(1, ilogb(fmax(fabs(value), least_normal)) + 1 - digits);
+    double place = double_of_bits(bits_of_double(value) & bits_of_double(INFINITY));
+    return place < least_normal ? least_normal : place > 0x1p127 ? 0x1p127 : place;
 }
 
-/* Each square is summed in fixed point, a little finer than its largest texel. The result has the
+/* Each square is summed in fixed point, 4 bits finer than its largest texel. The result has the
  * texels' precision, and ties go away from zero. */
 static uint32_t blend_floats(const TexelGrid *grid, const Corners *corners)
 {
-    enum { HALF_DIGITS = 11, GUARD_DIGITS = 4 };
-    int digits = grid->channel_bytes == 2 ? HALF_DIGITS : FLT_MANT_DIG;
-    double least_normal = grid->channel_bytes == 2 ? 0x1p-14 : FLT_MIN, sum = 0;
-    for (int first = 0; first < 8; first += 4) {
-        float largest = 0;
+    bool is_half = grid->channel_bytes == 2;
+    double epsilon = is_half ? 0x1p-10 : FLT_EPSILON, least_normal = is_half ? 0x1p-14 : FLT_MIN;
+    double sum = 0;
+    for (int first = 0; first < (grid->dimensions == 3 ? 8 : 4); first += 4) {
+        uint32_t largest = 0;
         for (int i = first; i < first + 4; i++)
-            largest = fmaxf(largest, fabsf(float_of_bits(corners->bits[i])));
-        double step = last_place(fminf(largest, FLT_MAX), digits + GUARD_DIGITS, least_normal);
+            if ((corners->bits[i] & INT32_MAX) > largest)
+                largest = corners->bits[i] & INT32_MAX;
+        double step = leading_place(float_of_bits(largest), least_normal) * epsilon / 16;
         for (int i = first; i < first + 4; i++)
             sum += corners->weights[i] * trunc(float_of_bits(corners->bits[i]) / step) * step;
     }
     sum /= WEIGHT_ONE;
-    double step = isfinite(sum) ? last_place(sum, digits, least_normal) : 1;
+    double step = leading_place(sum, least_normal) * epsilon;
     return bits_of_float((float)(round(sum / step) * step));
 }
 
 static uint32_t blend(const TexelGrid *grid, const TexelPair pairs[3], uint32_t channel)
 {
-    Corners corners;
-    for (int corner = 0; corner < 8; corner++) {
+    Corners corners = {0};
+    for (int corner = 0; corner < (grid->dimensions == 3 ? 8 : 4); corner++) {
         int x = corner & 1, y = (corner >> 1) & 1, z = corner >> 2;
         int weight = share(WEIGHT_ONE, &pairs[2], z, true);
         weight = share(weight, &pairs[0], x, true);

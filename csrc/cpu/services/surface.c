@@ -9,6 +9,12 @@ int surface_access(const TexelGrid *grid, const ExecSurfaceAccess *access, void 
 {
     const int32_t *index = access->index;
     int64_t size = access->size;
+    bool is_first_slice = access->dimensions == 2 && grid->dimensions == 3;
+    /* A GPU would read zeros. */
+    if (access->dimensions != grid->dimensions && !is_first_slice)
+        return service_fail(error, EXEC_ILLEGAL_INSTRUCTION,
+                            "a %d-D surface was accessed as a %d-D one", grid->dimensions,
+                            access->dimensions);
     if (index[0] % size)
         return service_fail(error, EXEC_MISALIGNED_ADDRESS,
                             "a surface access of %u bytes at x = %d; x counts bytes", access->size,

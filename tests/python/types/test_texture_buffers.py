@@ -307,6 +307,7 @@ class TestChecks:
         with pytest.raises(cx.HazardError) as caught, cx.check():
             read(module, over(cx.empty(4, "f4")))
         assert caught.value.kind == "uninitialized"
+        assert "void read(" in SOURCE.splitlines()[caught.value.lines[0][1] - 1]
 
     def test_a_race_with_a_store(self, module):
         buffer = cx.to_device(FOUR)

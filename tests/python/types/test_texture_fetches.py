@@ -120,6 +120,13 @@ def test_a_constant_row_needs_no_axis(module):
     assert run(module.kernels["first_row"], texture()) == 2
 
 
+def test_a_surface_needs_its_axes_but_for_a_single_slice(module):
+    assert run(module.kernels["load"], cx.Surface(np.full((1, 2, 2), 2, "f4"))) == 2
+    source = PLAIN.replace("Texture", "Surface").replace("tex1D", "surf2Dread")
+    first_row = cx.compile(source.replace(".5f", "0, 0")).kernels["k"]
+    assert "1-D Surface" in refusal(first_row, cx.Surface(np.ones(2, "f4")))
+
+
 @pytest.mark.parametrize("where", [np.asarray, cx.to_device])
 @pytest.mark.parametrize(
     ("name", "make", "dtype", "shape", "said"),
@@ -133,6 +140,7 @@ def test_a_constant_row_needs_no_axis(module):
         ("volume", cx.Texture, "f4", (2, 2), "tex3D"),
         ("load", cx.Surface, "f4", 4, "1-D Surface.*surf2Dread"),
         ("store", cx.Surface, "f4", (2, 2), "surf1Dwrite"),
+        ("store", cx.Surface, "f4", (1, 2), "surf1Dwrite"),
     ],
 )
 def test_a_misreading_is_refused_and_the_advice_works(
