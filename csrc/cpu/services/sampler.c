@@ -127,6 +127,11 @@ static uint32_t blend_integers(const TexelGrid *grid, const Corners *corners)
     return scale((sum + WEIGHT_ONE / 2) >> 8, is_signed ? INT16_MAX : UINT16_MAX);
 }
 
+static double flushed(double value)
+{
+    return fabs(value) < FLT_MIN ? copysign(0, value) : value;
+}
+
 /* The place value of its leading bit. */
 static double leading_place(double value, double least_normal)
 {
@@ -140,7 +145,7 @@ static uint32_t blend_floats(const TexelGrid *grid, const Corners *corners)
 {
     bool is_half = grid->channel_bytes == 2;
     double epsilon = is_half ? 0x1p-10 : FLT_EPSILON, least_normal = is_half ? 0x1p-14 : FLT_MIN;
-    double sum = 0;
+    double sum = -0.0;
     for (int first = 0; first < (grid->dimensions == 3 ? 8 : 4); first += 4) {
         uint32_t largest = 0;
         for (int i = first; i < first + 4; i++)
@@ -148,11 +153,15 @@ static uint32_t blend_floats(const TexelGrid *grid, const Corners *corners)
                 largest = corners->bits[i] & INT32_MAX;
         double step = leading_place(float_of_bits(largest), least_normal) * epsilon / 16;
         for (int i = first; i < first + 4; i++)
-            sum += corners->weights[i] * trunc(float_of_bits(corners->bits[i]) / step) * step;
+            if (corners->weights[i])
+                sum += corners->weights[i] *
+                       trunc(flushed(float_of_bits(corners->bits[i])) / step) * step;
     }
+    if (isnan(sum))
+        return is_half ? bits_of_float(widen_half(INT16_MAX)) : INT32_MAX;
     sum /= WEIGHT_ONE;
     double step = leading_place(sum, least_normal) * epsilon;
-    return bits_of_float((float)(round(sum / step) * step));
+    return bits_of_float((float)flushed(round(sum / step) * step));
 }
 
 static uint32_t blend(const TexelGrid *grid, const TexelPair pairs[3], uint32_t channel)

@@ -235,6 +235,12 @@ def test_what_a_texture_says_of_itself(settings, said):
     assert repr(texture) == f"<cuda_ext.Texture of {said}, shape (3, 2), on device 0, closed>"
 
 
+def test_filtering_flushes_denormals_and_keeps_the_sign_of_zero(module):
+    texture = cx.Texture(np.float32([1e-40, 1e-40, -0.0, -0.0, np.nan, 1]), filter="linear")
+    got = sample(module, texture, [[1], [3], [5]])[:, 0]
+    assert_array_equal(got.view("u4"), [0, 0x80000000, 0x7FFFFFFF])
+
+
 def test_halves_are_filtered(module):
     texture = cx.Texture(np.float16([1, 2, -4]), filter="linear")
     assert_array_equal(sample(module, texture, [[1], [1.75]])[:, 0], [1.5, 0.5])
