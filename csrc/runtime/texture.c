@@ -249,13 +249,13 @@ static unsigned readings_of(const TextureFormat *format)
     static const unsigned KINDS[] = {[TEXTURE_ARRAY] = READS_ARRAY,
                                      [TEXTURE_BUFFER] = READS_BUFFER,
                                      [TEXTURE_LAYERED] = READS_LAYERS};
-    int most = count_axes(format);
-    int fewest =
-        most - (format->is_surface ? format->depth == 1 : format->height == 1 && !format->depth);
+    unsigned axes = 1U << (count_axes(format) - 1);
+    if (format->is_surface ? format->depth == 1 : format->height == 1 && !format->depth)
+        axes |= axes >> 1;
     unsigned result = format->is_surface     ? READS_SURFACE
                       : format->gives_floats ? READS_FLOATS
                                              : READS_INTEGERS;
-    return ((1U << most) - (1U << (fewest - 1))) << (result + KINDS[format->kind]);
+    return axes << (result + KINDS[format->kind]);
 }
 
 void texture_consider(const Resource *resource, TextureSearch *search)
