@@ -46,13 +46,14 @@ def pinned_copies(contest: Contest) -> bool:
         }
         for way, trial in by_buffer.items():
             make = getattr(copies, way)
-            trials = {"C": make(c, allocated), "the array": make(ours, array), "the buffer": trial}
+            trials = {"C": make(c, allocated), "C on the array": make(c, array)}
+            trials |= {"the array": make(ours, array), "the buffer": trial}
             contest.race(way, trials, rounds=9)
             seconds = contest.rows[way]["values"]
             for name, each in seconds.items():
                 share = seconds["C"] / each
                 print(f"{way}, {name}: {nbytes / each / 1e9:.1f} GB/s, {share:.1%} of C's")
-                met &= share >= LEAST_SHARE_OF_PINNED
+                met &= share >= LEAST_SHARE_OF_PINNED or name.startswith("C")
     return met
 
 

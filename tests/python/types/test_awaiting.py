@@ -1,6 +1,7 @@
 """`await` on events and streams."""
 
 import asyncio
+import gc
 import threading
 import time
 
@@ -25,6 +26,8 @@ def kernels():
 @pytest.fixture
 def held(kernels):
     """Gives a stream that is busy until the function that comes with it is called."""
+    gc.collect()  # freeing pinned memory or a module would wait for the kernel
+    cx.synchronize()
     gates = [cx.zeros(1, "i4", memory="pinned") for _ in range(2)]
     views = [np.asarray(gate) for gate in gates]
     unused = list(zip(gates, views, strict=True))
