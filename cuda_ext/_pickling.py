@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import pickle
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, SupportsIndex
@@ -138,13 +139,14 @@ def _contents(buffer: Buffer) -> Array:
 
 def _reduce_buffer(buffer: Buffer) -> tuple[Any, ...]:
     data = _contents(buffer)
-    if buffer._holds_targets() or any(
-        column.any() for column in _handle_columns(data.view(buffer.dtype))
-    ):
-        raise TypeError(
-            f"{buffer!r} holds pointers or textures, which mean nothing elsewhere; send what they "
-            "refer to, and fill them in there"
-        )
+    problem = (
+        f"{buffer!r} holds pointers or textures, which mean nothing elsewhere; send what they "
+        "refer to, and fill them in there"
+    )
+    if any(column.any() for column in _handle_columns(data.view(buffer.dtype))):
+        raise TypeError(problem)
+    if buffer._holds_targets():  # among plain integers, which may be wanted as numbers
+        warnings.warn(problem, _core.ArgumentWarning, stacklevel=4)
     dtype = portable(buffer.dtype)
     return load_buffer, (
         FORMAT,

@@ -289,11 +289,12 @@ class TestCopies:
         module.close()
         assert result(other.kernels["scaled"]) == [14]
 
-    def test_a_table_is_not_pickled(self):
+    def test_a_table_of_plain_integers_is_pickled_with_a_warning(self):
         table = table_of(1, 2)
         table[1] = None
-        with pytest.raises(TypeError, match="holds pointers"):
-            pickle.dumps(table)
+        with pytest.warns(cx.ArgumentWarning, match="holds pointers") as caught:
+            equal(pickle.loads(pickle.dumps(table)).to_numpy(), table.to_numpy())
+        assert caught[0].filename == __file__
         equal(pickle.loads(pickle.dumps(table[1:])).to_numpy(), [0])
 
     def test_numbers_are_not_taken_for_handles(self, module):

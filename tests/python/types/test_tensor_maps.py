@@ -209,7 +209,7 @@ def test_memory_keeps_the_arrays_of_its_maps(module, reused_memory):
     assert out[0] == 102
     module.kernels["in_memory"](table, out, block=1)
     assert out[0] == 3
-    with pytest.raises(TypeError, match="pointers"):
+    with pytest.warns(cx.ArgumentWarning, match="pointers"):
         pickle.dumps(table)
     module.close()
     del table
