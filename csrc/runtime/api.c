@@ -225,6 +225,20 @@ int runtime_device_ordinal(const Device *device)
     return device->ordinal;
 }
 
+int runtime_enter_context(Device *device, void **previous)
+{
+    CUcontext context;
+    lock();
+    int status = device_enter(device, &context);
+    *previous = context;
+    return unlock_with(status);
+}
+
+void runtime_leave_context(Device *device, void *previous)
+{
+    device_leave(device, previous);
+}
+
 int runtime_memory_info(Device *device, size_t *free_bytes, size_t *total_bytes)
 {
     lock();

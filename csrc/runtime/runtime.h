@@ -137,6 +137,9 @@ extern const DeviceAttribute DEVICE_ATTRIBUTES[];
 /* Opens the device's primary context on first use. */
 Device *runtime_device(int ordinal);
 int runtime_device_ordinal(const Device *device);
+/* Makes its context current on this thread, for another library's code; and undoes that. */
+int runtime_enter_context(Device *device, void **previous);
+void runtime_leave_context(Device *device, void *previous);
 int runtime_memory_info(Device *device, size_t *free_bytes, size_t *total_bytes);
 int runtime_get_limit(Device *device, Limit limit, size_t *value);
 /* `name` is the limit as users know it. */

@@ -41,5 +41,9 @@ def current_stream(ordinal: int) -> tuple[int, bool]:
     return stream_handle(sys.modules["cupy"].cuda.get_current_stream(ordinal))
 
 
+def device_scope(ordinal: int) -> Any:
+    return sys.modules["cupy"].cuda.Device(ordinal)
+
+
 def uses_cuda() -> bool:
     return hasattr(sys.modules.get("cupy"), "cuda")

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import operator
 from typing import Any, SupportsIndex
 
 import numpy as np
 
-from cuda_ext._core import Buffer, driver
+from cuda_ext._core import Buffer, Device, _call_in_context, devices, driver
 from cuda_ext._interop import cupy, jax, torch
 from cuda_ext._values._dtypes import DType, as_dtype, describe, fields_of, is_bfloat16, split_shape
 
@@ -99,6 +101,25 @@ def _capsule(obj: Any, stream: int | None) -> object:
         return obj.__dlpack__() if stream is None else obj.__dlpack__(stream=stream)
 
 
+@functools.cache
+def _device_count() -> int:
+    return len(devices())
+
+
+def _capsule_on_device(obj: Any, stream: int, ordinal: int) -> object:
+    """A producer takes `stream` for one of the current device, and PyTorch refuses on another."""
+    if _device_count() == 1 or not 0 <= ordinal < _device_count():
+        return _capsule(obj, stream)
+
+    def capsule() -> object:
+        # A library may keep a current device of its own, beside the driver's context.
+        own = next((each.device_scope(ordinal) for each in (torch, cupy) if each.owns(obj)), None)
+        with Device(ordinal), own or contextlib.nullcontext():
+            return _capsule(obj, stream)
+
+    return _call_in_context(ordinal, capsule)
+
+
 def request_dlpack(obj: Any, lasting: bool) -> tuple[object, int, bool, bool] | None:
     """(capsule, its stream, whether that lasts, read-only), or None to treat it as host data."""
     if not hasattr(obj, "__dlpack_device__"):
@@ -122,7 +143,7 @@ def request_dlpack(obj: Any, lasting: bool) -> tuple[object, int, bool, bool] | 
         except BufferError:
             return None
     current = _current_stream(obj, ordinal)
-    capsule = _capsule(obj, _NO_ORDERING if current else _LEGACY_STREAM)
+    capsule = _capsule_on_device(obj, _NO_ORDERING if current else _LEGACY_STREAM, ordinal)
     return capsule, *(current or (0, False)), readonly
 
 

@@ -79,8 +79,13 @@ static void store_pointer(const CType *type, Span span, void *slot)
 
 static HostPointer host_pointer(Packing *packing, Parameter *parameter, void *slot)
 {
-    return (HostPointer){&packing->hosts,  packing->targets,  parameter,
-                         &parameter->type, &parameter->place, slot};
+    return (HostPointer){&packing->hosts,
+                         packing->targets,
+                         parameter,
+                         &parameter->type,
+                         &parameter->place,
+                         slot,
+                         false};
 }
 
 /* 1 if it is packed; 0 if `value` is nothing that a pointer takes. */

@@ -68,7 +68,8 @@ int host_array_check(const HostPointer *pointer, PyArrayObject *array)
     size_t swap;
     Layout layout = array_layout(array, &dimensions);
     PyArray_Descr *dtype = uploaded_dtype(pointer->place, array, &swap);
-    Elements elements = {dtype, layout.shape, layout.ndim, "a NumPy array"};
+    Elements elements = {dtype, layout.shape, layout.ndim,
+                         pointer->is_for_tensor ? "a CPU tensor" : "a NumPy array"};
     int status = dtype ? pointee_check_elements(pointer->type, elements, pointer->place) : -1;
     if (status == 0)
         status = find_targets_in_argument(pointer->targets, pointer->type, dtype, &layout, swap,
@@ -79,7 +80,8 @@ int host_array_check(const HostPointer *pointer, PyArrayObject *array)
 
 int host_argument_add_checked(const HostPointer *pointer, PyArrayObject *array)
 {
-    if (refuse_during_capture("a NumPy array as a pointer argument") < 0 ||
+    if (refuse_during_capture(pointer->is_for_tensor ? "a CPU tensor as a pointer argument"
+                                                     : "a NumPy array as a pointer argument") < 0 ||
         host_argument_add_own(pointer, (PyArrayObject *)Py_NewRef(array)) < 0)
         return -1;
     HostArgument *host = *pointer->list;

@@ -1,4 +1,5 @@
-/* NumPy arrays passed for pointers, which the runtime uploads for one launch and copies back. */
+/* NumPy arrays passed for pointers, which the runtime uploads for one launch and copies back. On
+ * the CPU device they also stand for tensors. */
 #ifndef CX_PYTHON_ARGUMENTS_HOST_ARGUMENTS_H
 #define CX_PYTHON_ARGUMENTS_HOST_ARGUMENTS_H
 
@@ -13,6 +14,7 @@ typedef struct {
     const CType *type;
     const Place *place;
     void *slot;
+    bool is_for_tensor; /* the array stands for one */
 } HostPointer;
 
 /* Refuses elements that the pointer does not take, and finds the targets of pointers among them. */

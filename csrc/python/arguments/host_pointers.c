@@ -5,6 +5,7 @@
 #include "python/arguments/stored_pointers.h"
 #include "python/arguments/uploads.h"
 #include "python/glue.h"
+#include "python/interop/host_tensor.h"
 
 /* Each is compared with every other, for overlaps. */
 enum { MAX_HOST_ARRAYS_IN_TABLE = 1024 };
@@ -37,6 +38,19 @@ static int take_text(const HostPointer *pointer, PyObject *value, size_t *nbytes
     return status;
 }
 
+static int take_tensor(HostPointer pointer, PyObject *value, size_t *nbytes)
+{
+    PyArrayObject *view;
+    int is_tensor = view_host_tensor(value, &view);
+    if (is_tensor <= 0)
+        return is_tensor;
+    pointer.is_for_tensor = true;
+    *nbytes = (size_t)PyArray_NBYTES(view);
+    int status = host_argument_add(&pointer, view);
+    Py_DECREF(view);
+    return status < 0 ? -1 : 1;
+}
+
 /* 1 if `value` is an array or a text on the host, which will be uploaded; 0 if it is neither. */
 static int take_host_array(const HostPointer *pointer, PyObject *value, size_t *nbytes)
 {
@@ -45,7 +59,7 @@ static int take_host_array(const HostPointer *pointer, PyObject *value, size_t *
          (is_string_array(value) && pointer->type->pointee.is_const)))
         return take_text(pointer, value, nbytes) < 0 ? -1 : 1;
     if (!PyArray_Check(value))
-        return 0;
+        return take_tensor(*pointer, value, nbytes);
     *nbytes = (size_t)PyArray_NBYTES((PyArrayObject *)value);
     return host_argument_add(pointer, (PyArrayObject *)value) < 0 ? -1 : 1;
 }
@@ -61,7 +75,7 @@ static int fill_table(const HostPointer *pointer, PyObject *items, uint64_t *tab
         int taken = entry->kind != CTYPE_POINTER
                         ? 0
                         : take_host_array(&(HostPointer){pointer->list, pointer->targets, parameter,
-                                                         entry, &place, &table[i]},
+                                                         entry, &place, &table[i], false},
                                           item, &unused);
         if (taken < 0 ||
             (!taken && convert_argument(entry, item, &table[i], 0, pointer->targets, &place) < 0))
@@ -130,8 +144,10 @@ int host_span_take(const HostPointer *whole, PyObject *value)
     else if (PyArray_Check(value) &&
              !dtypes_equal(PyArray_DESCR((PyArrayObject *)value), type->dtype))
         array = glue_plain_array((PyArrayObject *)value, place_text(inner.place));
-    else
+    else if (view_host_tensor(value, &array) == 0)
         return 0;
+    else
+        inner.is_for_tensor = true;
     /* Another dtype is the mistake to report, though it upsets the shape too. */
     int status = array ? host_array_check(&inner, array) : -1;
     PyArrayObject *ordered = status == 0 ? span_take_host(type, array, inner.place, slot) : NULL;

@@ -1,5 +1,5 @@
-/* What a pointer or a span parameter takes from the host: NumPy arrays, text, lists and addresses.
- */
+/* What a pointer or a span parameter takes from the host: NumPy arrays, text, lists and addresses,
+ * and on the CPU device tensors. */
 #ifndef CX_PYTHON_ARGUMENTS_HOST_POINTERS_H
 #define CX_PYTHON_ARGUMENTS_HOST_POINTERS_H
 

@@ -60,14 +60,23 @@ static int read_layout(PyObject *object, ForeignArray *array)
     return 0;
 }
 
-static int ask_for_stream(PyObject *access, AskedStream *asked)
+/* CuPy has a current stream on each device, and gives that of its current device unless told. */
+static PyObject *current_stream(PyObject *access, const Device *device)
+{
+    PyObject *function = PyTuple_GET_ITEM(access, GET_CURRENT_STREAM);
+    return runtime_device_count() == 1
+               ? PyObject_CallNoArgs(function)
+               : PyObject_CallFunction(function, "i", runtime_device_ordinal(device));
+}
+
+static int ask_for_stream(PyObject *access, Device *device, AskedStream *asked)
 {
     void *handle;
-    if (read_ptr(PyObject_CallNoArgs(PyTuple_GET_ITEM(access, GET_CURRENT_STREAM)), &handle) < 0 ||
+    if (read_ptr(current_stream(access, device), &handle) < 0 ||
         (!handle && !(handle = PyLong_AsVoidPtr(PyTuple_GET_ITEM(access, DEFAULT_STREAM))) &&
          PyErr_Occurred()))
         return -1;
-    *asked = (AskedStream){access, NULL, {handle, false}};
+    *asked = (AskedStream){access, device, {handle, false}};
     return 0;
 }
 
@@ -89,7 +98,9 @@ int cupy_describe(PyObject *object, AskedStream *asked, ForeignArray *array)
         return 0;
     array->owner = Py_NewRef(object);
     if (read_layout(object, array) < 0 ||
-        (asked->library != access && ask_for_stream(access, asked) < 0))
+        foreign_array_locate_or_refuse(array, &(Whereabouts){0}) < 0 ||
+        ((asked->library != access || asked->device != array->device) &&
+         ask_for_stream(access, array->device, asked) < 0))
         return -1;
     array->stream = asked->stream;
     return 1;

@@ -5,7 +5,7 @@
 
 #include "python/interop/foreign_array.h"
 
-/* 1 if it has filled in all but where the memory is, and 0 if the protocols have to. */
+/* 1 if it has described the array, and 0 if the protocols have to. */
 int cupy_describe(PyObject *object, AskedStream *asked, ForeignArray *array);
 
 #endif

@@ -142,6 +142,12 @@ static int refuse_lazy_tensor(PyObject *tensor, PyCFunction native, bool conjuga
     return status;
 }
 
+int refuse_lazy_signs(PyObject *tensor)
+{
+    return refuse_lazy_tensor(tensor, NULL, true) < 0 ? -1
+                                                      : refuse_lazy_tensor(tensor, NULL, false);
+}
+
 /* PyTorch refuses a sparse or meta tensor with a RuntimeError that holds a C++ stack trace. */
 __attribute__((cold, noinline)) static int refuse_undescribed(PyObject *object)
 {

@@ -22,6 +22,17 @@ __attribute__((noinline)) int foreign_array_locate(ForeignArray *array, Whereabo
     return 0;
 }
 
+int foreign_array_locate_or_refuse(ForeignArray *array, Whereabouts *whereabouts)
+{
+    if (foreign_array_locate(array, whereabouts) < 0)
+        return -1;
+    if (array->device)
+        return 0;
+    return raise_error(PyExc_ValueError,
+                       "the address %p is not in any memory that the %s can reach",
+                       (void *)array->address, runtime_is_cpu() ? "CPU device" : "GPU");
+}
+
 static Layout layout_of(const ForeignArray *array)
 {
     return (Layout){array->address, dtype_size(array->dtype), array->ndim, array->dimensions.shape,

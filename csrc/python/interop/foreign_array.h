@@ -45,6 +45,8 @@ static inline void foreign_array_clear(ForeignArray *array)
 
 /* Asks the driver for `device` and `memory`. */
 int foreign_array_locate(ForeignArray *array, Whereabouts *whereabouts);
+/* The same, and raises if no device can reach it. */
+int foreign_array_locate_or_refuse(ForeignArray *array, Whereabouts *whereabouts);
 /* Refuses a shape or strides that cannot be. The next two need it. */
 int foreign_array_measure(ForeignArray *array);
 /* Borrows the owner. */

@@ -2,6 +2,8 @@
 
 #include "python/glue.h"
 #include "python/interop/cupy_array.h"
+#include "python/interop/device_context.h"
+#include "python/interop/operator_launch.h"
 #include "python/interop/tensor_storage.h"
 #include "python/keywords.h"
 
@@ -58,24 +60,14 @@ static int read_entries(PyObject *interface, PyObject *const *entries, ForeignAr
     return array->dtype ? 0 : -1;
 }
 
-static int locate_or_refuse(ForeignArray *array, Whereabouts *whereabouts)
-{
-    if (foreign_array_locate(array, whereabouts) < 0)
-        return -1;
-    if (array->device)
-        return 0;
-    return raise_error(PyExc_ValueError,
-                       "the address %p is not in any memory that the %s can reach",
-                       (void *)array->address, runtime_is_cpu() ? "CPU device" : "GPU");
-}
-
 static int describe_entries(PyObject *object, PyObject *interface, PyObject *const *entries,
                             ForeignArray *array)
 {
     Whereabouts whereabouts;
     uintptr_t handle = 0;
     array->owner = Py_NewRef(object);
-    if (read_entries(interface, entries, array) < 0 || locate_or_refuse(array, &whereabouts) < 0 ||
+    if (read_entries(interface, entries, array) < 0 ||
+        foreign_array_locate_or_refuse(array, &whereabouts) < 0 ||
         (entries[STREAM] && parse_address(entries[STREAM], "the array's stream", &handle) < 0))
         return -1;
     array->stream.handle = (void *)handle;
@@ -129,7 +121,7 @@ describe_through_python(PyObject *object, bool lasting, AskedStream *asked, Fore
     foreign_array_clear(array);
     int is_cupys = cupy_describe(object, asked, array);
     if (is_cupys)
-        return is_cupys < 0 ? -1 : locate_or_refuse(array, &(Whereabouts){0});
+        return is_cupys < 0 ? -1 : 0;
     if (look_up(object, &dlpack_name, &dlpack) < 0)
         return -1;
     bool has_dlpack = dlpack != NULL;
@@ -147,7 +139,7 @@ describe_through_python(PyObject *object, bool lasting, AskedStream *asked, Fore
     return status;
 }
 
-__attribute__((noinline)) static bool is_plainly_on_host(PyObject *object)
+__attribute__((noinline)) bool is_plainly_on_host(PyObject *object)
 {
     return PyArray_CheckExact(object) || PyLong_Check(object) || PyFloat_CheckExact(object) ||
            PyList_CheckExact(object) || PyTuple_CheckExact(object) || PyDict_CheckExact(object) ||
@@ -158,6 +150,10 @@ __attribute__((noinline)) static bool is_plainly_on_host(PyObject *object)
 /* A launch needs no watch: the copy and the free of a resize_() follow it on PyTorch's stream. */
 static int hold_storage(PyObject *tensor, bool is_for_one_launch, ForeignArray *array)
 {
+    if (is_launching_operator() && !runtime_is_recording(NULL)) {
+        Py_CLEAR(array->owner);
+        return 0;
+    }
     if (unlikely(!is_for_one_launch || array->owner != tensor))
         return tensor_storage_watch(tensor, array);
     Py_SETREF(array->owner, tensor_storage(tensor, array));
@@ -185,8 +181,8 @@ int describe_gpu_array(PyObject *object, AskedStream *asked, ForeignArray *array
     bool is_for_one_launch = !runtime_is_recording(NULL);
     foreign_array_init(array);
     int found = likely(is_for_one_launch) ? describe_usual_tensor(object, asked, array) : 0;
-    if (likely(found > 0) &&
-        (likely(!array->has_storage) || (found = hold_storage(object, true, array)) == 0))
+    if (likely(found > 0) && (likely(!array->has_storage && !is_launching_operator()) ||
+                              (found = hold_storage(object, true, array)) == 0))
         return 1;
     foreign_array_clear(array);
     if (found < 0)
@@ -266,7 +262,7 @@ static BufferObject *wrap_address(PyObject *const *given)
     Whereabouts whereabouts;
     BufferObject *buffer = NULL;
     array.ndim = shape_absorb_subarray(&array.dtype, array.dimensions.shape, NULL, array.ndim);
-    if (array.ndim >= 0 && locate_or_refuse(&array, &whereabouts) == 0 &&
+    if (array.ndim >= 0 && foreign_array_locate_or_refuse(&array, &whereabouts) == 0 &&
         foreign_array_measure(&array) == 0 && refuse_freed(&array) == 0)
         buffer = wrap_for_owner(&array);
     if (buffer && whereabouts.nbytes &&
@@ -310,5 +306,7 @@ int foreign_import_register(PyObject *module)
          "with no copy; or over an address, with `shape`, `dtype` and an `owner` to keep alive."},
         {0},
     };
+    if (device_context_register(module) < 0 || operator_launch_register(module) < 0)
+        return -1;
     return PyModule_AddFunctions(module, functions);
 }

@@ -5,6 +5,8 @@
 #include "python/interop/dlpack_exchange.h"
 
 int foreign_import_register(PyObject *module);
+/* Whether its type alone shows that it is no other library's array. */
+bool is_plainly_on_host(PyObject *object);
 /* For use during this call. 1 if `object`, which is no Buffer, is a GPU array: the caller then
  * clears `array`. 0 if it is not. */
 int describe_gpu_array(PyObject *object, AskedStream *asked, ForeignArray *array);

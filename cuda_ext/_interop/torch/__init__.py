@@ -1,4 +1,4 @@
-"""PyTorch: its tensors, dtypes and streams."""
+"""PyTorch: its tensors, dtypes and streams. The other files here import it, and make operators."""
 
 from __future__ import annotations
 
@@ -91,6 +91,10 @@ def stream_device(stream: Any) -> int:
 
 def current_stream(ordinal: int) -> tuple[int, bool]:
     return stream_handle(sys.modules["torch"].cuda.current_stream(ordinal))
+
+
+def device_scope(ordinal: int) -> Any:
+    return sys.modules["torch"].cuda.device(ordinal)
 
 
 def uses_cuda() -> bool:
