@@ -49,6 +49,7 @@ INTEROP = (
     "csrc/python/interop/",
     "cuda_ext/_interop/",
     "cuda_ext/numba.py",
+    "cuda_ext/torch.py",
     "cuda_ext/kernel_tuner.py",
 )
 GLUE_TABLE = "csrc/python/glue.c"
