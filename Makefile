@@ -6,6 +6,9 @@ PYTEST_ARGS ?=
 # For test-free-threaded and sanitize-threads.
 FREE_THREADED_PYTHON ?= python3.14t
 FREE_THREADED_VENV ?= $(VENV)-free-threaded
+# For test-torch.
+TORCH_ENV ?= build/torch
+TORCH ?= pytorch=*=cpu_generic*
 BIN := $(VENV)/bin
 TEST_TOOLS := $(VENV)/extra-test
 JOBS := $(shell nproc)
@@ -23,7 +26,7 @@ THREAD_TESTS = $(wildcard tests/*/test_*thread*.py) \
 C_SOURCES = $(shell find $(wildcard csrc tests fuzz benchmarks) -name '*.c')
 C_HEADERS = $(shell find $(wildcard csrc tests fuzz benchmarks) -name '*.h')
 
-.PHONY: demo test test-free-threaded build lint lint-architecture lint-python lint-c
+.PHONY: demo test test-torch test-free-threaded build lint lint-architecture lint-python lint-c
 .PHONY: sanitize sanitize-threads run-tsan clean
 
 demo: build
@@ -31,6 +34,12 @@ demo: build
 
 test: build $(TEST_TOOLS)
 	$(BIN)/pytest $(PYTEST_ARGS)
+
+# PyTorch's wheels bring gigabytes of CUDA, and an NVRTC that the other tests would then load. So
+# conda-forge's CPU build has an environment of its own, on the Python that the extension is built for.
+test-torch: build $(TORCH_ENV)/installed
+	CUDA_EXT_DRIVER=cpu PYTHONPATH=$(CURDIR) $(TORCH_ENV)/bin/python -m pytest $(PYTEST_ARGS) \
+		-k torch tests/interop/test_torch_*.py tests/package/test_docs.py
 
 # PYTHON_GIL=0 stops another package from turning the GIL on, which would hide races. That our own
 # extensions leave it off has a test.
@@ -94,6 +103,12 @@ $(VENV)/installed: pyproject.toml
 	$(BIN)/python -c "$(BUILD_NEEDS)" > /dev/null
 	xargs -r -a $(VENV)/build-needs.txt $(BIN)/pip install -q
 	$(BIN)/pip install -q --no-build-isolation -e '.$(if $(CUDA),[$(CUDA)])'
+	touch $@
+
+$(TORCH_ENV)/installed: | $(VENV)/installed
+	micromamba create -y -q -p $(abspath $(TORCH_ENV)) -c conda-forge '$(TORCH)' numpy pip \
+		python=$$($(BIN)/python -c "import sysconfig; print(sysconfig.get_python_version())")
+	$(TORCH_ENV)/bin/python -m pip install -q cuda-pathfinder pytest
 	touch $@
 
 $(VENV)/extra-%: $(VENV)/installed
