@@ -1,7 +1,6 @@
 import os
 import sys
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import (
     Any,
     Final,
@@ -128,9 +127,7 @@ class Event:
     def synchronize(self) -> None: ...
     def elapsed_ms(self, end: Event) -> float: ...
     def __await__(self) -> Generator[Any]: ...
-    def _sleep(self) -> None: ...
-    @property
-    def _place(self) -> tuple[int, int]: ...
+    def _is_over(self) -> bool: ...
 
 @final
 class Graph:

@@ -352,24 +352,13 @@ int runtime_event_is_done(Event *event)
 int runtime_event_synchronize(Event *event)
 {
     lock();
-    return unlock_with(wait_for_event(event->handle, event->stream, event->tick));
+    return unlock_with(event_synchronize(event));
 }
 
-void runtime_event_sleep(Event *event)
+bool runtime_event_is_over(Event *event)
 {
     lock();
-    event_sleep(event);
-    unlock();
-}
-
-uint64_t runtime_event_serial(const Event *event)
-{
-    return event->serial;
-}
-
-const Stream *runtime_event_stream(const Event *event)
-{
-    return event->stream;
+    return unlock_with(event_is_over(event));
 }
 
 int runtime_event_lead(Event *event, Stream *follower)

@@ -183,11 +183,8 @@ Event *runtime_event_record(Stream *stream);
 void runtime_event_free(Event *event);
 int runtime_event_is_done(Event *event);
 int runtime_event_synchronize(Event *event);
-/* Blocks with no polling until it is done or has failed, and leaves a fault for the next wait. */
-void runtime_event_sleep(Event *event);
-/* The events of one stream finish in the order of their serials. */
-uint64_t runtime_event_serial(const Event *event);
-const Stream *runtime_event_stream(const Event *event);
+/* Whether a wait would end at once. It leaves any error to that wait. */
+bool runtime_event_is_over(Event *event);
 int runtime_event_lead(Event *event, Stream *follower);
 /* Waits for both. */
 int runtime_event_elapsed_ms(Event *start, Event *end, float *milliseconds);

@@ -11,7 +11,7 @@ typedef struct {
 
 typedef struct {
     Resource resource;
-    bool timed, blocks;
+    bool timed;
     Timestamp *stamp; /* of the latest record; NULL before the first */
     QueuePoint point;
     Precedents precedents;
@@ -59,7 +59,6 @@ CUresult cpu_cuEventCreate(CUevent *handle, unsigned flags)
     if (!event)
         return call_fail_host_memory();
     event->timed = !(flags & CU_EVENT_DISABLE_TIMING);
-    event->blocks = flags & CU_EVENT_BLOCKING_SYNC;
     *handle = resource_pointer(event);
     return CUDA_SUCCESS;
 }
@@ -129,15 +128,8 @@ CUresult cpu_cuEventSynchronize(CUevent handle)
     DRIVER_CALL(NEEDS_HEALTH);
     Event *event;
     CUresult result = find_event(&call, handle, &event);
-    if (result || !event->stamp)
-        return result;
-    if (!event->blocks)
-        return stream_synchronize_to(event->point, &event->precedents);
-    /* The thread that sleeps for an `await` must leave a fault to the task, as on a GPU. */
-    Context *context = event->point.queue->context;
-    queue_sleep(event->point);
-    context_flush_output(context);
-    return CUDA_SUCCESS;
+    return result || !event->stamp ? result
+                                   : stream_synchronize_to(event->point, &event->precedents);
 }
 
 CUresult cpu_cuStreamWaitEvent(CUstream stream, CUevent handle, unsigned flags)

@@ -246,13 +246,6 @@ CUresult queue_wait(QueuePoint point, const Precedents *precedents)
     return reach_and_report(point, precedents, NO_DEADLINE);
 }
 
-void queue_sleep(QueuePoint point)
-{
-    queue_retain(point.queue);
-    reach(point, NO_DEADLINE);
-    queue_release(point.queue);
-}
-
 CUresult queue_query(QueuePoint point, const Precedents *precedents)
 {
     /* A test that fails the Nth call needs the number of polls not to depend on timing. */

@@ -18,7 +18,6 @@ CUresult queue_submit(Queue *queue, Command *command);
 CUresult queue_query(QueuePoint point, const Precedents *precedents);
 /* These wait. The first returns a fault that the point covers. */
 CUresult queue_wait(QueuePoint point, const Precedents *precedents);
-void queue_sleep(QueuePoint point);
 void scheduler_wait_for_context(const Context *context);
 void scheduler_wait_for_frees(void);
 void scheduler_wait_until_quiet(void);

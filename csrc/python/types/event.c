@@ -54,16 +54,9 @@ static PyObject *await_event(PyObject *self)
                                                              : glue_await_event(Py_NewRef(self));
 }
 
-static PyObject *sleep_until_done(PyObject *self, PyObject *Py_UNUSED(unused))
+static PyObject *is_over(PyObject *self, PyObject *Py_UNUSED(unused))
 {
-    runtime_event_sleep(event_of(self));
-    Py_RETURN_NONE;
-}
-
-static PyObject *get_place(PyObject *self, void *Py_UNUSED(closure))
-{
-    return Py_BuildValue("KK", (unsigned long long)(uintptr_t)runtime_event_stream(event_of(self)),
-                         (unsigned long long)runtime_event_serial(event_of(self)));
+    return PyBool_FromLong(runtime_event_is_over(event_of(self)));
 }
 
 static PyObject *get_done(PyObject *self, void *Py_UNUSED(closure))
@@ -86,15 +79,14 @@ static PyObject *elapsed_ms(PyObject *self, PyObject *args, PyObject *kwargs)
 
 static PyGetSetDef properties[] = {
     {"done", get_done, NULL, "Whether the work before it is complete. Does not wait.", NULL},
-    {"_place", get_place, NULL, "(a key for its stream, its serial).", NULL},
     {0},
 };
 
 static PyMethodDef methods[] = {
     {"synchronize", synchronize, METH_NOARGS,
      "synchronize($self, /)\n--\n\nWait for the work before it."},
-    {"_sleep", sleep_until_done, METH_NOARGS,
-     "_sleep($self, /)\n--\n\nBlock until it is done. Raises nothing."},
+    {"_is_over", is_over, METH_NOARGS,
+     "_is_over($self, /)\n--\n\nWhether a wait would end at once. Raises nothing."},
     {"elapsed_ms", METHOD(elapsed_ms), METH_VARARGS | METH_KEYWORDS,
      "elapsed_ms($self, /, end)\n--\n\nWait for both events, and give the device's time from this "
      "one to `end`."},

@@ -6,16 +6,14 @@
 
 static int record_entered(Event *event)
 {
-    static uint64_t recorded;
     Stream *stream = event->stream;
     CUevent handle = NULL;
     if (stream_is_captured(stream))
         return fail_call(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "stream.record()");
-    if (DRIVER(stream->device, cuEventCreate, &handle, CU_EVENT_BLOCKING_SYNC) < 0)
+    if (DRIVER(stream->device, cuEventCreate, &handle, CU_EVENT_DEFAULT) < 0)
         return -1;
     event->handle = handle;
     event->tick = stream->queued;
-    event->serial = ++recorded;
     return DRIVER(stream->device, cuEventRecord, handle, stream_handle(stream));
 }
 
@@ -49,15 +47,30 @@ void event_free(Event *event)
     free(event);
 }
 
-void event_sleep(Event *event)
+bool event_is_over(Event *event)
 {
+    Device *device = event->stream->device;
     Aside aside;
-    if (device_enter_aside(event->stream->device, &aside) != CUDA_SUCCESS)
-        return;
-    void *paused = blocking_begin();
-    cu.cuEventSynchronize(event->handle);
-    blocking_end(paused);
-    device_leave_aside(event->stream->device, &aside);
+    if (event->fault || device_enter_aside(device, &aside) != CUDA_SUCCESS)
+        return true;
+    CUresult code = cu.cuEventQuery(event->handle);
+    note_driver(device, code);
+    device_leave_aside(device, &aside);
+    if (is_kernel_fault(code))
+        event->fault = code;
+    return code != CUDA_ERROR_NOT_READY;
+}
+
+int event_synchronize(Event *event)
+{
+    int status = wait_for_event(event->handle, event->stream, event->tick);
+    CUresult fault = event->fault;
+    event->fault = CUDA_SUCCESS;
+    /* The CPU device gives each fault once. */
+    if (status == 0 && fault)
+        return fail_with_code(FAIL_KERNEL_FAULT, fault,
+                              "earlier, a kernel crashed; another call has raised the details");
+    return status;
 }
 
 int event_lead(Event *event, Stream *follower)

@@ -82,12 +82,12 @@ def test_the_loop_sleeps(held):
 def test_many_waits_share_a_thread(held):
     async def main():
         stream, release = held()
-        before, event = sleepers(), stream.record()
+        event = stream.record()
         waits = asyncio.gather(*map(asyncio.ensure_future, [event] * 100 + [stream] * 100))
         await asyncio.sleep(0.05)
-        count = sleepers() - before
+        count = sleepers()
         release()
-        return count <= 1, len(await waits)
+        return count == 1, len(await waits)
 
     assert run(main()) == (True, 200)
 
@@ -179,10 +179,28 @@ with pytest.raises(cx.KernelFault, match="crash"):
     assert python(FAULT + script, check=True).stderr == ""
 
 
-def test_the_process_ends_while_a_thread_sleeps(python):
+def test_a_fault_is_raised_at_the_await_even_if_another_task_meets_it_first(python):
     script = """
-with pytest.raises(asyncio.TimeoutError):
-    asyncio.run(asyncio.wait_for(stream, 0.02))
+import time
+async def main():
+    waiting = asyncio.ensure_future(stream)
+    await asyncio.sleep(0.01)
+    view.fill(1)
+    time.sleep(0.2)
+    with pytest.raises(cx.KernelFault, match="crash"):
+        cx.synchronize()
+    with pytest.raises(cx.KernelFault):
+        await waiting
+asyncio.run(main())
+"""
+    assert python(FAULT + script, check=True).stderr == ""
+
+
+def test_the_process_ends_while_a_task_waits(python):
+    script = """
+import threading, time
+threading.Thread(target=asyncio.run, args=[asyncio.wait_for(stream, None)], daemon=True).start()
+time.sleep(0.05)
 print("over")
 """
     done = python(FAULT + script, check=True)

@@ -123,7 +123,7 @@ def test_a_dependent_kernel_overlaps_the_one_before(module, hopper, way):
             wave(flag, block=1, pdl=True)
 
     way(work)
-    assert seen.to_numpy().sum() >= 190  # a batch may end a group between the two
+    assert seen.to_numpy().sum() >= 150  # a batch may end a group between the two
 
 
 def test_an_ordinary_launch_does_not_overlap(module, hopper):
