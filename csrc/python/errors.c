@@ -127,7 +127,7 @@ static int add_subclasses(PyObject *module, PyObject *base)
         {FAIL_OUT_OF_MEMORY, "cuda_ext.OutOfMemoryError",
          "An allocation failed; the context is unharmed.", PyExc_MemoryError},
         {FAIL_KERNEL_FAULT, "cuda_ext.KernelFault",
-         "A kernel crashed. On a GPU the process must restart.", NULL},
+         "A kernel crashed or was stopped. On a GPU the process must restart.", NULL},
     };
     for (size_t i = 0; i < sizeof subclasses / sizeof *subclasses; i++) {
         PyObject *type =

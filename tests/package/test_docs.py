@@ -1,7 +1,7 @@
 """Runs the Python blocks of each page, and each example, in an interpreter of its own.
 
 A line `<!-- needs: gpu, torch -->` covers a page's blocks up to the next such line, and
-`# needs: ...` a whole example. Each word is gpu, cpu, nvcc, rustc, a module, or nothing.
+`# needs: ...` a whole example. Each word is gpu, sm_90, cpu, nvcc, rustc, a module, or nothing.
 """
 
 import importlib.util
@@ -26,6 +26,8 @@ MARKER_OR_BLOCK = re.compile(
 def is_present(need):
     if need in ("gpu", "cpu"):
         return (cx.driver() == "cuda") == (need == "gpu")
+    if need == "sm_90":
+        return is_present("gpu") and cx.current_device().compute_capability >= (9, 0)
     if need in ("nvcc", "rustc"):
         return shutil.which(need) is not None
     try:
