@@ -60,6 +60,16 @@ int device_check(Device *device)
     return 0;
 }
 
+int device_query_address(Device *device, uintptr_t address, AddressFacts *facts)
+{
+    CUcontext previous;
+    if (device_enter(device, &previous) < 0)
+        return -1;
+    int status = check_driver(device, query_address(address, facts), "cuPointerGetAttributes");
+    device_leave(device, previous);
+    return status;
+}
+
 /* A GPU's context is dead after a fault. The CPU device's is not, unless it repeats the code. */
 static bool fault_is_sticky(CUresult code)
 {

@@ -4,6 +4,7 @@
 
 #include "runtime/batch/moves.h"
 #include "runtime/error.h"
+#include "runtime/memory/address.h"
 #include "runtime/state.h"
 #include "runtime/transfer/device_copy.h"
 
@@ -152,5 +153,7 @@ void device_leave_aside(Device *device, Aside *aside);
 
 /* Fails as the next call on the device would. */
 int device_check(Device *device);
+/* query_address, from outside the context. */
+int device_query_address(Device *device, uintptr_t address, AddressFacts *facts);
 
 #endif

@@ -283,6 +283,12 @@ def pinning(module):
 
 
 @scenario
+def awaiting(module):
+    stream = cx.Stream()
+    assert not list(stream.__await__())  # it is idle, so this needs no loop
+
+
+@scenario
 def tensor_maps(module):
     table = cx.to_device([cx.TensorMap(cx.to_device(FOUR), 4)], "V128")
     check(cx.asbuffer(table.view("u8")[0], shape=4, dtype="i4"), FOUR)

@@ -2,7 +2,7 @@
 #ifndef CX_RUNTIME_MEMORY_ADDRESS_H
 #define CX_RUNTIME_MEMORY_ADDRESS_H
 
-#include "runtime/device.h"
+#include "driver/driver.h"
 
 typedef struct {
     unsigned type; /* a CUmemorytype; 0 for ordinary memory of the host */
@@ -24,17 +24,6 @@ static inline CUresult query_address(uintptr_t address, AddressFacts *facts)
                        &facts->nbytes};
     *facts = (AddressFacts){.ordinal = -1};
     return cu.cuPointerGetAttributes(sizeof asked / sizeof *asked, asked, answers, address);
-}
-
-/* The same from outside the context. */
-static inline int address_describe(Device *device, uintptr_t address, AddressFacts *facts)
-{
-    CUcontext previous;
-    if (device_enter(device, &previous) < 0)
-        return -1;
-    int status = check_driver(device, query_address(address, facts), "cuPointerGetAttributes");
-    device_leave(device, previous);
-    return status;
 }
 
 #endif

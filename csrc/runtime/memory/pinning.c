@@ -162,7 +162,7 @@ static Resource *register_new(const ForeignMemory *memory, bool is_read_only)
     resource->nbytes = memory->nbytes;
     resource->is_exposed = true;
     resource->owner = owner_new(memory->owner);
-    CUcontext previous;
+    CUcontext previous = NULL;
     int status =
         resource->owner ? device_enter(device, &previous) : fail_without_words(FAIL_HOST_MEMORY);
     if (status == 0) {

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "runtime/devices.h"
-#include "runtime/memory/address.h"
 #include "runtime/memory/aliases.h"
 #include "runtime/memory/holds.h"
 #include "runtime/order/wait.h"
@@ -335,7 +334,7 @@ Resource *storage_wrap(const ForeignMemory *foreign)
 int storage_locate(Device *current, uintptr_t address, Whereabouts *whereabouts)
 {
     AddressFacts facts;
-    if (address_describe(current, address, &facts) < 0)
+    if (device_query_address(current, address, &facts) < 0)
         return -1;
     *whereabouts = (Whereabouts){.start = facts.start, .nbytes = facts.nbytes};
     if (facts.type == 0)

@@ -2,7 +2,6 @@
 
 #include "base/backoff.h"
 #include "os/clock.h"
-#include "runtime/memory/address.h"
 #include "runtime/memory/aliases.h"
 #include "runtime/output.h"
 
@@ -178,7 +177,7 @@ static int is_exclusive_managed(uintptr_t address)
         if (!device || !has_exclusive_managed(device))
             continue;
         AddressFacts facts;
-        return address_describe(device, address, &facts) < 0 ? -1 : facts.managed != 0;
+        return device_query_address(device, address, &facts) < 0 ? -1 : facts.managed != 0;
     }
     return 0;
 }
