@@ -128,6 +128,7 @@ class Event:
     def elapsed_ms(self, end: Event) -> float: ...
     def __await__(self) -> Generator[Any]: ...
     def _is_over(self) -> bool: ...
+    def _finish(self) -> None: ...
 
 @final
 class Graph:
@@ -333,7 +334,7 @@ class Module:
 @final
 class BoundLaunch:
     def __call__(
-        self, /, *args: object, stream: _AnyStream | None = None, **named: object
+        self, /, *args: object, stream: _AnyStream | None = None, pdl: bool = False, **named: object
     ) -> None: ...
 
 @final

@@ -72,7 +72,7 @@
     X(current_stream_lasts, ANY, (int ordinal), "(i)", ordinal) \
     /* Values and dtypes */ \
     X(argument_dtype, DTYPE, (PyArrayObject *array, PyObject *subject), "(ON)", array, subject) \
-    X(array_to_pin, ARRAY, (PyObject *object), "(O)", object) \
+    X(array_to_pin, TUPLE, (PyObject *object), "(O)", object) \
     X(as_array, ARRAY, (PyObject *value, PyObject *place), "(ON)", value, place) \
     X(as_dtype, DTYPE, (PyObject *object), "(O)", object) \
     X(as_number, ANY, (PyObject *value), "(O)", value) \

@@ -39,6 +39,14 @@ static inline int keywords_find_interned(Keywords *keywords, PyObject *name)
     return -1;
 }
 
+/* `value` is NULL where it was left out. */
+static inline int parse_flag(PyObject *value, bool *flag)
+{
+    int truth = unlikely(value) ? PyObject_IsTrue(value) : 0;
+    *flag = truth > 0;
+    return truth;
+}
+
 /* The index of `value` among `choices`, which ends in NULL; -1 if it is not there. */
 int parse_choice(PyObject *value, const char *name, const char *const *choices);
 /* An integer that is not negative; larger ones than fit become UINT64_MAX. */

@@ -352,13 +352,19 @@ int runtime_event_is_done(Event *event)
 int runtime_event_synchronize(Event *event)
 {
     lock();
-    return unlock_with(event_synchronize(event));
+    return unlock_with(wait_for_event(event->handle, event->stream, event->tick));
 }
 
 bool runtime_event_is_over(Event *event)
 {
     lock();
     return unlock_with(event_is_over(event));
+}
+
+int runtime_event_finish(Event *event)
+{
+    lock();
+    return unlock_with(event_finish(event));
 }
 
 int runtime_event_lead(Event *event, Stream *follower)

@@ -183,8 +183,9 @@ Event *runtime_event_record(Stream *stream);
 void runtime_event_free(Event *event);
 int runtime_event_is_done(Event *event);
 int runtime_event_synchronize(Event *event);
-/* Whether a wait would end at once. It leaves any error to that wait. */
+/* A wait in two steps, neither of which blocks: the second follows once the first is true. */
 bool runtime_event_is_over(Event *event);
+int runtime_event_finish(Event *event);
 int runtime_event_lead(Event *event, Stream *follower);
 /* Waits for both. */
 int runtime_event_elapsed_ms(Event *start, Event *end, float *milliseconds);

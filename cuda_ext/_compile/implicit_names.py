@@ -20,6 +20,14 @@ _DECLARATION = re.compile(r"^(?:#define (?P<macro>\w+).*|typedef .* (?P<type>\w+
 _MEMBER = re.compile(
     r"using (?:::|cuda::std::)(\w+);|^(?:CUDA_EXT_FUNCTION|typedef) [^(;]*?(\w+)[(;]", re.M
 )
+# NVRTC declares these from sm_90 on, which the CPU device is not.
+_FUNCTIONS = {
+    name: f'inline __device__ void {name}() {{ asm volatile("griddepcontrol.{step};" ::: "memory"); }}'  # noqa: E501
+    for name, step in (
+        ("cudaGridDependencySynchronize", "wait"),
+        ("cudaTriggerProgrammaticLaunchCompletion", "launch_dependents"),
+    )
+}
 _UNDEFINED = re.compile(
     r'identifier "(\w+)" is undefined|namespace "std" has no member (?:class )?"(\w+)"|'
     r"error: (\w+) is not a template"
@@ -35,7 +43,7 @@ def _shim(name: str) -> str:
 def _declarations() -> dict[str, str]:
     """In an order in which each may use those before it."""
     found = (match for header in _C_HEADERS for match in _DECLARATION.finditer(_shim(header)))
-    return {match["macro"] or match["type"]: match[0] for match in found}
+    return {match["macro"] or match["type"]: match[0] for match in found} | _FUNCTIONS
 
 
 @functools.cache
@@ -56,7 +64,7 @@ class ImplicitNames:
 
     def __init__(self, code: str) -> None:
         defined = set(re.findall(r"#\s*define\s+(\w+)", code))
-        self._guessed = _words(code).intersection(_declarations()) - defined
+        self._guessed = _words(code).intersection(_declarations()) - defined - _FUNCTIONS.keys()
         self._needed: set[str] = set()
         self._uses_std = bool(re.search(r"using\s+namespace\s+std\b", code))
 

@@ -220,7 +220,9 @@ class Table:
     argument_dtype: Fn[[Array, str], DType] = lambda array, what: _host_values.argument_dtype(
         array, what
     )
-    array_to_pin: Fn[[object], Array] = lambda obj: _host_values.array_to_pin(obj)
+    array_to_pin: Fn[[object], tuple[Array, memoryview | None]] = lambda obj: (
+        _host_values.array_to_pin(obj)
+    )
     as_array: Fn[[object, str], Array] = lambda value, place: _plain.as_array(value, place)
     as_dtype: Fn[[object], DType] = lambda obj: _dtypes.as_dtype(obj)
     as_number: Fn[[object], complex | None] = lambda value: _host_values.as_number(value)

@@ -78,4 +78,4 @@ def wait(event: Event) -> Generator[Any, None, None]:
             yield from future
         finally:
             _watcher.discard(future)
-    event.synchronize()  # which raises a fault, and shows device printf
+    event._finish()  # which raises a fault, and shows device printf

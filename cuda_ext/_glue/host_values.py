@@ -99,7 +99,19 @@ def destination_array(obj: Any, what: str) -> Array:
     return array
 
 
-def array_to_pin(obj: Any) -> Array:
+def _export_of_base(array: Array) -> memoryview | None:
+    """np.memmap and np.ndarray(buffer=...) hold none, so their mapping could be closed."""
+    base: Any = array
+    while isinstance(base, np.ndarray):
+        base = base.base
+    try:
+        return memoryview(base)
+    except TypeError:
+        return None
+
+
+def array_to_pin(obj: Any) -> tuple[Array, memoryview | None]:
+    """The pair keeps the memory where it is."""
     array = None if is_on_gpu(obj) else _over_own_memory(obj)
     if array is None:
         raise TypeError(
@@ -111,4 +123,4 @@ def array_to_pin(obj: Any) -> Array:
             f"pin(): the array's dtype, {array.dtype}, is not in the device's byte order; "
             "to_device(array, memory='pinned') makes a pinned copy that is"
         )
-    return array
+    return array, _export_of_base(array)

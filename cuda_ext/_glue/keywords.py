@@ -53,7 +53,7 @@ def call_problem(names: Sequence[str], count: int, keywords: Sequence[str], boun
     """
     known, seen = positions(names), set()
     for keyword in keywords:
-        if bound and keyword in LAUNCH_KEYWORDS and keyword != "stream":
+        if bound and keyword in LAUNCH_KEYWORDS and keyword not in ("stream", "pdl"):
             if keyword in names:
                 return _by_position(keyword)
             return f"with its sizes in brackets it got an unexpected keyword argument {keyword!r}"

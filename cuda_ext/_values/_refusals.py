@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._core import _declaration
+from .._core import TensorMap, _declaration
 from ._dtypes import (
     FLOAT8_FORMS,
     Array,
@@ -82,6 +82,8 @@ def anything(place: str, dtype: DType, value: object) -> NoReturn:
 
 
 def on_gpu(place: str, value: object) -> NoReturn:
+    if isinstance(value, TensorMap):
+        raise TypeError(f"{place} needs a dtype for a TensorMap; give module.dtype('CUtensorMap')")
     raise TypeError(
         f"{place} takes host values here, but got a GPU object ({type(value).__name__}); "
         "read it with asbuffer(array).to_numpy() or item(), or copy it to a slice or field "

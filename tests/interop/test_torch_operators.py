@@ -182,6 +182,14 @@ def test_names_that_python_or_pytorch_keep_for_themselves(module, run):
     assert set(torch.library.opcheck(names, (out, 1, 2, 0, 3, 1, 5)).values()) == {"SUCCESS"}
 
 
+def test_a_name_that_is_taken_is_refused(module):
+    library = torch.library.Library("others", "FRAGMENT")
+    library.define("theirs(Tensor x) -> ()")
+    for name in ("aten::add", "aten::mine", "mine::name", "load_library::k", "others::theirs"):
+        with pytest.raises(ValueError, match="choose another"):
+            op(name, module.kernels["names"], once)
+
+
 def test_template_instances_as_overloads(module, run):
     name = new_name()
     for dtype in (torch.int32, torch.float64):

@@ -83,7 +83,8 @@ static int64_t apply_address_mode(AddressMode mode, int64_t index, int64_t exten
     return index < extent ? index : period - 1 - index;
 }
 
-static TexelPair locate(const Sampler *sampler, int axis, float position, bool between)
+static TexelPair locate(const Sampler *sampler, int axis, float position, bool between,
+                        bool gathers)
 {
     AddressMode mode = sampler->address[axis];
     int64_t extent = sampler->grid.extent[axis];
@@ -91,7 +92,7 @@ static TexelPair locate(const Sampler *sampler, int axis, float position, bool b
     x = fmin(fmax(x, -0x1p30), 0x1p30);
     if (sampler->normalised)
         x = floor(x * NORMALISED_ONE) / NORMALISED_ONE * (double)extent;
-    if (mode == ADDRESS_CLAMP)
+    if (mode == ADDRESS_CLAMP && !gathers)
         x = fmin(fmax(x, 0.5), (double)extent - 0.5);
     double fixed = between ? floor((x - 0.5) * WEIGHT_ONE + 0.5) : floor(x) * WEIGHT_ONE;
     double first = floor(fixed / WEIGHT_ONE);
@@ -184,10 +185,15 @@ static void gather(const Sampler *sampler, const TexelPair pairs[3], uint32_t ch
                    uint32_t texel[4])
 {
     static const int CORNERS[4][2] = {{0, 1}, {1, 1}, {1, 0}, {0, 0}};
-    for (int i = 0; i < 4 && channel < sampler->grid.channels; i++) {
+    const TexelGrid *grid = &sampler->grid;
+    for (int i = 0; i < 4 && channel < grid->channels; i++) {
         int64_t at[3] = {pairs[0].index[CORNERS[i][0]], pairs[1].index[CORNERS[i][1]],
                          pairs[2].index[0]};
         texel[i] = read_channel(sampler, at, channel);
+        /* Scaled integers pass through the filter, which changes those of int8. */
+        if (grid->kind != CHANNEL_FLOAT && !sampler->gives_integers && !is_outside(at))
+            texel[i] =
+                blend_integers(grid, &(Corners){{stored_channel(grid, at, channel)}, {WEIGHT_ONE}});
     }
 }
 
@@ -240,7 +246,7 @@ static void sample(const Sampler *sampler, const ExecTextureFetch *fetch, uint32
     TexelPair pairs[3] = {0};
     /* A 1-D texture is a 2-D one of a single row, so the second address mode matters too. */
     for (int axis = 0; axis < (grid->dimensions == 3 ? 3 : 2); axis++)
-        pairs[axis] = locate(sampler, axis, fetch->position[axis], between);
+        pairs[axis] = locate(sampler, axis, fetch->position[axis], between, fetch->gather >= 0);
     if (fetch->layered)
         pairs[2].index[0] = apply_address_mode(ADDRESS_CLAMP, fetch->layer, grid->extent[2]);
     int64_t nearest[3] = {pairs[0].index[0], pairs[1].index[0], pairs[2].index[0]};

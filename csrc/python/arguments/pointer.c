@@ -207,6 +207,18 @@ int warn_of_address(const Targets *targets, const CType *type, PyObject *value, 
                       "pass array.item(), or asbuffer(array).pointer() if the address is meant");
 }
 
+/* A launch is ordered with the current stream of the library whose array a buffer texture reads, as
+ * if it got the array too. */
+static int follow_library(Targets *targets, size_t offset, const TextureObject *texture)
+{
+    BufferObject *now;
+    if (as_gpu_array_again(texture->foreign, texture->texels.address, &now) < 0)
+        return -1;
+    int status = now ? targets_add(targets, offset, (PyObject *)now, now->lease) : 0;
+    Py_XDECREF(now);
+    return status;
+}
+
 int texture_take(Targets *targets, size_t offset, const CType *type, PyObject *value,
                  const Place *place, void *packed)
 {
@@ -226,7 +238,10 @@ int texture_take(Targets *targets, size_t offset, const CType *type, PyObject *v
                            lease->ordinal, runtime_device_ordinal(device));
     uint64_t handle = runtime_lease_address(lease->handle);
     memcpy(packed, &handle, sizeof handle);
-    return targets_add(targets, offset, value, lease);
+    const TextureObject *texture = (TextureObject *)value;
+    if (targets_add(targets, offset, value, lease) < 0)
+        return -1;
+    return texture->foreign && targets->device ? follow_library(targets, offset, texture) : 0;
 }
 
 int tensor_map_take(Targets *targets, size_t offset, const CType *type, PyObject *value,
@@ -243,9 +258,11 @@ int tensor_map_take(Targets *targets, size_t offset, const CType *type, PyObject
                            "it is not a CUtensorMap, and got a TensorMap");
     TensorMapObject *map = (TensorMapObject *)value;
     memcpy(packed, map->encoded, sizeof map->encoded);
-    BufferObject *buffer = tensor_map_target(map);
-    int taken = buffer ? pointer_take_any_layout(targets, offset, &ANY, buffer, place) : -1;
-    Py_XDECREF(buffer);
+    BufferObject *now;
+    if (as_gpu_array_again(map->foreign, map->buffer->layout.address, &now) < 0)
+        return -1;
+    int taken = pointer_take_any_layout(targets, offset, &ANY, now ? now : map->buffer, place);
+    Py_XDECREF(now);
     return taken < 0 ? -1 : 0;
 }
 

@@ -215,6 +215,16 @@ int as_lasting_gpu_array(PyObject *object, BufferObject **buffer)
     return *buffer ? 0 : import_array(object, true, buffer);
 }
 
+int as_gpu_array_again(PyObject *object, uintptr_t address, BufferObject **buffer)
+{
+    *buffer = NULL;
+    if (object && as_gpu_array(object, buffer) < 0)
+        return -1;
+    if (*buffer && (*buffer)->layout.address != address)
+        Py_CLEAR(*buffer);
+    return 0;
+}
+
 enum { OBJECT, RAW_SHAPE, RAW_DTYPE, RAW_OWNER, ARGUMENT_COUNT };
 
 static int refuse_freed(const ForeignArray *array)

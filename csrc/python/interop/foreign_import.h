@@ -14,5 +14,8 @@ int describe_gpu_array(PyObject *object, AskedStream *asked, ForeignArray *array
 int as_gpu_array(PyObject *object, BufferObject **buffer);
 /* The same for a Buffer that outlives the call, as that of asbuffer() does. */
 int as_lasting_gpu_array(PyObject *object, BufferObject **buffer);
+/* For an array that was taken earlier, as memory that starts at `address`: a Buffer on its
+ * library's current stream. NULL if `object` is, or if it has been given other memory since. */
+int as_gpu_array_again(PyObject *object, uintptr_t address, BufferObject **buffer);
 
 #endif

@@ -59,6 +59,11 @@ static PyObject *is_over(PyObject *self, PyObject *Py_UNUSED(unused))
     return PyBool_FromLong(runtime_event_is_over(event_of(self)));
 }
 
+static PyObject *finish(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    return none_unless_failed(checked(runtime_event_finish(event_of(self))));
+}
+
 static PyObject *get_done(PyObject *self, void *Py_UNUSED(closure))
 {
     int done = checked(runtime_event_is_done(event_of(self)));
@@ -87,6 +92,8 @@ static PyMethodDef methods[] = {
      "synchronize($self, /)\n--\n\nWait for the work before it."},
     {"_is_over", is_over, METH_NOARGS,
      "_is_over($self, /)\n--\n\nWhether a wait would end at once. Raises nothing."},
+    {"_finish", finish, METH_NOARGS,
+     "_finish($self, /)\n--\n\nThat wait. It frees nothing that could block."},
     {"elapsed_ms", METHOD(elapsed_ms), METH_VARARGS | METH_KEYWORDS,
      "elapsed_ms($self, /, end)\n--\n\nWait for both events, and give the device's time from this "
      "one to `end`."},

@@ -28,6 +28,11 @@ static Keywords launch_keywords = {
     .names = {"grid", "block", "stream", "shared", "threads", "cooperative", "cluster", "pdl"},
 };
 
+static inline bool goes_with_brackets(Py_ssize_t keyword)
+{
+    return keyword == GIVEN_STREAM || keyword == GIVEN_PDL;
+}
+
 /* With its own sizes unless it is `bound`. There is one value for each parameter. */
 __attribute__((always_inline)) static inline PyObject *launch(KernelObject *kernel,
                                                               const BoundLaunch *bound,
@@ -37,10 +42,17 @@ __attribute__((always_inline)) static inline PyObject *launch(KernelObject *kern
     LaunchShape shape;
     if (!bound && parse_launch_shape(kernel->plan, given, &shape) < 0)
         return NULL;
+    const LaunchShape *chosen = bound ? &bound->shape : &shape;
+    if (bound && unlikely(given[GIVEN_PDL])) {
+        shape = bound->shape;
+        chosen = &shape;
+        if (parse_flag(given[GIVEN_PDL], &shape.pdl) < 0)
+            return NULL;
+    }
     PyObject *stream = given[GIVEN_STREAM];
-    return none_unless_failed(
-        launch_kernel(kernel->module, kernel->plan, bound ? &bound->shape : &shape,
-                      bound && !is_given(stream) ? bound->stream : stream, values));
+    return none_unless_failed(launch_kernel(kernel->module, kernel->plan, chosen,
+                                            bound && !is_given(stream) ? bound->stream : stream,
+                                            values));
 }
 
 /* Fills `slots`, which start as NULLs: first the launch's keywords, then the parameters. Returns
@@ -64,7 +76,7 @@ static int fill_slots(Plan *plan, bool is_bound, PyObject *const *args, Py_ssize
         PyObject *found = PyDict_GetItemWithError(by_name, PyTuple_GET_ITEM(kwnames, i));
         Py_ssize_t slot = found ? PyLong_AsSsize_t(found) : -1;
         if (slot < 0 || slot >= GIVEN_COUNT + Py_SIZE(plan) || slots[slot] ||
-            (is_bound && slot < GIVEN_COUNT && slot != GIVEN_STREAM))
+            (is_bound && slot < GIVEN_COUNT && !goes_with_brackets(slot)))
             return PyErr_Occurred() ? -1 : false;
         slots[slot] = args[count + i];
         filled += slot >= GIVEN_COUNT;
@@ -104,7 +116,7 @@ __attribute__((always_inline)) static inline PyObject *call(KernelObject *kernel
         return call_by_name(kernel, bound, args, count, kwnames);
     for (Py_ssize_t i = 0; kwnames && i < PyTuple_GET_SIZE(kwnames); i++) {
         int index = keywords_find_interned(&launch_keywords, PyTuple_GET_ITEM(kwnames, i));
-        if (unlikely(bound ? index != GIVEN_STREAM : index < 0))
+        if (unlikely(bound ? !goes_with_brackets(index) : index < 0))
             return call_by_name(kernel, bound, args, count, kwnames);
         given[index] = args[count + i];
     }

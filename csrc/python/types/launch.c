@@ -43,13 +43,6 @@ static inline int parse_nonempty_size(const Plan *plan, PyObject *value, const c
                        plan->facts->name, name, value);
 }
 
-static inline int parse_flag(PyObject *value, bool *flag)
-{
-    int truth = unlikely(value) ? PyObject_IsTrue(value) : 0;
-    *flag = truth > 0;
-    return truth;
-}
-
 int parse_launch_shape(const Plan *plan, PyObject *const *given, LaunchShape *shape)
 {
     bool has_block = is_given(given[GIVEN_BLOCK]), has_threads = is_given(given[GIVEN_THREADS]);

@@ -5,7 +5,7 @@
 #include "python/types/buffer.h"
 #include "python/types/scope.h"
 
-static BufferObject *pin_array(PyArrayObject *array, PyArray_Descr *dtype)
+static BufferObject *pin_array(PyArrayObject *array, PyArray_Descr *dtype, PyObject *owner)
 {
     Dimensions dimensions;
     Layout layout = array_layout(array, &dimensions);
@@ -13,7 +13,7 @@ static BufferObject *pin_array(PyArrayObject *array, PyArray_Descr *dtype)
         return (BufferObject *)PyErr_Format(PyExc_ValueError, "pin(): the array's dtype changed");
     uintptr_t low, high;
     layout_bounds(&layout, &low, &high);
-    ForeignMemory memory = {array, low, high - low, .device = scope_device()};
+    ForeignMemory memory = {owner, low, high - low, .device = scope_device()};
     bool is_read_only = !PyArray_ISWRITEABLE(array);
     LeaseObject *lease =
         memory.device ? lease_object_new(runtime_pin(&memory, is_read_only), true) : NULL;
@@ -33,11 +33,13 @@ static PyObject *pin(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwar
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O:pin", (char *[]){"array", NULL}, &given) ||
         refuse_during_capture("pin()") < 0)
         return NULL;
-    PyArrayObject *array = glue_array_to_pin(given);
-    PyArray_Descr *dtype = array ? dtype_parse((PyObject *)PyArray_DESCR(array)) : NULL;
-    BufferObject *buffer = dtype ? pin_array(array, dtype) : NULL;
+    PyObject *owner = glue_array_to_pin(given), *export;
+    PyArrayObject *array;
+    bool is_parsed = owner && PyArg_ParseTuple(owner, "O!O", &PyArray_Type, &array, &export);
+    PyArray_Descr *dtype = is_parsed ? dtype_parse((PyObject *)PyArray_DESCR(array)) : NULL;
+    BufferObject *buffer = dtype ? pin_array(array, dtype, owner) : NULL;
     Py_XDECREF(dtype);
-    Py_XDECREF(array);
+    Py_XDECREF(owner);
     return (PyObject *)buffer;
 }
 

@@ -107,26 +107,6 @@ static PyObject *tensor_map_new(PyTypeObject *type, PyObject *args, PyObject *kw
     return (PyObject *)self;
 }
 
-static bool lies_within(const BufferObject *inner, const BufferObject *outer)
-{
-    uintptr_t low, high, outer_low, outer_high;
-    layout_bounds(&inner->layout, &low, &high);
-    layout_bounds(&outer->layout, &outer_low, &outer_high);
-    return outer_low <= low && high <= outer_high;
-}
-
-BufferObject *tensor_map_target(TensorMapObject *self)
-{
-    BufferObject *now = NULL;
-    if (self->foreign && as_gpu_array(self->foreign, &now) < 0)
-        return NULL;
-    if (now && lies_within(self->buffer, now))
-        return now;
-    /* A tensor can be given other memory. The map still leads to the old. */
-    Py_XDECREF(now);
-    return (BufferObject *)Py_NewRef(self->buffer);
-}
-
 static int tensor_map_traverse(PyObject *object, visitproc visit, void *arg)
 {
     TensorMapObject *self = (TensorMapObject *)object;

@@ -20,9 +20,6 @@ static inline bool is_tensor_map(PyObject *object)
     return Py_IS_TYPE(object, &TensorMapType);
 }
 
-/* Its array, for one call. Another library's is on that library's current stream, as if it had been
- * passed itself. */
-BufferObject *tensor_map_target(TensorMapObject *self);
 int tensor_map_register(PyObject *module);
 
 #endif

@@ -16,7 +16,8 @@ typedef struct {
         uintptr_t address;
         Memory memory;
         bool readonly;
-    } texels; /* where a buffer texture reads them */
+    } texels;          /* where a buffer texture reads them */
+    PyObject *foreign; /* another library's array that a buffer texture reads; else NULL */
     PyObject *weak_references;
 } TextureObject;
 

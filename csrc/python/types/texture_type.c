@@ -35,7 +35,7 @@ static PyObject *create_over(PyTypeObject *type, BufferObject *texels, const Tex
     if (buffer_open_view(texels, &view) < 0)
         return NULL;
     LeaseObject *lease = lease_object_new(runtime_texture_create(device, format, &view), false);
-    TextureObject *self = lease ? PyObject_New(TextureObject, type) : NULL;
+    TextureObject *self = lease ? PyObject_GC_New(TextureObject, type) : NULL;
     if (!self) {
         Py_XDECREF(lease);
         return NULL;
@@ -45,7 +45,7 @@ static PyObject *create_over(PyTypeObject *type, BufferObject *texels, const Tex
     self->kind = format->kind;
     self->scales_integers = format->gives_floats && format->channel_kind != 'f';
     self->ndim = texels->layout.ndim;
-    self->weak_references = NULL;
+    self->foreign = self->weak_references = NULL;
     memcpy(self->shape, texels->layout.shape, (size_t)self->ndim * sizeof *self->shape);
     if (format->kind == TEXTURE_BUFFER) {
         self->texels.address = texels->layout.address;
@@ -90,6 +90,10 @@ static PyObject *create(PyTypeObject *type, PyObject *array, Py_ssize_t channels
     PyObject *self = NULL;
     if (texels && texture_format_describe(format, texels, channels) == 0)
         self = create_over(type, texels, format, &placement);
+    if (self && texels->lease->has_owner && !is_buffer(array)) {
+        ((TextureObject *)self)->foreign = Py_NewRef(array);
+        PyObject_GC_Track(self);
+    }
     Py_XDECREF(texels);
     Py_XDECREF(placement.stream);
     return self;

@@ -61,9 +61,9 @@ bool event_is_over(Event *event)
     return code != CUDA_ERROR_NOT_READY;
 }
 
-int event_synchronize(Event *event)
+int event_finish(Event *event)
 {
-    int status = wait_for_event(event->handle, event->stream, event->tick);
+    int status = wait_for_finished_event(event->handle, event->stream, event->tick);
     CUresult fault = event->fault;
     event->fault = CUDA_SUCCESS;
     /* The CPU device gives each fault once. */

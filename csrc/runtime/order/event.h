@@ -8,13 +8,13 @@ struct Event {
     CUevent handle;
     Stream *stream; /* a reference */
     uint64_t tick;
-    CUresult fault; /* that event_is_over saw, until it is waited for */
+    CUresult fault; /* that event_is_over saw, until event_finish */
 };
 
 Event *event_record(Stream *stream);
 void event_free(Event *event);
 bool event_is_over(Event *event);
-int event_synchronize(Event *event);
+int event_finish(Event *event);
 int event_lead(Event *event, Stream *follower);
 int event_elapsed_ms(Event *start, Event *end, float *milliseconds);
 

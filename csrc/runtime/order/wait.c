@@ -99,7 +99,7 @@ static int wait_entered(CUevent event, Stream *stream, uint64_t tick)
     return check_driver(device, code, "waiting for the device");
 }
 
-int wait_for_event(CUevent event, Stream *stream, uint64_t tick)
+static int wait_and_reap(CUevent event, Stream *stream, uint64_t tick, bool may_stall)
 {
     Device *device = stream->device;
     CUcontext previous;
@@ -111,9 +111,20 @@ int wait_for_event(CUevent event, Stream *stream, uint64_t tick)
     stream_release(stream);
     if (status < 0)
         return -1;
-    resources_reap(device);
+    if (may_stall || !device->busy_streams.first)
+        resources_reap(device);
     /* Another thread, or a poll, may have been the one to see the fault. */
     return device->pending.code ? device_fail_pending(device) : 0;
+}
+
+int wait_for_event(CUevent event, Stream *stream, uint64_t tick)
+{
+    return wait_and_reap(event, stream, tick, true);
+}
+
+int wait_for_finished_event(CUevent event, Stream *stream, uint64_t tick)
+{
+    return wait_and_reap(event, stream, tick, false);
 }
 
 int wait_for_tick(Stream *stream, uint64_t tick)

@@ -10,6 +10,9 @@ int wait_for_tick(Stream *stream, uint64_t tick);
 int wait_for_stream(Stream *stream);
 /* `event` was recorded on `stream` at `tick`. */
 int wait_for_event(CUevent event, Stream *stream, uint64_t tick);
+/* The same where it must not block. Freeing pinned memory or a module waits for the whole device,
+ * so beside other work that is left to the sweeper. */
+int wait_for_finished_event(CUevent event, Stream *stream, uint64_t tick);
 /* All work that uses the resource, which the caller has retained. */
 int wait_for_resource(Resource *resource);
 /* As runtime_wait_for_host. */

@@ -83,6 +83,15 @@ def _check_launch(name: str, launch: object, arguments: Sequence[Argument]) -> N
         pass
 
 
+def _check_is_free(name: str) -> None:
+    namespace, _, own = name.partition("::")
+    is_attribute = hasattr(type(torch.ops), namespace) or own in ("name", "_dir")
+    if is_attribute or namespace in ("aten", "prim", "prims"):
+        raise ValueError(f"the name {name!r} is PyTorch's own; choose another")
+    if name in torch._C._dispatch_get_all_op_names():
+        raise ValueError(f"another library has defined {name!r}; choose another name")
+
+
 def define(name: str, kernel: Kernel, launch: Launch) -> Any:
     if not isinstance(name, str):
         raise TypeError(f"an operator's name must be a str, not {type(name).__name__}")
@@ -98,6 +107,8 @@ def define(name: str, kernel: Kernel, launch: Launch) -> Any:
             return former.operator
         if former:
             torch.compiler.reset()  # its CUDA graphs would go on replaying the former kernel
+        else:
+            _check_is_free(name)
         if former and former.arguments == arguments:
             former.implementation.use(kernel, launch)
             return former.operator

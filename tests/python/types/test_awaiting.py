@@ -108,6 +108,19 @@ def test_an_event_does_not_wait_behind_a_later_one(held):
     run(main())
 
 
+def test_unpinning_does_not_hold_up_the_loop(held):
+    async def main():
+        buffer, stream = cx.empty(4, "i4"), cx.Stream()
+        other, release = held()
+        assert not other.done
+        buffer.copy_from(cx.pin(np.arange(4, dtype="i4")), stream=stream)
+        await stream
+        release()
+        return buffer[3]
+
+    assert run(main()) == 3
+
+
 def test_a_wait_can_be_cancelled_and_outlive_its_loop(held):
     stream, release = held()
     for _ in range(3):

@@ -120,7 +120,7 @@ def test_a_dependent_kernel_overlaps_the_one_before(module, hopper, way):
     def work():
         for i in range(len(seen)):
             watch(flag, seen[i:], block=1)
-            wave(flag, block=1, pdl=True)
+            wave(flag, block=1, pdl=True) if i % 2 else wave[1, 1](flag, pdl=True)
 
     way(work)
     assert seen.to_numpy().sum() >= 150  # a batch may end a group between the two
@@ -171,18 +171,21 @@ def test_pdl_goes_with_the_other_keywords(module):
         module.kernels["mix"](x, step=1, threads=1, pdl=True, cooperative=True, stream=cx.Stream())
         cx.synchronize()
     assert x[0] == 32
-    with pytest.raises(TypeError, match="brackets.*pdl"):
-        module.kernels["mix"][1, 1](x, 1, pdl=True)
+    module.kernels["mix"][1, 1](x, step=1, pdl=True)
+    assert x[0] == 993
 
 
 @pytest.mark.cpu_device
-def test_the_cpu_device_runs_kernels_that_control_dependencies():
-    kernel = cx.compile("""__global__ void k(int *x) {
+def test_the_cpu_device_runs_kernels_that_control_dependencies(compiler):
+    kernel = cx.compile(
+        """__global__ void k(int *x) {
         cudaTriggerProgrammaticLaunchCompletion();
         asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");
         cudaGridDependencySynchronize();
         ++*x;
-    }""").kernels["k"]
+    }""",
+        compiler=compiler,
+    ).kernels["k"]
     x = cx.zeros(1, "i4")
     with cx.check():
         for _ in range(3):

@@ -209,9 +209,10 @@ def test_a_map_of_a_file(tmp_path, kernels, mode):
             assert mapped[-1] == 9
 
 
-def test_a_raw_map_can_be_closed_after_its_pin():
+@pytest.mark.parametrize("view", [lambda m: m, lambda m: np.ndarray(len(m), "u1", m)[9:]])
+def test_a_map_can_be_closed_only_after_its_pin(view):
     mapped = mmap.mmap(-1, 10_000)
-    with cx.pin(mapped) as pinned:
+    with cx.pin(view(mapped)) as pinned:
         pinned.fill(65, stream=cx.Stream())
         with pytest.raises(BufferError):
             mapped.close()

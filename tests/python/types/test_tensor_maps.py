@@ -3,6 +3,7 @@
 import gc
 import itertools
 import pickle
+import weakref
 
 import numpy as np
 import pytest
@@ -190,6 +191,20 @@ def test_a_parameter_keeps_its_array(module, reused_memory):
     assert out[0] == 9
 
 
+def test_another_librarys_array_is_kept_and_may_refer_to_its_map(module):
+    class Exporter:
+        def __init__(self, buffer):
+            self.__dlpack__, self.__dlpack_device__ = buffer.__dlpack__, buffer.__dlpack_device__
+
+    array, out = Exporter(cx.to_device(np.full(64, 4, "i4"))), np.zeros(1, "i4")
+    array.views = [cx.TensorMap(array, 4), cx.Texture(array, kind="buffer")]
+    module.kernels["by_value"](array.views[0], out, block=1)
+    alive = weakref.ref(array)
+    del array
+    gc.collect()
+    assert (out[0], alive()) == (4, None)
+
+
 def test_a_parameter_of_which_only_the_size_is_known(module):
     entry = module.kernels["by_value"]._origin[0].entry
     out = cx.zeros(1, "i4")
@@ -239,6 +254,7 @@ def test_a_map_goes_only_where_one_is_declared(module):
         (lambda: module.kernels["in_memory"](tiles, out, block=1), "__grid_constant__"),
         (lambda: module.kernels["by_value"](tiles.array, out, block=1), r"TensorMap\(array"),
         (lambda: cx.zeros(32, "f4").copy_from(tiles), "not a CUtensorMap"),
+        (lambda: cx.to_device([tiles]), r"module.dtype\('CUtensorMap"),
         (lambda: pickle.dumps(tiles), "pickle"),
     ]:
         with pytest.raises(TypeError, match=words):

@@ -274,6 +274,18 @@ def test_another_librarys_array(module, library):
 
 
 @pytest.mark.gpu
+def test_a_launch_follows_the_current_stream_of_the_tensor(module):
+    torch = pytest.importorskip("torch")
+    tensor = torch.zeros(4, device="cuda")
+    texture = over(tensor[:4])
+    assert read(module, texture) == [0] * 4
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(100_000_000)
+        tensor.fill_(7)
+        assert read(module, texture) == [7] * 4
+
+
+@pytest.mark.gpu
 def test_a_resized_tensor_is_reported(module):
     tensor = pytest.importorskip("torch").zeros(4, device="cuda")
     texture = over(tensor)

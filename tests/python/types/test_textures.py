@@ -292,6 +292,18 @@ def test_gather(module):
     assert_array_equal(out, [3, 4, 2, 1])
 
 
+def test_gather_at_an_edge_and_of_scaled_bytes():
+    gather = cx.compile("""__global__ void k(cudaTextureObject_t t, float x, float y, float4 *out) {
+        *out = tex2Dgather<float4>(t, x, y, 0);
+    }""").kernels["k"]
+    out, square = np.zeros(4, "f4"), cx.Texture(np.float32([[1, 2], [3, 4]]))
+    for x, y, want in [(0.2, 1, [3, 3, 1, 1]), (1, 0.2, [1, 2, 2, 1]), (1.7, 1, [4, 4, 2, 2])]:
+        gather(square, x, y, out, block=1)
+        assert_array_equal(out, want)
+    gather(cx.Texture(np.int8([[-128, -127], [100, 64]]), as_float=True), 1, 1, out, block=1)
+    assert_array_equal(out, np.float32([25801, 16513, -32767, -32767]) / np.float32(32767))
+
+
 @pytest.mark.parametrize(
     ("array", "settings", "pattern"),
     [
