@@ -88,6 +88,12 @@ def python(tmp_path):
     return run
 
 
+@pytest.fixture(scope="session")
+def hopper():
+    if driver() != "cuda" or cx.current_device().compute_capability < (9, 0):
+        pytest.skip("needs an sm_90 GPU")
+
+
 @pytest.fixture
 def frequent_switches():
     interval = sys.getswitchinterval()

@@ -51,12 +51,6 @@ def module():
     return cx.compile(SOURCE)
 
 
-@pytest.fixture
-def hopper():
-    if cx.driver() != "cuda" or cx.current_device().compute_capability < (9, 0):
-        pytest.skip("needs an sm_90 GPU")
-
-
 def directly(work):
     work()
 

@@ -80,9 +80,7 @@ def module():
 
 
 @pytest.fixture(scope="module")
-def tma():
-    if cx.driver() != "cuda" or cx.current_device().compute_capability < (9, 0):
-        pytest.skip("needs an sm_90 GPU")
+def tma(hopper):
     return cx.compile(TMA)
 
 
