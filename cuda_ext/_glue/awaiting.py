@@ -71,7 +71,9 @@ _watcher = _Watcher()
 
 
 def wait(event: Event) -> Generator[Any, None, None]:
-    if not event._is_over():
+    if event._is_over():
+        yield  # or a loop of short kernels would starve the other tasks
+    else:
         future = asyncio.get_running_loop().create_future()
         _watcher.add(future, event)
         try:

@@ -285,7 +285,7 @@ def pinning(module):
 @scenario
 def awaiting(module):
     stream = cx.Stream()
-    assert not list(stream.__await__())  # it is idle, so this needs no loop
+    assert list(stream.__await__()) == [None]  # it is idle, so this needs no loop
 
 
 @scenario

@@ -65,6 +65,16 @@ def test_other_tasks_run_meanwhile(held, kernels, awaited):
     assert run(main()) == (True, 1)
 
 
+def test_other_tasks_get_a_turn_even_if_the_work_is_done():
+    async def main():
+        turns = []
+        asyncio.get_running_loop().call_soon(turns.append, 1)
+        await cx.Stream()
+        return turns.copy()
+
+    assert run(main()) == [1]
+
+
 def test_the_loop_sleeps(held):
     async def main():
         stream, release = held()

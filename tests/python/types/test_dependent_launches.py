@@ -29,10 +29,10 @@ __global__ void mix(unsigned *x, unsigned step) {
     *x = 31 * *x + step + early;
 }
 __global__ void last_before_waiting(const int *from, int n, int *to) { *to = from[n - 1]; await(); }
-// Gives up after about 0.1 s. `seen` says whether the next kernel ran meanwhile.
+// Gives up after about 20 ms. `seen` says whether the next kernel ran meanwhile.
 __global__ void watch(volatile int *flag, int *seen) {
     trigger();
-    for (long long start = clock64(); !*flag && clock64() - start < 200000000;) {}
+    for (long long start = clock64(); !*flag && clock64() - start < 40000000;) {}
     *seen = *flag;
 }
 __global__ void wave(volatile int *flag) { *flag = 1; await(); *flag = 0; }
