@@ -27,7 +27,7 @@ C_SOURCES = $(shell find $(wildcard csrc tests fuzz benchmarks) -name '*.c')
 C_HEADERS = $(shell find $(wildcard csrc tests fuzz benchmarks) -name '*.h')
 
 .PHONY: demo test test-torch test-free-threaded build lint lint-architecture lint-python lint-c
-.PHONY: sanitize sanitize-threads run-tsan clean
+.PHONY: docs sanitize sanitize-threads run-tsan clean
 
 demo: build
 	$(BIN)/python -m cuda_ext demo
@@ -51,6 +51,10 @@ test-free-threaded:
 
 build: $(VENV)/installed
 	$(BIN)/python setup.py -q build_ext --inplace
+
+# The manual, as a site in build/site.
+docs: $(VENV)/extra-docs
+	$(BIN)/mkdocs build --strict
 
 lint: lint-architecture lint-python lint-c
 
