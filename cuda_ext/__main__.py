@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import cuda_ext as cx
 from cuda_ext import _inspect
 from cuda_ext._cli import demo, info
+from cuda_ext._compile import cache
 
 __all__: list[str] = []
 
@@ -19,6 +20,7 @@ _PROGRAM = "python -m cuda_ext"
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=_PROGRAM, description=__doc__)
+    parser.add_argument("--version", action="version", version=f"cuda_ext {cx.__version__}")
     add = parser.add_subparsers(dest="command", title="commands").add_parser
     add("info", help="show the driver, devices, compiler and cache, and how to get what is missing")
     inspect = add(
@@ -33,7 +35,14 @@ def _parser() -> argparse.ArgumentParser:
         help="CUDA C++, PTX, a cubin, a fatbin, an object, a library or an executable",
     )
     inspect.add_argument("--ptx", action="store_true", help="print its PTX instead")
-    add("demo", help="blur an image with taps in constant memory, and compare with NumPy")
+    add(
+        "demo", help="blur an image with taps in constant memory, and compare with NumPy"
+    ).add_argument(
+        "--picture", metavar="FILE", help="write the image before and after, such as blur.png"
+    )
+    add("cache", help="show the cache of compiled code").add_argument(
+        "--clear", action="store_true", help="empty it"
+    )
     return parser
 
 
@@ -43,9 +52,13 @@ def _run(argv: Sequence[str] | None) -> int:
     if options and (arguments.command != "inspect" or not options[0].startswith("-")):
         parser.error(f"unrecognized arguments: {' '.join(options)}")
     if arguments.command == "demo":
-        return 0 if demo.run() else 1
+        return 0 if demo.run(arguments.picture) else 1
     if arguments.command == "info":
         print(info.report())
+    elif arguments.command == "cache":
+        if arguments.clear:
+            cache.clear()
+        print(info.cache_summary())
     elif arguments.command == "inspect":
         print(_inspect.report(arguments.file, options, arguments.ptx))
     else:

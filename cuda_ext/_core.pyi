@@ -1,3 +1,5 @@
+# Editors show these docstrings. A test holds them to those of the extension.
+
 import os
 import sys
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
@@ -52,68 +54,119 @@ class _Param(Protocol):
     def size(self) -> int: ...
 
 class CudaError(RuntimeError):
+    """An error of CUDA, with the driver's `code` and `name` where it gave one."""
+
     code: int | None
     name: str | None
 
 class CompileError(CudaError):
+    """The compiler or the linker refused; `log` holds its messages."""
+
     log: str
 
-class ImageError(CudaError): ...
-class NotSupportedError(CudaError): ...
-class NotFoundError(CudaError, KeyError): ...
-class LaunchError(CudaError): ...
-class OutOfMemoryError(CudaError, MemoryError): ...
-class KernelFault(CudaError): ...
+class ImageError(CudaError):
+    """Not a loadable image: truncated, for another architecture, or too new."""
+
+class NotSupportedError(CudaError):
+    """This device or driver lacks the feature."""
+
+class NotFoundError(CudaError, KeyError):
+    """No such kernel, symbol or type."""
+
+class LaunchError(CudaError):
+    """A launch is past a limit; the context is unharmed."""
+
+class OutOfMemoryError(CudaError, MemoryError):
+    """An allocation failed; the context is unharmed."""
+
+class KernelFault(CudaError):
+    """A kernel crashed or was stopped. On a GPU the process must restart."""
 
 class HazardError(KernelFault):
+    """What check() has found. `kind` is 'race', 'uninitialized' or 'stream', and `lines` holds a
+    (file, number) pair for each access whose line is known.
+    """
+
     kind: str
     lines: tuple[tuple[str, int], ...]
 
-class ArgumentWarning(UserWarning): ...
-class NoGpuWarning(UserWarning): ...
-class UnusedSymbolWarning(UserWarning): ...
+class ArgumentWarning(UserWarning):
+    """An argument that is probably a mistake, but that a right program could pass too."""
+
+class NoGpuWarning(UserWarning):
+    """There is no GPU, so kernels run on the CPU device."""
+
+class UnusedSymbolWarning(UserWarning):
+    """A write to a variable that no code reads."""
 
 @final
 class MemoryInfo(structseq[int], tuple[int, int]):
+    """A device's memory."""
+
     __match_args__: Final = ("free", "total")
     @property
-    def free(self) -> int: ...
+    def free(self) -> int:
+        """bytes"""
     @property
-    def total(self) -> int: ...
+    def total(self) -> int:
+        """bytes"""
 
 @final
 class Device:
+    """A GPU, or the CPU device. `with device:` makes it current for this thread or asyncio task."""
+
     heap_size: int
+    """Bytes for device malloc; set it before a kernel calls that."""
     stack_size: int
+    """Bytes of stack for each thread."""
     printf_buffer_size: int
+    """Bytes for device printf between two waits."""
     def __new__(cls, ordinal: SupportsIndex = 0) -> Self: ...
     @property
-    def ordinal(self) -> int: ...
+    def ordinal(self) -> int:
+        """The device's number."""
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """The product's name."""
     @property
-    def compute_capability(self) -> tuple[int, int]: ...
+    def compute_capability(self) -> tuple[int, int]:
+        """(major, minor)."""
     @property
-    def attributes(self) -> Mapping[str, int]: ...
+    def attributes(self) -> Mapping[str, int]:
+        """The driver's attributes, by their names in lower case."""
     @property
-    def memory_in_use(self) -> int: ...
-    def memory_info(self) -> MemoryInfo: ...
-    def trim(self) -> None: ...
+    def memory_in_use(self) -> int:
+        """The bytes held by live buffers."""
+    def memory_info(self) -> MemoryInfo:
+        """(free, total), in bytes."""
+    def trim(self) -> None:
+        """Wait for the device, and give back the memory that is kept for reuse."""
     def __enter__(self) -> Self: ...
     def __exit__(self, /, *args: object) -> None: ...
 
 @final
 class Stream:
+    """A queue of work on the current device. Lower priorities run first. `await stream` waits for
+    its work so far without blocking the event loop.
+    """
     def __new__(cls, priority: SupportsIndex = 0) -> Self: ...
     @property
-    def handle(self) -> int: ...
+    def handle(self) -> int:
+        """The CUstream as an int; 0 for the default stream."""
     @property
-    def device(self) -> Device: ...
+    def device(self) -> Device:
+        """The device that it runs on."""
     @property
-    def done(self) -> bool: ...
-    def synchronize(self) -> None: ...
-    def record(self) -> Event: ...
-    def wait(self, event_or_stream: Event | _AnyStream) -> None: ...
+    def done(self) -> bool:
+        """Whether all its work is complete. Does not wait."""
+    def synchronize(self) -> None:
+        """Wait for all its work."""
+    def record(self) -> Event:
+        """An Event that is done when the work queued so far is."""
+    def wait(self, event_or_stream: Event | _AnyStream) -> None:
+        """Make later work on this stream wait for the event, or for what is on the other stream
+        now. The host goes on.
+        """
     def __await__(self) -> Generator[Any]: ...
     def _join(self) -> None: ...
     def __cuda_stream__(self) -> tuple[int, int]: ...
@@ -122,74 +175,127 @@ class Stream:
 
 @final
 class Event:
+    """A point in a stream, made by Stream.record(). `await event` waits for it without blocking the
+    event loop.
+    """
     @property
-    def done(self) -> bool: ...
-    def synchronize(self) -> None: ...
-    def elapsed_ms(self, end: Event) -> float: ...
+    def done(self) -> bool:
+        """Whether the work before it is complete. Does not wait."""
+    def synchronize(self) -> None:
+        """Wait for the work before it."""
+    def elapsed_ms(self, end: Event) -> float:
+        """Wait for both events, and give the device's time from this one to `end`."""
     def __await__(self) -> Generator[Any]: ...
     def _is_over(self) -> bool: ...
     def _finish(self) -> None: ...
 
 @final
 class Graph:
+    """`with Graph() as graph:` records the launches, fills and copies of this thread or asyncio
+    task, and runs nothing; graph.launch() replays them in that order. It keeps alive all that it
+    uses.
+
+    Another library's calls in the block run at once, and are not replayed. To replay both, capture
+    with that library, as in `with torch.cuda.graph(g):`, and give each cuda_ext call the capturing
+    stream as stream=.
+    """
     def __new__(cls) -> Self: ...
-    def launch(self, stream: _AnyStream | None = None) -> None: ...
+    def launch(self, stream: _AnyStream | None = None) -> None:
+        """Replay the captured work."""
     def __enter__(self) -> Self: ...
     def __exit__(self, /, *args: object) -> None: ...
 
 @final
 class Batch:
+    """What batch() returns, for a `with` statement."""
     def __enter__(self) -> None: ...
     def __exit__(self, /, *args: object) -> None: ...
 
-def batch() -> Batch: ...
+def batch() -> Batch:
+    """`with batch():` makes a loop of small launches, writes, fills and copies faster, and means
+    what it would without. Each call of this thread is checked at once, and handed to the driver in
+    a group. Whatever needs earlier work hands it over first. Work on memory or a stream that
+    another library can see is never held back.
+    """
 
 @final
-class Pointer: ...
+class Pointer:
+    """A kernel argument for the first element of a view."""
 
 @disjoint_base
 class Buffer:
+    """An array in memory that kernels can use, or a view of one. Made by to_device, empty, zeros
+    and asbuffer; indexed and assigned to as in NumPy.
+    """
     @property
-    def shape(self) -> tuple[int, ...]: ...
+    def shape(self) -> tuple[int, ...]:
+        """The length of each dimension."""
     @property
-    def dtype(self) -> np.dtype[Any]: ...
+    def dtype(self) -> np.dtype[Any]:
+        """The NumPy dtype of the elements."""
     @property
-    def strides(self) -> tuple[int, ...]: ...
+    def strides(self) -> tuple[int, ...]:
+        """The step of each dimension, in bytes."""
     @property
-    def ndim(self) -> int: ...
+    def ndim(self) -> int:
+        """The number of dimensions."""
     @property
-    def size(self) -> int: ...
+    def size(self) -> int:
+        """The number of elements."""
     @property
-    def itemsize(self) -> int: ...
+    def itemsize(self) -> int:
+        """The bytes in an element."""
     @property
-    def nbytes(self) -> int: ...
+    def nbytes(self) -> int:
+        """The bytes in all elements."""
     @property
-    def T(self) -> Buffer: ...
+    def T(self) -> Buffer:
+        """The view with its dimensions reversed."""
     @property
-    def ptr(self) -> int: ...
+    def ptr(self) -> int:
+        """The address of the first element."""
     @property
-    def memory(self) -> _Memory: ...
+    def memory(self) -> _Memory:
+        """'device', 'pinned', 'managed' or 'ipc'."""
     @property
-    def device(self) -> Device: ...
+    def device(self) -> Device:
+        """The device that it belongs to."""
     @property
-    def readonly(self) -> bool: ...
-    def reshape(self, *shape: _Size) -> Buffer: ...
-    def view(self, dtype: DTypeLike) -> Buffer: ...
-    def pointer(self) -> Pointer: ...
-    def copy_from(self, src: object, *, stream: _AnyStream | None = None) -> None: ...
-    def copy_to(self, dst: object, *, stream: _AnyStream | None = None) -> None: ...
-    def to_numpy(self, *, stream: _AnyStream | None = None) -> NDArray[Any]: ...
-    def copy(self, *, stream: _AnyStream | None = None) -> Buffer: ...
-    def fill(self, value: object, *, stream: _AnyStream | None = None) -> None: ...
-    def item(self, *index: _Size) -> Any: ...
-    def share(self) -> SharedBuffer: ...
-    def close(self) -> None: ...
+    def readonly(self) -> bool:
+        """Whether writes are refused."""
+    def reshape(self, *shape: _Size) -> Buffer:
+        """A view of another shape; ValueError if that would need a copy."""
+    def view(self, dtype: DTypeLike) -> Buffer:
+        """The same bytes as another dtype."""
+    def pointer(self) -> Pointer:
+        """A kernel argument for the first element, with every check but contiguity."""
+    def copy_from(self, src: object, *, stream: _AnyStream | None = None) -> None:
+        """Write an array, buffer, bytes or Python value, element by element. Host values convert
+        under the same_kind rule; nothing is broadcast.
+        """
+    def copy_to(self, dst: object, *, stream: _AnyStream | None = None) -> None:
+        """Read into an array, a buffer or writable bytes."""
+    def to_numpy(self, *, stream: _AnyStream | None = None) -> NDArray[Any]:
+        """Wait for the work on it, and read it into a new array."""
+    def copy(self, *, stream: _AnyStream | None = None) -> Buffer:
+        """A new C-contiguous buffer in the same kind of memory."""
+    def fill(self, value: object, *, stream: _AnyStream | None = None) -> None:
+        """Set every element to one value, on the device."""
+    def item(self, *index: _Size) -> Any:
+        """One element as a Python value, as in NumPy."""
+    def share(self) -> SharedBuffer:
+        """A picklable SharedBuffer, whose open() gives this memory to another process. Needs
+        memory='ipc'.
+        """
+    def close(self) -> None:
+        """Release the allocation, for all its views. Does nothing to a module's variable."""
     def _ipc_handle(self) -> _IpcHandle: ...
     @property
     def _address(self) -> int: ...
     @property
     def _order(self) -> Literal["C", "F"]: ...
     def _holds_targets(self) -> bool: ...
+    def _is_ready(self) -> bool: ...
     def __copy__(self) -> Self: ...
     def __deepcopy__(self, memo: dict[int, Any], /) -> Self: ...
     def _repr_html_(self) -> str: ...
@@ -225,19 +331,30 @@ class Buffer:
 
 @final
 class Symbol(Buffer):
+    """A Buffer over a __constant__, __device__ or __managed__ variable, from Module.get_global."""
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """Its name in the source."""
     @property
-    def module(self) -> Module: ...
+    def module(self) -> Module:
+        """The Module that it belongs to."""
     @property
-    def space(self) -> Literal["constant", "global", "managed"]: ...
+    def space(self) -> Literal["constant", "global", "managed"]:
+        """'constant', 'global' or 'managed'."""
     @property
-    def typed(self) -> bool: ...
+    def typed(self) -> bool:
+        """False if its type is unknown, so that it takes only bytes."""
     @property
     def _spec(self) -> VariableSpec: ...
 
 @final
 class Texture:
+    """A cudaTextureObject_t over a copy of a 1-D to 3-D array. With kind='layered' the first axis
+    is the layer; kind='buffer' is for tex1Dfetch, and reads a GPU array in place. `as_float` scales
+    integers to 0 to 1, or -1 to 1. With 2 or 4 channels, they are one more, last axis. `normalized`
+    makes coordinates run from 0 to 1, which 'wrap' and 'mirror' need. `address` may be a tuple, for
+    x, y and z; by default they clamp.
+    """
     def __new__(
         cls,
         array: object,
@@ -251,35 +368,55 @@ class Texture:
         stream: _AnyStream | None = None,
     ) -> Self: ...
     @property
-    def dtype(self) -> np.dtype[Any]: ...
+    def dtype(self) -> np.dtype[Any]:
+        """The dtype of one channel."""
     @property
-    def shape(self) -> tuple[int, ...]: ...
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the array that it was made from."""
     @property
-    def device(self) -> Device: ...
-    def copy_from(self, src: object, *, stream: _AnyStream | None = None) -> None: ...
-    def close(self) -> None: ...
+    def device(self) -> Device:
+        """The device that it belongs to."""
+    def copy_from(self, src: object, *, stream: _AnyStream | None = None) -> None:
+        """Replace the texels, under the rules of Buffer.copy_from. A buffer texture over a GPU
+        array writes to that array.
+        """
+    def close(self) -> None:
+        """Release it, once the work that uses it is over."""
     def __enter__(self) -> Self: ...
     def __exit__(self, /, *args: object) -> None: ...
 
 @final
 class Surface:
+    """A cudaSurfaceObject_t, which kernels can write, over a copy of a 1-D to 3-D array."""
     def __new__(
         cls, array: object, *, channels: int = 1, stream: _AnyStream | None = None
     ) -> Self: ...
     @property
-    def dtype(self) -> np.dtype[Any]: ...
+    def dtype(self) -> np.dtype[Any]:
+        """The dtype of one channel."""
     @property
-    def shape(self) -> tuple[int, ...]: ...
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the array that it was made from."""
     @property
-    def device(self) -> Device: ...
-    def copy_from(self, src: object, *, stream: _AnyStream | None = None) -> None: ...
-    def to_numpy(self, *, stream: _AnyStream | None = None) -> NDArray[Any]: ...
-    def close(self) -> None: ...
+    def device(self) -> Device:
+        """The device that it belongs to."""
+    def copy_from(self, src: object, *, stream: _AnyStream | None = None) -> None:
+        """Replace the texels, under the rules of Buffer.copy_from. A buffer texture over a GPU
+        array writes to that array.
+        """
+    def to_numpy(self, *, stream: _AnyStream | None = None) -> NDArray[Any]:
+        """Wait for the work on it, and read it into a new array."""
+    def close(self) -> None:
+        """Release it, once the work that uses it is over."""
     def __enter__(self) -> Self: ...
     def __exit__(self, /, *args: object) -> None: ...
 
 @final
 class TensorMap:
+    """A CUtensorMap of a GPU array, for a parameter, a field or a symbol. `box` is the shape of one
+    tile, in NumPy's order of axes. `swizzle` is 32, 64 or 128 bytes, and `fill`, 'zero' or 'nan',
+    is what a load finds outside the array. It keeps the array alive.
+    """
     def __new__(
         cls,
         array: object,
@@ -289,76 +426,126 @@ class TensorMap:
         fill: Literal["zero", "nan"] = "zero",
     ) -> Self: ...
     @property
-    def array(self) -> Buffer: ...
+    def array(self) -> Buffer:
+        """The Buffer that it describes."""
     @property
-    def box(self) -> tuple[int, ...]: ...
+    def box(self) -> tuple[int, ...]:
+        """The shape of the tile that one copy moves."""
 
 @final
 class Module:
+    """PTX, a cubin or a fatbin, validated and loaded on the current device. compile() and link()
+    make modules too.
+    """
     def __new__(cls, image: str | ReadableBuffer | NDArray[np.uint8]) -> Self: ...
     @classmethod
     def from_file(
         cls, path: str | bytes | os.PathLike[str] | os.PathLike[bytes], **keywords: Any
-    ) -> Module: ...
+    ) -> Module:
+        """Load an image, the kernels of an object, a library or an executable, or CUDA C++, which
+        takes the keywords of compile().
+        """
     _instances: Any
     @property
-    def kernels(self) -> Mapping[str, Kernel]: ...
+    def kernels(self) -> Mapping[str, Kernel]:
+        """A read-only mapping from source name to Kernel."""
     @property
-    def symbols(self) -> Mapping[str, Symbol]: ...
+    def symbols(self) -> Mapping[str, Symbol]:
+        """A read-only mapping from source name to Symbol."""
     @property
-    def log(self) -> str: ...
+    def log(self) -> str:
+        """The warnings of the compiler and the linker."""
     @property
-    def compiler(self) -> Literal["nvrtc", "nvcc"] | None: ...
+    def compiler(self) -> Literal["nvrtc", "nvcc"] | None:
+        """'nvrtc' or 'nvcc'; None unless it was built from source."""
     @property
-    def ptx(self) -> str | None: ...
+    def ptx(self) -> str | None:
+        """Its PTX as a str, or None if it has none."""
     @property
-    def cubin(self) -> bytes | None: ...
+    def cubin(self) -> bytes | None:
+        """Its machine code as bytes, or None if it has none."""
     @property
-    def device(self) -> Device: ...
+    def device(self) -> Device:
+        """The device that its kernels run on."""
     @property
-    def handle(self) -> int: ...
+    def handle(self) -> int:
+        """The CUmodule as an int. It is valid until the module is closed or dropped."""
     @property
     def _program(self) -> Program: ...
     def _extend(self, program: Program, /) -> None: ...
-    def instantiate(self, name: str, /, *arguments: object) -> Kernel: ...
-    def get_function(self, name: str, signature: str | None = None) -> Kernel: ...
+    def instantiate(self, name: str, /, *arguments: object) -> Kernel:
+        """The Kernel of a template instance, built on first need. An argument is a dtype, an
+        integer, a bool or C++ text.
+        """
+    def get_function(self, name: str, signature: str | None = None) -> Kernel:
+        """A Kernel, by its source name. `signature` is a C parameter list, for an image that has no
+        types.
+        """
     def get_global(
         self, name: str, dtype: DTypeLike | None = None, shape: _Size | None = None
-    ) -> Symbol: ...
-    def dtype(self, name: str) -> np.dtype[Any]: ...
-    def close(self) -> None: ...
+    ) -> Symbol:
+        """A Symbol, by its source name. `dtype` and `shape` are for an image that has no types."""
+    def dtype(self, name: str) -> np.dtype[Any]:
+        """The NumPy dtype of a C++ type in the source, with the compiler's offsets."""
+    def close(self) -> None:
+        """Unload it once its queued work is over. Its kernels and symbols then raise ValueError."""
     def _repr_html_(self) -> str: ...
     def __enter__(self) -> Self: ...
     def __exit__(self, /, *args: object) -> None: ...
 
 @final
 class BoundLaunch:
+    """A kernel with its sizes. Call it with the kernel's arguments."""
     def __call__(
         self, /, *args: object, stream: _AnyStream | None = None, pdl: bool = False, **named: object
-    ) -> None: ...
+    ) -> None:
+        """A kernel with its sizes. Call it with the kernel's arguments."""
 
 @final
 class Kernel:
+    """A __global__ function, from Module.get_function. Each launch checks its arguments against the
+    parameters' types.
+
+        kernel(*args, grid=1, block=, shared=0, stream=None, cooperative=False, cluster=None,
+               pdl=False)
+        kernel(*args, threads=n)      # rounded up to whole blocks
+        kernel[grid, block](*args)    # or [grid, block, stream, shared]
+
+    Arguments may also be given by name, unless that is a keyword of the launch.
+    """
+
     carveout: int | None
+    """The preferred share of shared memory in a multiprocessor's cache, in percent; None for the
+    driver's choice.
+    """
     @property
-    def handle(self) -> int: ...
+    def handle(self) -> int:
+        """The CUfunction as an int. It is valid while its module is open."""
     @property
-    def module(self) -> Module: ...
+    def module(self) -> Module:
+        """The Module that it belongs to."""
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """Its name in the source."""
     @property
-    def params(self) -> tuple[_Param, ...]: ...
+    def params(self) -> tuple[_Param, ...]:
+        """Its parameters, each with `name`, `ctype` and `size`."""
     @property
-    def registers(self) -> int: ...
+    def registers(self) -> int:
+        """Registers for each thread."""
     @property
-    def static_shared(self) -> int: ...
+    def static_shared(self) -> int:
+        """Bytes of static shared memory."""
     @property
-    def local_memory(self) -> int: ...
+    def local_memory(self) -> int:
+        """Bytes of local memory for each thread."""
     @property
-    def max_block(self) -> int: ...
+    def max_block(self) -> int:
+        """The most threads in a block."""
     @property
     def _origin(self) -> tuple[KernelSpec, str | None]: ...
-    def occupancy(self, block: _Size, shared: SupportsIndex = 0) -> int: ...
+    def occupancy(self, block: _Size, shared: SupportsIndex = 0) -> int:
+        """How many such blocks fit on one multiprocessor."""
     def _repr_html_(self) -> str: ...
     def __call__(
         self,
@@ -373,7 +560,17 @@ class Kernel:
         cluster: _Size | None = None,
         pdl: bool = False,
         **named: object,
-    ) -> None: ...
+    ) -> None:
+        """A __global__ function, from Module.get_function. Each launch checks its arguments against
+        the parameters' types.
+
+            kernel(*args, grid=1, block=, shared=0, stream=None, cooperative=False, cluster=None,
+                   pdl=False)
+            kernel(*args, threads=n)      # rounded up to whole blocks
+            kernel[grid, block](*args)    # or [grid, block, stream, shared]
+
+        Arguments may also be given by name, unless that is a keyword of the launch.
+        """
     def __getitem__(
         self,
         key: tuple[_Size, _Size]
@@ -382,11 +579,21 @@ class Kernel:
         /,
     ) -> BoundLaunch: ...
 
-def driver() -> Literal["cuda", "cpu"]: ...
-def devices() -> list[Device]: ...
-def current_device() -> Device: ...
-def current_stream() -> Stream: ...
-def synchronize() -> None: ...
+def driver() -> Literal["cuda", "cpu"]:
+    """'cuda' or 'cpu', as CUDA_EXT_DRIVER=auto|cuda|cpu chose at first use."""
+
+def devices() -> list[Device]:
+    """All devices that this process sees."""
+
+def current_device() -> Device:
+    """The device of the innermost `with device:` or `with stream:`, else device 0."""
+
+def current_stream() -> Stream:
+    """The stream of the innermost `with stream:`, else the default stream."""
+
+def synchronize() -> None:
+    """Wait for all queued work on every device in use, and raise a kernel's fault."""
+
 def to_device(
     array: object,
     dtype: DTypeLike | None = None,
@@ -394,7 +601,11 @@ def to_device(
     order: Literal["C", "F"] = "C",
     memory: _Memory = "device",
     stream: _AnyStream | None = None,
-) -> Buffer: ...
+) -> Buffer:
+    """A new contiguous Buffer with the elements of `array`, row-major or with order='F'
+    column-major. An explicit dtype converts like astype.
+    """
+
 def empty(
     shape: _Size,
     dtype: DTypeLike,
@@ -402,7 +613,9 @@ def empty(
     order: Literal["C", "F"] = "C",
     memory: _Memory = "device",
     stream: _AnyStream | None = None,
-) -> Buffer: ...
+) -> Buffer:
+    """A new Buffer with arbitrary contents, in 'device', 'pinned', 'managed' or 'ipc' memory."""
+
 def zeros(
     shape: _Size,
     dtype: DTypeLike,
@@ -410,7 +623,9 @@ def zeros(
     order: Literal["C", "F"] = "C",
     memory: _Memory = "device",
     stream: _AnyStream | None = None,
-) -> Buffer: ...
+) -> Buffer:
+    """A new Buffer of zero bytes."""
+
 def empty_like(
     a: object,
     dtype: DTypeLike | None = None,
@@ -418,7 +633,9 @@ def empty_like(
     order: Literal["C", "F"] = "C",
     memory: _Memory = "device",
     stream: _AnyStream | None = None,
-) -> Buffer: ...
+) -> Buffer:
+    """empty() with the shape and dtype of a host or GPU array."""
+
 def zeros_like(
     a: object,
     dtype: DTypeLike | None = None,
@@ -426,16 +643,27 @@ def zeros_like(
     order: Literal["C", "F"] = "C",
     memory: _Memory = "device",
     stream: _AnyStream | None = None,
-) -> Buffer: ...
+) -> Buffer:
+    """zeros() with the shape and dtype of a host or GPU array."""
+
 def asbuffer(
     obj: object,
     *,
     shape: _Size | None = None,
     dtype: DTypeLike | None = None,
     owner: object = None,
-) -> Buffer: ...
-def pin(array: object) -> Buffer: ...
+) -> Buffer:
+    """A Buffer over another library's GPU array, with no copy; or over an address, with `shape`,
+    `dtype` and an `owner` to keep alive.
+    """
+
+def pin(array: object) -> Buffer:
+    """A pinned Buffer over the array's own memory, with no copy. The memory stays pinned until the
+    buffer is closed or dropped; closing waits for its work.
+    """
+
 def _set_glue(entries: Mapping[str, object], /) -> None: ...
+def _warn(message: str, category: type[Warning], /) -> None: ...
 def _driver_version() -> int: ...
 def _is_started() -> bool: ...
 def _declare(dtype: np.dtype[Any], declaration: Declaration, /) -> np.dtype[Any]: ...

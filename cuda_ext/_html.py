@@ -1,6 +1,6 @@
 """The tables that notebooks show for modules, kernels, symbols and buffers.
 
-They describe an object and never read its memory, so they do not wait for the GPU.
+They never wait for the GPU, so they leave out the values of a buffer that is in use.
 """
 
 from __future__ import annotations
@@ -9,11 +9,23 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from itertools import islice
 
-from cuda_ext._core import Buffer, CudaError, Kernel, Module, Symbol
+import numpy as np
+
+from cuda_ext._core import Buffer, CudaError, Kernel, Module, Symbol, _declaration
 from cuda_ext._spelling import declaration
-from cuda_ext._values._dtypes import describe, is_struct
+from cuda_ext._values._dtypes import (
+    DType,
+    describe,
+    form_of,
+    handle_kind,
+    is_struct,
+    members_of,
+    split_shape,
+)
 
 _MAX_ROWS = 30
+_MAX_VALUES = 10
+_MAX_ITEMSIZE = 4096  # of values that are shown
 _MAX_CHARACTERS = 300  # in one cell
 _LEFT = 'style="text-align: left"'
 
@@ -37,10 +49,56 @@ def _table(titles: Sequence[str], rows: Iterable[Sequence[object]], count: int =
     return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
 
 
+def _has_members(dtype: DType) -> bool:
+    return is_struct(dtype) or form_of(dtype) in ("bit-fields", "union")
+
+
+def _type_name(dtype: DType) -> str:
+    element, shape = split_shape(dtype)
+    declaration = _declaration(element)
+    unnamed = "struct" if is_struct(element) else describe(element)
+    name = (declaration and declaration.name) or handle_kind(element) or unnamed
+    return name + (str(list(shape)) if shape else "")
+
+
 def _type_of(buffer: Buffer) -> str:
-    dtype = buffer.dtype
-    name = "{" + ", ".join(dtype.names or ()) + "}" if is_struct(dtype) else describe(dtype)
-    return name + (str(list(buffer.shape)) if buffer.ndim else "")
+    return _type_name(buffer.dtype) + (str(list(buffer.shape)) if buffer.ndim else "")
+
+
+def _fields(dtype: DType) -> str:
+    members = members_of(dtype) if _has_members(dtype) else ()
+    rows = (
+        (each.name, _type_name(each.dtype) + f" : {each.bits}" * bool(each.bits), each.offset)
+        for each in members
+    )
+    return _table(("field", "type", "offset"), rows, len(members))
+
+
+def _first_values(buffer: Buffer) -> list[str]:
+    """One by one, since a strided read would have to launch a kernel."""
+    values = []
+    for position in range(min(buffer.size, _MAX_VALUES)):
+        element = buffer[(*map(int, np.unravel_index(position, buffer.shape)), ...)]
+        values.append(str(element.to_numpy(stream=0)[()]))
+    return values
+
+
+def _values(buffer: Buffer) -> str:
+    if not buffer.size or buffer.itemsize > _MAX_ITEMSIZE:
+        return ""
+    try:
+        if not buffer._is_ready():
+            return "<p>Its values are not shown, since reading them might have to wait.</p>"
+        values = _first_values(buffer)
+    except (
+        ValueError,
+        TypeError,
+        ImportError,
+    ):  # a graph is being recorded, or NumPy lacks the type
+        return ""
+    is_whole = len(values) == buffer.size
+    shown = values if _has_members(buffer.dtype) else [", ".join(values + ["…"] * (not is_whole))]
+    return _table(["values" if is_whole else "first values"], zip(shown))
 
 
 def _parameters(kernel: Kernel) -> str:
@@ -77,7 +135,13 @@ def _buffer(buffer: Buffer) -> str:
         facts |= {"strides": str(buffer.strides), "memory": buffer.memory}
     facts |= {"device": str(buffer.device.ordinal), "address": hex(buffer._address)}
     table = _table(list(facts), [list(facts.values())])
-    return title + (", read-only" if buffer.readonly else "") + table
+    return (
+        title
+        + (", read-only" if buffer.readonly else "")
+        + table
+        + _fields(buffer.dtype)
+        + _values(buffer)
+    )
 
 
 def repr_html(obj: Module | Kernel | Buffer) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-import warnings
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +13,7 @@ from cuda_ext._compile import instances, state
 from cuda_ext._compile.program import Program
 from cuda_ext._compile.request import lines
 from cuda_ext._compile.unit import Unit
-from cuda_ext._core import Kernel, Module
+from cuda_ext._core import Kernel, Module, _warn
 from cuda_ext._interop import cupy, torch
 from cuda_ext._values._refusals import show
 
@@ -96,7 +95,7 @@ def _expression(program: Program, name: object, arguments: Sequence[object]) -> 
 
 def _add(module: Module, unit: Unit) -> None:
     if unit.warning:
-        warnings.warn(unit.warning, RuntimeWarning, stacklevel=4)
+        _warn(unit.warning, RuntimeWarning)
     with module.device:
         module._extend(
             instances.extended(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import pickle
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, SupportsIndex
@@ -146,7 +145,7 @@ def _reduce_buffer(buffer: Buffer) -> tuple[Any, ...]:
     if any(column.any() for column in _handle_columns(data.view(buffer.dtype))):
         raise TypeError(problem)
     if buffer._holds_targets():  # among plain integers, which may be wanted as numbers
-        warnings.warn(problem, _core.ArgumentWarning, stacklevel=4)
+        _core._warn(problem, _core.ArgumentWarning)
     dtype = portable(buffer.dtype)
     return load_buffer, (
         FORMAT,

@@ -44,18 +44,22 @@ def compile(
     """
     from cuda_ext._compile.routes import compile_program
 
-    program = compile_program(
-        current_target(),
-        source,
-        options=options,
-        defines=defines,
-        include_dirs=include_dirs,
-        headers=headers,
-        instantiate=instantiate,
-        link=link,
-        name=name,
-        compiler=compiler,
-    )
+    __tracebackhide__ = True  # for pytest and IPython
+    try:
+        program = compile_program(
+            current_target(),
+            source,
+            options=options,
+            defines=defines,
+            include_dirs=include_dirs,
+            headers=headers,
+            instantiate=instantiate,
+            link=link,
+            name=name,
+            compiler=compiler,
+        )
+    except _core.CudaError as error:
+        raise error.with_traceback(None) from error.__cause__
     return _core._load_program(program)
 
 
@@ -66,7 +70,12 @@ def link(*inputs: _LinkInput, options: str | Iterable[str] = ()) -> _core.Module
     """
     from cuda_ext._compile.routes import link_program
 
-    return _core._load_program(link_program(current_target(), *inputs, options=options))
+    __tracebackhide__ = True
+    try:
+        program = link_program(current_target(), *inputs, options=options)
+    except _core.CudaError as error:
+        raise error.with_traceback(None) from error.__cause__
+    return _core._load_program(program)
 
 
 def program_from_image(image: object) -> Program:

@@ -19,6 +19,11 @@ class Timing(NamedTuple):
     min_ms: float
     runs: int
 
+    def __repr__(self) -> str:
+        """To three digits, which is more than a repeat would confirm."""
+        median, least = (float(f"{each:.3g}") for each in self[:2])
+        return f"Timing(median_ms={median}, min_ms={least}, runs={self.runs})"
+
 
 def _run_once(fn: Callable[[], object]) -> float:
     stream = current_stream()

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from cuda_ext import NotSupportedError
+from cuda_ext._interop.install import kernel_tuner as _install_command
 
 __all__ = ["install"]
 
 _KNOWN_RELEASES = ("1.4", "1.5")
-_INSTALL_COMMAND = 'pip install "cuda_ext[kernel-tuner]"'
 
 
 def install() -> None:
@@ -19,12 +19,14 @@ def install() -> None:
     try:
         import kernel_tuner
     except ModuleNotFoundError as error:
-        raise ImportError(f"Kernel Tuner is missing ({error}): run `{_INSTALL_COMMAND}`") from error
+        raise ImportError(
+            f"Kernel Tuner is missing ({error}): run `{_install_command()}`"
+        ) from error
     version = str(getattr(kernel_tuner, "__version__", "of an unknown version"))
     if ".".join(version.split(".")[:2]) not in _KNOWN_RELEASES:
         raise NotSupportedError(
             f"cuda_ext works with Kernel Tuner {' and '.join(_KNOWN_RELEASES)}, but "
-            f"{kernel_tuner.__file__} is {version}: run `{_INSTALL_COMMAND}`"
+            f"{kernel_tuner.__file__} is {version}: run `{_install_command()}`"
         )
     from kernel_tuner import core
 

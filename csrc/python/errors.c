@@ -1,5 +1,6 @@
 #include "python/errors.h"
 
+#include "python/frames.h"
 #include "python/glue.h"
 
 PyObject *ArgumentWarning, *NoGpuWarning, *UnusedSymbolWarning;
@@ -90,10 +91,54 @@ int warn_about(PyObject *subject, const char *format, ...)
     va_start(arguments, format);
     PyObject *problem = subject ? PyUnicode_FromFormatV(format, arguments) : NULL;
     va_end(arguments);
-    int status = problem ? PyErr_WarnFormat(ArgumentWarning, 1, "%S: %U", subject, problem) : -1;
+    int status =
+        problem ? PyErr_WarnFormat(ArgumentWarning, user_stack_level(), "%S: %U", subject, problem)
+                : -1;
     Py_XDECREF(problem);
     Py_XDECREF(subject);
     return status;
+}
+
+static void add_advice(PyObject *object, PyObject *name)
+{
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    PyObject *advice = glue_attribute_advice(object, name);
+    if (advice && !PyUnicode_GET_LENGTH(advice))
+        PyErr_Restore(Py_NewRef(type), Py_NewRef(error), Py_XNewRef(traceback));
+    else if (advice)
+        PyErr_Format(PyExc_AttributeError, "%S; %U", error, advice);
+    Py_XDECREF(advice);
+    Py_DECREF(type);
+    Py_DECREF(error);
+    Py_XDECREF(traceback);
+}
+
+/* Other libraries probe for private names and protocols on their hot paths. */
+static bool may_be_guess(PyObject *name)
+{
+    return PyUnicode_GET_LENGTH(name) &&
+           (PyUnicode_READ_CHAR(name, 0) != '_' ||
+            PyUnicode_CompareWithASCIIString(name, "__array_interface__") == 0);
+}
+
+static PyObject *get_attribute_or_advise(PyObject *self, PyObject *name)
+{
+    PyObject *value = PyObject_GenericGetAttr(self, name);
+    if (unlikely(!value) && PyErr_ExceptionMatches(PyExc_AttributeError) && may_be_guess(name))
+        add_advice(self, name);
+    return value;
+}
+
+int add_advising_type(PyObject *module, PyTypeObject *type)
+{
+    if (PyModule_AddType(module, type) < 0)
+        return -1;
+    /* Only now, or the type would get a `__getattribute__`, and IPython would stop completing. */
+    type->tp_getattro = get_attribute_or_advise;
+    PyType_Modified(type);
+    return 0;
 }
 
 static PyObject *add_class(PyObject *module, const char *name, const char *doc, PyObject *base,
@@ -115,7 +160,7 @@ static int add_subclasses(PyObject *module, PyObject *base)
         PyObject *also;
     } subclasses[] = {
         {FAIL_COMPILE, "cuda_ext.CompileError",
-         "NVRTC or the linker refused; `log` holds its messages.", NULL},
+         "The compiler or the linker refused; `log` holds its messages.", NULL},
         {FAIL_IMAGE, "cuda_ext.ImageError",
          "Not a loadable image: truncated, for another architecture, or too new.", NULL},
         {FAIL_NOT_SUPPORTED, "cuda_ext.NotSupportedError",

@@ -18,5 +18,7 @@ __attribute__((cold)) int raise_error(PyObject *type, const char *format, ...);
 __attribute__((cold)) int raise_about(PyObject *subject, PyObject *type, const char *format, ...);
 /* The same as an ArgumentWarning; -1 if that is an error. */
 __attribute__((cold)) int warn_about(PyObject *subject, const char *format, ...);
+/* PyModule_AddType, for a type whose AttributeError names the call that was probably meant. */
+int add_advising_type(PyObject *module, PyTypeObject *type);
 
 #endif

@@ -1,10 +1,14 @@
 #include "python/glue.h"
 
+#include "python/frames.h"
+
 #define AS_INDEX(name, ...) ENTRY_##name,
 enum { GLUE_TABLE(AS_INDEX) ENTRY_COUNT };
 
 /* A tuple in the table's order. It is set once and never freed, so reading it takes no lock. */
 static _Atomic(PyObject *) functions;
+/* CudaError, which is never a bug of the Python side, so that its frames would tell nothing. */
+static PyObject *own_errors;
 
 PyObject *glue_expect(PyObject *result, PyTypeObject *type)
 {
@@ -25,7 +29,16 @@ static PyObject *call(int entry, PyTypeObject *result_type, PyObject *arguments)
     else if (arguments)
         result = PyObject_Call(PyTuple_GET_ITEM(table, entry), arguments, NULL);
     Py_XDECREF(arguments);
+    if (!result && PyErr_ExceptionMatches(own_errors))
+        hide_own_frames();
     return glue_expect(result, result_type);
+}
+
+int glue_refused(PyObject *result)
+{
+    Py_XDECREF(result);
+    hide_own_frames();
+    return -1;
 }
 
 #define TYPE_ANY PyBaseObject_Type
@@ -93,5 +106,6 @@ int glue_register(PyObject *module)
         {"_set_glue", set_glue, METH_O, "_set_glue(entries, /)\n--\n\n"},
         {0},
     };
-    return PyModule_AddFunctions(module, methods);
+    own_errors = PyObject_GetAttrString(module, "CudaError");
+    return own_errors ? PyModule_AddFunctions(module, methods) : -1;
 }

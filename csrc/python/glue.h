@@ -34,6 +34,7 @@
     X(reduce, TUPLE, (PyObject *object), "(O)", object) \
     X(duplicate, ANY, (PyObject *buffer, PyObject *memo), "(OO)", buffer, memo) \
     X(repr_html, STR, (PyObject *object), "(O)", object) \
+    X(attribute_advice, STR, (PyObject *object, PyObject *name), "(OO)", object, name) \
     X(share, ANY, (PyObject *buffer), "(O)", buffer) \
     /* The CPU device */ \
     X(program_tag, ANY, (PyObject *program, PyObject *earlier, int is_watched), "(ONi)", \
@@ -136,11 +137,7 @@ int glue_register(PyObject *module);
 PyObject *glue_expect(PyObject *result, PyTypeObject *type);
 
 /* For the result of an entry that always raises. */
-static inline int glue_refused(PyObject *result)
-{
-    Py_XDECREF(result);
-    return -1;
-}
+__attribute__((cold)) int glue_refused(PyObject *result);
 
 /* Methods of any type that the Python side implements. */
 PyObject *glue_reduce_method(PyObject *self, PyObject *unused);

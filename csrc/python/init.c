@@ -7,6 +7,7 @@
 #include "python/arguments/stored_pointers.h"
 #include "python/checks.h"
 #include "python/errors.h"
+#include "python/frames.h"
 #include "python/glue.h"
 #include "python/interop/foreign_import.h"
 #include "python/interop/ipc.h"
@@ -45,7 +46,7 @@ PyMODINIT_FUNC PyInit__core(void)
         buffer_register,         buffer_create_register, symbol_register,      pointer_register,
         foreign_import_register, ipc_register,           texture_register,     module_register,
         kernel_register,         link_register,          declaration_register, batch_register,
-        checks_register,         pin_register,           tensor_map_register,
+        checks_register,         pin_register,           tensor_map_register,  frames_register,
     };
     if (import_numpy() < 0 || lease_register() < 0 || plan_register() < 0 ||
         result_array_register() < 0 || buffer_protocol_register() < 0 || scope_register() < 0 ||

@@ -1,5 +1,6 @@
 #include "python/runtime_calls.h"
 
+#include "python/frames.h"
 #include "python/glue.h"
 #include "python/interop/probes.h"
 #include "python/output.h"
@@ -108,7 +109,7 @@ int warn_of_stale_pointer(void)
     return PyErr_WarnEx(ArgumentWarning,
                         "a stored pointer that the kernel can reach leads to memory that PyTorch "
                         "freed when its tensor was resized; store the tensor again, or None",
-                        1);
+                        user_stack_level());
 }
 
 int finish_runtime_call(int status)

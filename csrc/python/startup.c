@@ -1,5 +1,6 @@
 #include "python/startup.h"
 
+#include "python/frames.h"
 #include "python/glue.h"
 
 static const char NVIDIA_DRIVER[] = "libcuda.so.1";
@@ -48,7 +49,7 @@ int start_driver(void)
     if (atomic_exchange(&warned, true))
         return 0;
     return PyErr_WarnFormat(
-        NoGpuWarning, 1,
+        NoGpuWarning, user_stack_level(),
         "%s, so kernels run on the CPU device. Set CUDA_EXT_DRIVER=cpu to choose it "
         "quietly, or CUDA_EXT_DRIVER=cuda to make this an error",
         refusal.reason);

@@ -616,6 +616,12 @@ int runtime_read(const Layout *host, size_t swap, const Conversion *conversion, 
     return release_and_unlock(from.resource, is_ready ? copy_to_host(&side, &from, stream) : -1);
 }
 
+int runtime_can_read_at_once(Lease *lease, Memory memory)
+{
+    Resource *resource = lock_and_claim(lease);
+    return release_and_unlock(resource, resource ? needs_no_wait(resource, memory) : -1);
+}
+
 bool runtime_convert_start(void *packed, size_t nbytes, const Layout *host, size_t swap,
                            const Conversion *conversion)
 {

@@ -317,7 +317,9 @@ int runtime_write_converted(const View *target, const Layout *host, size_t swap,
                             const Conversion *conversion, Stream *stream);
 int runtime_read(const Layout *host, size_t swap, const Conversion *conversion, const View *source,
                  Stream *stream);
-/* The first `nbytes` of what that write would store. False if it declines. */
+/* 1 if a small read on the default stream would neither wait, print nor report a fault; else 0. */
+int runtime_can_read_at_once(Lease *lease, Memory memory);
+/* The first `nbytes` of what a converting write would store. False if it declines. */
 bool runtime_convert_start(void *packed, size_t nbytes, const Layout *host, size_t swap,
                            const Conversion *conversion);
 /* runtime_write with `pointers` among its bytes, to contiguous device memory, while no graph is

@@ -7,7 +7,6 @@ import contextlib
 import hashlib
 import os
 import threading
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from cuda_ext._checks.sources import Sources
 from cuda_ext._compile import debug_builds, text
 from cuda_ext._compile.program import Program
 from cuda_ext._compile.unit import Part, Unit
-from cuda_ext._core import CudaError
+from cuda_ext._core import CudaError, _warn
 from cuda_ext._specs import Target
 
 
@@ -36,7 +35,7 @@ def _lines_with_code(unit: Unit) -> Lines:
 
 
 def _leave_out(name: str, reason: object) -> None:
-    warnings.warn(f"coverage leaves out {name}, since {reason}", RuntimeWarning, stacklevel=2)
+    _warn(f"coverage leaves out {name}, since {reason}", RuntimeWarning)
 
 
 class LineCoverage:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import cuda_ext as cx
+from cuda_ext._interop import pillow
 
 _SHAPES = {"cuda": (2160, 3840), "cpu": (360, 640)}
 _TOLERANCE = 1e-5  # the two sides round differently
@@ -20,6 +21,19 @@ def _source() -> Path:
     package = Path(cx.__file__).parent
     installed = package / "kernels" / "blur.cu"
     return installed if installed.exists() else package.parent / "kernels" / "blur.cu"
+
+
+def _test_card(height: int, width: int) -> NDArray[np.float32]:
+    """Noisy rings that get finer towards the edges, where a blur shows most."""
+    y, x = np.ogrid[-height // 2 : height // 2, -width // 2 : width // 2]
+    rings = np.cos((x * x + y * y) * (1.2 / width)) > 0
+    noise = np.random.default_rng(0).random((height, width), np.float32)
+    return np.asarray(0.7 * rings + 0.3 * noise, np.float32)
+
+
+def _side_by_side(before: NDArray[np.float32], after: NDArray[np.float32]) -> NDArray[np.uint8]:
+    gap = np.ones((len(before), 8))
+    return np.asarray(np.hstack([before, gap, after]).clip(0, 1) * 255 + 0.5, np.uint8)
 
 
 def _gaussian(size: int) -> NDArray[np.float32]:
@@ -47,13 +61,14 @@ def _timed(step: str, remark: str) -> Iterator[None]:
     _show(step, (time.perf_counter() - start) * 1e3, remark)
 
 
-def run() -> bool:
-    """Whether the device agrees with NumPy."""
+def run(picture: str | None = None) -> bool:
+    """Whether the device agrees with NumPy. It writes the image before and after to `picture`."""
+    save = None if picture is None else pillow.picture_writer(picture)
     device = cx.current_device()
     height, width = _SHAPES[cx.driver()]
     print("Device: {}, compute capability {}.{}".format(device.name, *device.compute_capability))
     print(f"Blurring {width} x {height} pixels with taps in constant memory")
-    image = np.random.default_rng(0).random((height, width), np.float32)
+    image = _test_card(height, width)
     blurred = cx.empty(image.shape, image.dtype)
 
     with _timed("compile", "kernels/blur.cu, from the cache after the first run"):
@@ -71,6 +86,12 @@ def run() -> bool:
         result = blurred.to_numpy()
     with _timed("NumPy", "the same filter on one core"):
         expected = _blur_with_numpy(image, taps)
+
+    if cx.driver() == "cpu":
+        print("These are the times of the CPU device, which emulates a GPU. They are not a GPU's.")
+    if save:
+        save(_side_by_side(image, result))
+        print(f"Wrote {picture}: the image before the blur and after it.")
 
     difference = float(np.abs(result - expected).max())
     agrees = difference <= _TOLERANCE

@@ -18,7 +18,7 @@ import numpy as np
 import cuda_ext as cx
 from cuda_ext import _core
 from cuda_ext._compile import architectures, cache, nvcc, toolchain
-from cuda_ext._interop import EXTRAS
+from cuda_ext._interop import install
 from cuda_ext._programs import current_target
 from cuda_ext._specs import Target
 
@@ -56,7 +56,7 @@ def _target() -> Target:
 
 
 def _package() -> Iterator[_Row]:
-    yield "cuda_ext", f"{_version('cuda_ext') or 'a checkout'}, in {Path(cx.__file__).parent}"
+    yield "cuda_ext", f"{cx.__version__}, in {Path(cx.__file__).parent}"
     yield "Python", f"{platform.python_version()}, NumPy {np.__version__}"
 
 
@@ -101,7 +101,7 @@ def _missing_library(label: str, purpose: str, error: Exception) -> Iterator[_Ro
     if isinstance(error, ImportError):
         yield _fix("pip install cuda-pathfinder")
     else:
-        yield _fix(toolchain.install_command(_cuda_version()))
+        yield _fix(install.nvrtc(_cuda_version()))
 
 
 def _compiler() -> Iterator[_Row]:
@@ -122,7 +122,7 @@ def _compiler() -> Iterator[_Row]:
     for number, line in enumerate(lines):
         yield "" if number else "headers", line
     if lacking:
-        yield _fix(toolchain.install_command(_cuda_version()))
+        yield _fix(install.nvrtc(_cuda_version()))
 
 
 def _nvcc() -> Iterator[_Row]:
@@ -157,10 +157,17 @@ def _decompressors() -> Iterator[_Row]:
             yield _fix(f"sudo apt install {package}")
 
 
+def cache_summary() -> str:
+    entries, nbytes = cache.usage()
+    count = "1 entry" if entries == 1 else f"{entries} entries"
+    size = f"{nbytes / 2**20:.1f} of {cache.size_limit() / 2**20:.0f} MiB"
+    return f"{Path(cache.directory()).absolute()}: {count}, {size}"
+
+
 def _cache() -> Iterator[_Row]:
     folder = Path(cache.directory()).absolute()
     try:
-        limit = cache.size_limit()
+        cache.size_limit()
     except ValueError as error:
         yield "cache", f"unusable: {error}"
         yield _fix("unset CUDA_EXT_CACHE_BYTES")
@@ -172,18 +179,12 @@ def _cache() -> Iterator[_Row]:
             f"export CUDA_EXT_CACHE_DIR={shlex.quote(os.path.expanduser('~/cuda_ext-cache'))}"
         )
         return
-    sizes = []
-    for entry in (*folder.glob("*.entry"), *folder.glob("*.pch")):
-        with contextlib.suppress(OSError):  # another process may evict it
-            sizes.append(entry.stat().st_size)
-    count = "1 entry" if len(sizes) == 1 else f"{len(sizes)} entries"
-    yield "cache", f"{folder}: {count}, {sum(sizes) / 2**20:.1f} of {limit / 2**20:.0f} MiB"
+    yield "cache", cache_summary()
 
 
 def _extras() -> Iterator[_Row]:
-    for distribution, extra in EXTRAS.items():
-        absent = f'optional, not installed: pip install "cuda_ext[{extra}]"'
-        yield distribution, _version(distribution) or absent
+    for distribution, command in install.for_adapters(_cuda_version()).items():
+        yield distribution, _version(distribution) or f"optional, not installed: {command}"
 
 
 def report() -> str:

@@ -5,14 +5,13 @@ from __future__ import annotations
 import itertools
 import operator
 import re
-import warnings
 from typing import NamedTuple
 
 from cuda_ext import _image
 from cuda_ext._compile import images
 from cuda_ext._compile.architectures import device_arch
 from cuda_ext._compile.unit import Unit
-from cuda_ext._core import CudaError, ImageError, NotSupportedError
+from cuda_ext._core import CudaError, ImageError, NotSupportedError, _warn
 from cuda_ext._schema import Entry
 from cuda_ext._specs import Target
 
@@ -95,11 +94,10 @@ def _usable(target: Target, name: str, every: list[Fatbin]) -> list[Fatbin]:
     if others and all(map(is_empty, usable)):
         raise built_for_others(target, name, others[0])
     if others:
-        warnings.warn(
+        _warn(
             f"{name} lacks the kernels of {len(others)} of its source files: "
             f"{built_for_others(target, 'one', others[0])}",
             RuntimeWarning,
-            stacklevel=2,
         )
     return usable
 

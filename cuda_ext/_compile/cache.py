@@ -1,4 +1,4 @@
-"""The disk cache: one checksummed file for each key. No failure here is ever an error.
+"""The disk cache: one checksummed file for each key. No failure to use it is an error.
 
 An entry is a header, the sizes of its parts, then the parts. It is written under another name and
 renamed, so a reader sees the whole of it or nothing.
@@ -14,7 +14,7 @@ import stat
 import struct
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from cuda_ext._compile import dependencies
 
@@ -112,18 +112,36 @@ def _blocks(size: int) -> int:
     return -(-size // _BLOCK)
 
 
+def _our_files(folder: str) -> Iterator[tuple[str, os.stat_result]]:
+    for name in os.listdir(folder):
+        if re.fullmatch(_OUR_FILES, name):
+            with contextlib.suppress(OSError):  # another process may evict it
+                path = os.path.join(folder, name)
+                yield path, os.lstat(path)
+
+
+def usage() -> tuple[int, int]:
+    """The number of entries, and the bytes that they and the precompiled headers take."""
+    files = list(_our_files(directory())) if os.path.lexists(directory()) else []
+    return sum(path.endswith(".entry") for path, _ in files), sum(each.st_size for _, each in files)
+
+
+def clear() -> None:
+    """Removes our files alone, since the folder may be one that the user has other uses for."""
+    if os.path.lexists(directory()):
+        for path in [*dict(_our_files(directory())), os.path.join(directory(), _LEDGER)]:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)
+
+
 def _evict(folder: str, keep_blocks: int) -> int:
     """Removes our files down to `keep_blocks`, and returns the blocks left.
 
     The oldest go first, but before any entry all precompiled headers, which are far larger.
     """
-    files = []
-    for name in os.listdir(folder):
-        if re.fullmatch(_OUR_FILES, name):
-            with contextlib.suppress(OSError):
-                path = os.path.join(folder, name)
-                status = os.lstat(path)
-                files.append((status.st_mtime, _blocks(status.st_size), path))
+    files = [
+        (status.st_mtime, _blocks(status.st_size), path) for path, status in _our_files(folder)
+    ]
     used = sum(blocks for _, blocks, _ in files)
     for modified, blocks, path in sorted(files, key=lambda each: (each[2][-4:] != ".pch", each)):
         abandoned = path.endswith(".partial") and time.time() - modified > _ABANDONED_AFTER_S

@@ -12,6 +12,10 @@ DEVICE_CODE_ALONE = (
     "NVRTC takes device code alone. Mark helper functions `__device__`, and variables `__device__` "
     "or `__constant__`. Host code, such as main() or std::vector, needs nvcc."
 )
+NOT_A_KERNEL = (
+    "That is a __device__ function; only a __global__ one can be launched. Write a __global__ "
+    "kernel that calls it, and give that name to get_function."
+)
 # By the start of a header's name, the part of NVIDIA's `cuda-toolkit` package that has it.
 _LIBRARY_HEADER = re.compile(
     r'(?:open source file "|fatal error: )'
@@ -34,6 +38,7 @@ _ADVICE = (
         "directory is not searched.",
     ),
     (r"Unresolved extern function", "Define the function, or give the file that does in `link`."),
+    ("address of a non-__global__ function", NOT_A_KERNEL),
     (
         r"__nv_name_map|name expression|<instantiate>",
         "Each item of `instantiate` must name a kernel or variable with its template arguments, "

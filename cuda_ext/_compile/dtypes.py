@@ -12,6 +12,7 @@ from cuda_ext._compile.type_graph import BFLOAT16, HALF_VECTORS, RECORDS, VECTOR
 from cuda_ext._core import _declare
 from cuda_ext._schema import Type
 from cuda_ext._specs import HANDLE_KEY, POINTEE_KEY, Declaration, Form, Member, Pointee
+from cuda_ext._spelling import readable
 from cuda_ext._values._dtypes import FLOAT8_FORMS, bfloat16_dtype, float8_dtype, split_shape
 
 DType = np.dtype[Any]
@@ -26,10 +27,10 @@ def _opaque(size: int) -> DType:
     return np.dtype((np.void, size))
 
 
-def _by_members(form: Form, members: tuple[Member, ...]) -> Declaration:
+def _by_members(form: Form, members: tuple[Member, ...], name: str) -> Declaration:
     """Such types are all bytes to NumPy, so their members must tell them apart."""
     identity = [(each.name, each.dtype.str, *each[2:]) for each in members]
-    return Declaration(form, repr(identity), members)
+    return Declaration(form, repr(identity), members, name)
 
 
 def _lie_apart(members: tuple[Member, ...], size: int) -> bool:
@@ -82,7 +83,7 @@ class DtypeGraph(TypeGraph):
             return (
                 self._struct_dtype(index, handles)
                 if kind == "struct"
-                else self._union_dtype(node, handles)
+                else self._union_dtype(index, handles)
             )
         if (kind, size) == ("uint", 8) and handles and not self._is_address(index):
             return _declare(np.dtype(np.uint64), Declaration("integer"))
@@ -160,7 +161,9 @@ class DtypeGraph(TypeGraph):
         if members is None or not _lie_apart(members, node["size"]):
             dtype = _opaque(node["size"])
         elif any(member.bits for member in members):
-            return _declare(_opaque(node["size"]), _by_members("bit-fields", members))
+            return _declare(
+                _opaque(node["size"]), _by_members("bit-fields", members, self._record_name(index))
+            )
         else:
             columns = {
                 key: [member[position] for member in members]
@@ -171,11 +174,23 @@ class DtypeGraph(TypeGraph):
         if narrow:
             return _declare(dtype, Declaration("plain", narrow["format"]))
         declaration = handles and containers.declaration(self, index, self.dtype)
+        if not declaration and handles and dtype.names:
+            declaration = Declaration("plain", name=self._record_name(index))
         return _declare(dtype, declaration) if declaration else dtype
 
-    def _union_dtype(self, node: Type, handles: bool) -> DType:
+    def _record_name(self, index: int) -> str:
+        """Its typedef's, if it has none of its own."""
+        named = [node["name"] for node in self.chain(index) if node["kind"] != "const"]
+        return readable(next(filter(None, reversed(named)), ""))
+
+    def _union_dtype(self, index: int, handles: bool) -> DType:
+        node = self.resolve(index)
         members, opaque = self._members(node, handles), _opaque(node["size"])
-        return _declare(opaque, _by_members("union", members)) if members else opaque
+        return (
+            _declare(opaque, _by_members("union", members, self._record_name(index)))
+            if members
+            else opaque
+        )
 
     def _bit_field_dtype(self, index: int) -> DType | None:
         """An enum that passes for an int is unsigned in a bit-field, unless it must be signed."""

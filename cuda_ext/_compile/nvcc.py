@@ -23,6 +23,7 @@ from typing import NamedTuple
 from cuda_ext._compile import architectures, text
 from cuda_ext._compile.dependencies import stamp, wheel_roots
 from cuda_ext._core import NotSupportedError
+from cuda_ext._interop import install
 from cuda_ext._specs import Target
 
 _OLDEST_MAJOR = 12
@@ -42,12 +43,6 @@ class Nvcc(NamedTuple):
     path: str
     version: tuple[int, int]
     architectures: tuple[int, ...]
-
-
-def install_command(cuda_version: int) -> str:
-    if cuda_version < 13000:  # NVIDIA's wheels for CUDA 12 have no nvcc
-        return 'conda install -c conda-forge "cuda-nvcc=12"'
-    return 'pip install "cuda_ext[nvcc]"'
 
 
 def candidates() -> list[str]:
@@ -108,7 +103,7 @@ def find(target: Target) -> Nvcc:
             f"{unfit[0].path} is from CUDA {unfit[0].version[0]}, which does not suit this GPU"
         )
     raise NotSupportedError(
-        f"{problem}: run `{install_command(newest)}`, or install the CUDA Toolkit and put its "
+        f"{problem}: run `{install.nvcc(newest)}`, or install the CUDA Toolkit and put its "
         "bin folder on PATH"
     )
 

@@ -14,9 +14,10 @@ from cuda_ext._compile.implicit_names import ImplicitNames
 from cuda_ext._compile.includes import NOWHERE
 from cuda_ext._compile.request import Request
 from cuda_ext._compile.snapshot import Snapshot
-from cuda_ext._compile.toolchain import Toolchain, install_command, open_toolchain
+from cuda_ext._compile.toolchain import Toolchain, open_toolchain
 from cuda_ext._compile.unit import Recipe, Unit, to_json
 from cuda_ext._core import CompileError, NotSupportedError
+from cuda_ext._interop import install
 from cuda_ext._schema import ImageKind, Type
 from cuda_ext._specs import Target
 
@@ -74,7 +75,7 @@ def _output(job: nvrtc.Job, toolchain: Toolchain, recipe: Recipe) -> nvrtc.Outpu
     advice = diagnostics.DEVICE_CODE_ALONE if diagnostics.shows_host_code(log) else ""
     error = diagnostics.refusal(recipe["name"], log, advice)
     if re.search(r'open source file "(cuda|curand|cub/|crt/|nv/|mma\.h|cooperative_groups)', log):
-        command = install_command(1000 * toolchain.version[0])
+        command = install.nvrtc(1000 * toolchain.version[0])
         error = diagnostics.with_advice(error, f"If it is one of CUDA's headers, run `{command}`.")
     raise error
 

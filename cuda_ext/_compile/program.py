@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from cuda_ext import _image
-from cuda_ext._compile import cached, merging, names, params
+from cuda_ext._compile import cached, device_functions, diagnostics, merging, names, params
 from cuda_ext._compile.dtypes import DType, DtypeGraph
 from cuda_ext._compile.state import State, dump
 from cuda_ext._compile.unit import Part, Unit, originals
@@ -122,6 +122,17 @@ class Program:
     def has_kernel(self, name: str) -> bool:
         return bool(self._kernels.matches(name))
 
+    def has_symbol(self, name: str) -> bool:
+        return bool(self._variables.matches(name))
+
+    def has_device_function(self, name: str) -> bool:
+        return name.partition("<")[0].rpartition("::")[2].strip() in self._device_functions
+
+    @functools.cached_property
+    def _device_functions(self) -> set[str]:
+        compiled = (each["name"].rpartition("::")[2] for each in self.description["functions"])
+        return {*compiled, *device_functions.names_in(self.units)}
+
     def kernel_names(self) -> list[str]:
         return self._kernels.listed()
 
@@ -135,8 +146,8 @@ class Program:
                 if kernel
                 else "That is a kernel: use get_function."
             )
-        if any(each["name"] == name for each in self.description["functions"]):
-            return "That is a __device__ function; only a __global__ one can be launched."
+        if self.has_device_function(name):
+            return diagnostics.NOT_A_KERNEL
         reason = (
             "A template must be instantiated: use module.instantiate('name', 'float'), or compile "
             "with instantiate=['name<float>']."

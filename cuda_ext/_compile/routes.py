@@ -5,18 +5,20 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-import warnings
+import re
 from collections.abc import Sequence
 from typing import Any
 
-from cuda_ext._compile import cached, debug_builds, images, loading, state, text
+from cuda_ext._compile import cached, debug_builds, diagnostics, images, loading, state, text
 from cuda_ext._compile.program import Program
 from cuda_ext._compile.request import Request, items, lines, make_request
 from cuda_ext._compile.unit import Unit
-from cuda_ext._core import CompileError, ImageError
+from cuda_ext._core import CompileError, ImageError, _warn
 from cuda_ext._specs import Target
 
 _DEVICE_RUNTIME = "cudadevrt"
+_SUFFIXES = (".cu", ".cuh", ".cpp", ".h", ".ptx", ".cubin", ".fatbin", ".o", ".so")
+_LONGEST_PATH = 4096
 _SOURCE_KEYWORDS = (
     "options",
     "defines",
@@ -32,7 +34,7 @@ _SOURCE_KEYWORDS = (
 def _program(target: Target, units: Sequence[Unit], link_options: Sequence[str] | None) -> Program:
     for each in units:
         if each.warning:
-            warnings.warn(each.warning, RuntimeWarning, stacklevel=3)
+            _warn(each.warning, RuntimeWarning)
     units = [debug_builds.to_load(target, each) for each in units]
     first = units[0]
     if (
@@ -102,6 +104,19 @@ def _built(target: Target, inputs: Sequence[Unit | Request]) -> list[Unit]:
     return units
 
 
+def _check_is_source(request: Request) -> None:
+    """Neither of these could compile, and the compiler's errors would not say why."""
+    source = request.source.strip()
+    is_one_line = len(source) < _LONGEST_PATH and not re.search(r"[\n;{}#]|//|/\*", source)
+    if is_one_line and (source.lower().endswith(_SUFFIXES) or os.path.isfile(source)):
+        problem = f"{source!r} is the name of a file: use Module.from_file({source!r})"
+    elif images.recognise(text.encode(source[:_LONGEST_PATH]))[0] == "ptx":
+        problem = "this is PTX: use Module(text)"
+    else:
+        return
+    raise diagnostics.compile_error("compile() takes the text of CUDA C++", problem)
+
+
 def compile_program(
     target: Target,
     source: str,
@@ -120,6 +135,8 @@ def compile_program(
     request = make_request(
         source, instantiate=instantiate, name=name, path=path, relocatable=bool(inputs), **shared
     )
+    if not path:
+        _check_is_source(request)
     units = _built(target, [request, *_link_inputs(target, inputs, **shared)])
     if not request.relocatable:
         return _program(target, units, None)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from cuda_ext import _compiler
 from cuda_ext._compile import dependencies
 from cuda_ext._core import NotSupportedError
+from cuda_ext._interop import install
 
 SHIMS = os.path.join(os.path.dirname(os.path.realpath(__file__)), "shims")
 # Stand-ins for the headers of other Python libraries, which nvcc needs too.
@@ -24,10 +25,6 @@ class Toolchain(NamedTuple):
     architectures: tuple[int, ...]
     include_dirs: tuple[str, ...]  # CUDA's own
     stamps: dict[str, bytes]  # of the libraries, as they were when opened
-
-
-def install_command(driver_version: int, distribution: str = "cuda_ext") -> str:
-    return f'pip install "{distribution}[cu{12 if driver_version < 13000 else 13}]"'
 
 
 def _major(library: str) -> int:
@@ -51,7 +48,7 @@ def find_library(name: str, driver_version: int) -> str:
     """The path of "nvrtc" or "nvJitLink", of a major version whose output the driver loads."""
     from cuda import pathfinder
 
-    way_out = f"run `{install_command(driver_version)}`"
+    way_out = f"run `{install.nvrtc(driver_version)}`"
     try:
         library = str(pathfinder.load_nvidia_dynamic_lib(name).abs_path)
     except (pathfinder.DynamicLibNotFoundError, OSError, RuntimeError) as error:
@@ -114,7 +111,7 @@ def _open(library: str) -> Toolchain:
         version, architectures = _compiler.open_nvrtc(os.fsencode(library))
     except OSError as error:
         raise NotSupportedError(
-            f"NVRTC cannot be used ({error}): run `{install_command(1000 * _major(library))}`"
+            f"NVRTC cannot be used ({error}): run `{install.nvrtc(1000 * _major(library))}`"
         ) from None
     return Toolchain(library, version, architectures, _include_dirs(library), stamps)
 
@@ -137,6 +134,6 @@ def find_device_runtime(driver_version: int) -> str:
         return str(pathfinder.find_static_lib("cudadevrt"))
     except (AttributeError, RuntimeError) as error:  # older releases cannot look for it
         raise NotSupportedError(
-            f"{name} was not found: run `{install_command(driver_version)}`, or give its path "
+            f"{name} was not found: run `{install.nvrtc(driver_version)}`, or give its path "
             "among the inputs to link"
         ) from error

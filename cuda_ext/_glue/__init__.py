@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from cuda_ext._core import Buffer, Event, Kernel, Module, Symbol
     from cuda_ext._glue import awaiting as _awaiting
     from cuda_ext._glue import catalogs as _catalogs
+    from cuda_ext._glue import guesses as _guesses
     from cuda_ext._glue import host_values as _host_values
     from cuda_ext._glue import keywords as _keywords
     from cuda_ext._glue import long_kernels as _long_kernels
@@ -59,6 +60,7 @@ else:
     _dtypes = _Part("_values._dtypes")
     _elements = _Part("_values._elements")
     _foreign = _Part("_interop.protocols")
+    _guesses = _Part("_glue.guesses")
     _hazards = _Part("_checks.hazards")
     _host_values = _Part("_glue.host_values")
     _html = _Part("_html")
@@ -150,6 +152,9 @@ class Table:
         _pickling.duplicate(buffer, memo)
     )
     repr_html: Fn[[Module | Kernel | Buffer], str] = lambda obj: _html.repr_html(obj)
+    attribute_advice: Fn[[Module | Buffer, str], str] = lambda obj, name: _guesses.attribute_advice(
+        obj, name
+    )
     share: Fn[[Buffer], object] = lambda buffer: _pickling.share(buffer)
 
     # The CPU device

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -11,6 +12,14 @@ from cuda_ext._specs import KernelSpec
 # In the order of the GIVEN_ constants in csrc/python/types/launch.h.
 LAUNCH_KEYWORDS = ("grid", "block", "stream", "shared", "threads", "cooperative", "cluster", "pdl")
 _MAX_LISTED = 8
+# What other libraries and CUDA's own texts call them, in lower case and with no underscores.
+_OTHER_NAMES = {
+    "grid= is the number of blocks, and block= the threads in each": (
+        r"(n|num)?blocks(pergrid)?|grid(dim|size)s?"
+    ),
+    "block= is the number of threads in each block": r"(n|num)?threadsperblock|block(dim|size)s?",
+    "shared= is the bytes of dynamic shared memory": r"(dynamic)?(s|sh|shared)mem\w*",
+}
 
 
 def _names(spec: KernelSpec) -> list[str]:
@@ -38,6 +47,11 @@ def _unknown(keyword: str, names: Sequence[str]) -> str:
     problem = f"it got an unexpected keyword argument {keyword!r}"
     if names and all(name == f"arg{position}" for position, name in enumerate(names)):
         problem += " (its parameters have no names: get_function(name, signature=...) gives some)"
+    plain = keyword[:200].lower().replace("_", "")
+    if all(plain != each.replace("_", "") for each in known):
+        for meaning, pattern in _OTHER_NAMES.items():
+            if re.fullmatch(pattern, plain):
+                return f"{problem}; {meaning}"
     near = difflib.get_close_matches(keyword[:200].lower(), known, 1)
     return f"{problem}; did you mean {known[near[0]]!r}?" if near else problem
 

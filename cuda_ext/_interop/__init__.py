@@ -6,9 +6,6 @@ None is imported to recognise its objects: whoever has one has already imported 
 import sys
 from typing import Any
 
-# The distribution that each optional adapter needs, and the extra that installs it.
-EXTRAS = {"numba-cuda": "numba", "kernel-tuner": "kernel-tuner"}
-
 
 def if_imported(module: str, name: str) -> Any | None:
     """None also while another thread is importing the module, and has not come to that name."""

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import dataclasses
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from .._core import ArgumentWarning, Buffer, _declaration
+from .._core import ArgumentWarning, Buffer, _declaration, _warn
 from . import _refusals
 from ._dtypes import (
     CTYPES_VALUES,
@@ -96,9 +95,7 @@ def _function(value: Any, dtype: DType, place: str) -> Array:
         and array.any()
     ):
         message = f"{place}: the function is of another module, and its address means nothing here"
-        warnings.warn(
-            f"{message}; build both sources as one with link=", ArgumentWarning, stacklevel=4
-        )
+        _warn(f"{message}; build both sources as one with link=", ArgumentWarning)
     return array
 
 

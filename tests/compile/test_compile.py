@@ -307,4 +307,4 @@ def test_a_missing_nvrtc_names_the_extra(python):
             cx.compile("__global__ void no_compiler() {}", compiler="nvrtc")
         except cx.NotSupportedError as error:
             print(error)""")
-    assert 'pip install "cuda_ext[cu1' in done.stdout, done.stderr
+    assert 'pip install "cuda-toolkit[' in done.stdout, done.stderr

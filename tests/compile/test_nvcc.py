@@ -181,9 +181,9 @@ def test_a_quote_in_a_name_costs_no_types():
 
 def test_with_no_nvcc_the_error_has_the_command(monkeypatch):
     monkeypatch.setattr(nvcc, "candidates", list)
-    with pytest.raises(cx.CompileError, match=r'pip install "cuda_ext\[nvcc\]"'):
+    with pytest.raises(cx.CompileError, match=r'pip install .*"cuda-toolkit\[nvcc,'):
         cx.compile("int main() {}")
-    with pytest.raises(cx.NotSupportedError, match=r'pip install "cuda_ext\[nvcc\]"'):
+    with pytest.raises(cx.NotSupportedError, match=r'pip install .*"cuda-toolkit\[nvcc,'):
         cx.compile("", compiler="nvcc")
     with pytest.raises(cx.CompileError) as caught:
         cx.compile("__global__ void k() { oops; }")

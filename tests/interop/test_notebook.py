@@ -3,6 +3,7 @@
 import gc
 import pickle
 import sys
+import time
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -146,12 +147,101 @@ def test_tables(module):
     assert {"scale<float, 2>", "const float *", "y"} <= set(
         texts(module.kernels["scale<float, 2>"])
     )
-    assert {"sun", "{mass, id}", "global", ", read-only"} <= set(texts(module.symbols["sun"]))
+    assert {"sun", "Body", "mass", "global", ", read-only"} <= set(texts(module.symbols["sun"]))
     assert {"int16[3, 2]", "12", "(2, 6)"} <= set(texts(cx.zeros((2, 3), "i2").T))
 
 
 def test_field_names_stay_text():
-    assert "{<script>&}[1]" in texts(cx.zeros(1, [("<script>&", "u1")]))
+    assert {"struct[1]", "<script>&"} <= set(texts(cx.zeros(1, [("<script>&", "u1")])))
+
+
+def shown(buffer):
+    cx.synchronize()
+    return texts(buffer)
+
+
+@pytest.mark.parametrize("memory", ["device", "pinned", "managed"])
+def test_a_buffer_shows_its_first_values(memory):
+    grid = cx.to_device(np.arange(12).reshape(3, 4), memory=memory)
+    assert shown(grid)[-2:] == ["first values", "0, 1, 2, 3, 4, 5, 6, 7, 8, 9, …"]
+    assert shown(grid.T[::-1, :2])[-2:] == ["values", "3, 7, 2, 6, 1, 5, 0, 4"]
+    assert shown(grid[2, 3, ...])[-1] == "11"
+    assert not any("values" in each for each in shown(grid[:0]))
+
+
+def test_values_show_as_numpy_prints_them_and_stay_text():
+    assert shown(cx.to_device(np.float32([0.1, np.nan])))[-1] == "0.1, nan"
+    assert "<b>" in shown(cx.to_device(np.array(["<b>"])))
+
+
+def test_a_struct_shows_its_name_and_field_types():
+    module = cx.compile("""
+        struct Point { float x; short ids[2]; };
+        typedef struct { Point ends[2]; const double *weights; } Edge;
+        template <class T> struct Box { T value; };
+        struct Flags { unsigned on : 1, level : 7; };
+        union Word { int i; float f; };
+        __device__ Edge edge; __device__ Box<long> box; __device__ Flags flags;
+        __device__ Word word; __device__ Point point = {1.5f, {2, 3}};
+        """)
+    for name, expected in {
+        "point": {"Point", "x", "float32", "ids", "int16[2]", "(1.5, [2, 3])"},
+        "edge": {"Edge", "Point[2]", "weights", "pointer", "16"},
+        "box": {"Box<long>", "int64"},
+        "flags": {"Flags", "level", "uint32 : 7"},
+        "word": {"Word", "f", "float32"},
+    }.items():
+        assert expected <= set(shown(module.symbols[name])), name
+    assert {"Point[3]", "int16[2]"} <= set(shown(cx.zeros(3, module.dtype("Point"))))
+    assert {"Point", "Edge"} <= set(texts(module))
+
+
+SPIN = """__global__ void spin(volatile int *go, int *out) { while (!*go) {} *out = 42; }"""
+
+
+@pytest.mark.parametrize("on_side_stream", [False, True])
+def test_a_buffer_in_use_shows_no_values_until_its_work_is_over(on_side_stream):
+    spin = cx.compile(SPIN).kernels["spin"]
+    go, out, other = cx.zeros(1, "i4", memory="pinned"), cx.zeros(1, "i4"), cx.to_device([7])
+    switch, stream = np.asarray(go), cx.Stream() if on_side_stream else cx.current_stream()
+    alias = cx.asbuffer(out.ptr, shape=1, dtype="i4")
+    assert shown(other)[-1] == "7"
+    spin(go, out, block=1, stream=stream)
+    try:
+        assert "not shown" in texts(out)[-1]
+        assert "not shown" in texts(alias)[-1]
+        if not on_side_stream or cx.driver() == "cuda":  # the CPU device runs one kernel at a time
+            assert (texts(other)[-1] == "7") == on_side_stream
+    finally:
+        switch[0] = 1
+    deadline = time.monotonic() + 30
+    while texts(out)[-1] != "42":  # with no wait in between
+        assert time.monotonic() < deadline
+
+
+def test_showing_during_a_capture_records_nothing():
+    buffer = cx.zeros(2, "i4")
+    with cx.Graph() as graph:
+        assert "int32[2]" in texts(buffer)
+        buffer.fill(3)
+    graph.launch()
+    assert shown(buffer)[-1] == "3, 3"
+
+
+@pytest.mark.cpu_device
+def test_showing_leaves_a_fault_for_the_next_wait():
+    buffer = cx.zeros(1, "i4")
+    cx.compile("__global__ void k(int *x) { x[9] = 1; }").kernels["k"](buffer, block=1)
+    for _ in range(3):
+        assert "not shown" in texts(buffer)[-1]
+    with pytest.raises(cx.KernelFault):
+        cx.synchronize()
+
+
+def test_a_timing_shows_rounded_and_keeps_its_digits():
+    timing = cx.Timing(0.006690500071272254, 1234.5678, 200)
+    assert repr(timing) == "Timing(median_ms=0.00669, min_ms=1230.0, runs=200)"
+    assert timing.min_ms == 1234.5678
 
 
 def test_a_large_module_has_a_small_table():

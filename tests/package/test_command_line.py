@@ -1,4 +1,4 @@
-"""`python -m cuda_ext`: info, inspect and demo."""
+"""`python -m cuda_ext`: info, inspect, demo and cache."""
 
 import os
 import re
@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import cuda_ext as cx
@@ -45,6 +46,64 @@ def test_demo_runs_from_any_folder_and_matches_numpy(tmp_path):
     steps = re.findall(r"(\w+) +[\d.]+ ms", done.stdout)
     assert steps == ["compile", "upload", "kernel", "download", "NumPy"]
     assert all(line.startswith("note: ") for line in done.stderr.splitlines())
+    assert ("not a GPU's" in done.stdout) == (cx.driver() == "cpu")
+    assert not list(tmp_path.iterdir())
+
+
+def test_demo_writes_a_picture(command, monkeypatch, tmp_path):
+    image = pytest.importorskip("PIL.Image")
+    monkeypatch.setitem(demo._SHAPES, cx.driver(), (45, 80))
+    path = tmp_path / "vorher & nachher.PNG"
+    status, out, _ = command("demo", "--picture", path)
+    assert (status, str(path) in out) == (0, True)
+    with image.open(path) as picture:
+        pixels = np.asarray(picture, float)
+    before, after = pixels[:, :80], pixels[:, -80:]
+    assert abs(before.mean() - after.mean()) < 3
+    assert np.abs(np.diff(after)).mean() < np.abs(np.diff(before)).mean() / 2
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("blur", "suffix"), ("blur.txt", "suffix"), ("no/blur.png", "No such file")]
+)
+def test_demo_refuses_a_picture_that_it_cannot_write(command, monkeypatch, tmp_path, name, cause):
+    pytest.importorskip("PIL")
+    monkeypatch.setitem(demo._SHAPES, cx.driver(), (9, 33))
+    status, _, errors = command("demo", "--picture", tmp_path / name)
+    assert (status, cause in errors, list(tmp_path.iterdir())) == (1, True, [])
+
+
+def test_a_picture_says_what_it_needs_before_any_work(command, monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "PIL", None)
+    status, out, errors = command("demo", "--picture", tmp_path / "blur.png")
+    assert (status, out, "pip install pillow" in errors) == (1, "", True)
+
+
+def test_version(command, capsys):
+    with pytest.raises(SystemExit) as ending:
+        command("--version")
+    assert (ending.value.code, capsys.readouterr().out) == (0, f"cuda_ext {cx.__version__}\n")
+
+
+def test_cache_is_shown_and_cleared_and_other_files_stay(command, monkeypatch, tmp_path):
+    folder = tmp_path / "cache"
+    monkeypatch.setenv("CUDA_EXT_CACHE_DIR", str(folder))
+    assert command("cache", "--clear")[:2] == (0, f"{folder}: 0 entries, 0.0 of 2048 MiB\n")
+    assert not folder.exists()
+    cx.compile("__global__ void shown() {}")
+    (folder / "notes.entry").write_text("mine")
+    assert command("cache")[1].startswith(f"{folder}: 1 entry, ")
+    assert command("cache", "--clear")[1].startswith(f"{folder}: 0 entries, ")
+    assert [each.name for each in folder.iterdir()] == ["notes.entry"]
+    cx.compile("__global__ void shown_again() {}")
+    assert ": 1 entry, " in command("cache")[1]
+
+
+def test_cache_reports_a_folder_that_is_a_file(command, monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("CUDA_EXT_CACHE_DIR", str(tmp_path / "file"))
+    status, _, errors = command("cache", "--clear")
+    assert (status, "Not a directory" in errors) == (1, True)
 
 
 @pytest.mark.parametrize("wrong", ["sum + 1e-3f", "__int_as_float(-1)"])
@@ -91,8 +150,8 @@ NO_PATHFINDER = "sys.modules['cuda'] = None"
 @pytest.mark.parametrize(
     ("breakage", "driver", "driver_fix", "compiler_fix"),
     [
-        (NO_NVRTC, "auto", "nvidia-smi", 'pip install "cuda_ext[cu13]"'),
-        (NO_NVRTC, "cuda", "unset CUDA_VISIBLE_DEVICES", 'pip install "cuda_ext[cu13]"'),
+        (NO_NVRTC, "auto", "nvidia-smi", 'pip install "cuda-toolkit['),
+        (NO_NVRTC, "cuda", "unset CUDA_VISIBLE_DEVICES", 'pip install "cuda-toolkit['),
         (NO_PATHFINDER, "gpu", "unset CUDA_EXT_DRIVER", "pip install cuda-pathfinder"),
     ],
     ids=["no GPU", "GPU required", "no pathfinder"],
@@ -148,4 +207,4 @@ def test_inspect_needs_no_driver_and_prints_any_name(tmp_path):
 def test_no_command_shows_the_commands(command):
     status, out, _ = command()
     assert status == 0
-    assert all(name in out for name in ("info", "inspect", "demo"))
+    assert all(name in out for name in ("info", "inspect", "demo", "cache"))

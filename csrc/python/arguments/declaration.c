@@ -53,9 +53,9 @@ static NpyAuxData **slot_of(PyArray_Descr *dtype)
 static PyObject *declare(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyArray_Descr *dtype;
-    PyObject *tuple, *form_name, *identity, *detail;
+    PyObject *tuple, *form_name, *identity, *detail, *name;
     if (!PyArg_ParseTuple(args, "O!O!", &PyArrayDescr_Type, &dtype, &PyTuple_Type, &tuple) ||
-        !PyArg_ParseTuple(tuple, "OUO", &form_name, &identity, &detail))
+        !PyArg_ParseTuple(tuple, "OUOU", &form_name, &identity, &detail, &name))
         return NULL;
     int form = parse_choice(form_name, "a form", FORMS);
     if (form < 0)

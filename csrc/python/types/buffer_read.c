@@ -38,6 +38,16 @@ PyObject *buffer_holds_targets(PyObject *self, PyObject *Py_UNUSED(unused))
     return holds;
 }
 
+PyObject *buffer_is_ready(PyObject *object, PyObject *Py_UNUSED(unused))
+{
+    BufferObject *self = (BufferObject *)object;
+    if (refuse_during_capture("reading on the host") < 0 || buffer_check_open(self) < 0 ||
+        note_current_streams(self->lease) < 0)
+        return NULL;
+    int is_ready = checked(runtime_can_read_at_once(self->lease->handle, self->memory));
+    return is_ready < 0 ? NULL : PyBool_FromLong(is_ready);
+}
+
 /* As runtime_read. */
 static int read_layout(BufferObject *source, const Layout *host, size_t swap,
                        const Conversion *conversion, PyObject *stream_argument)

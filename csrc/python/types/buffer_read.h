@@ -23,6 +23,7 @@ PyObject *buffer_get_item(PyObject *self, PyObject *key);
 PyObject *buffer_get_row(PyObject *self, Py_ssize_t index);
 PyObject *buffer_item(PyObject *object, PyObject *args);
 PyObject *buffer_bytes(PyObject *object, PyObject *unused);
+PyObject *buffer_is_ready(PyObject *object, PyObject *unused);
 PyObject *buffer_holds_targets(PyObject *self, PyObject *unused);
 PyObject *buffer_int(PyObject *self);
 PyObject *buffer_float(PyObject *self);

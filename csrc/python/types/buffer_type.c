@@ -201,6 +201,9 @@ static PyMethodDef methods[] = {
     {"_ipc_handle", buffer_ipc_handle, METH_NOARGS,
      "_ipc_handle($self, /)\n--\n\n(handle, allocation's size, offset, device's UUID)."},
     {"_holds_targets", buffer_holds_targets, METH_NOARGS, "_holds_targets($self, /)\n--\n\n"},
+    {"_is_ready", buffer_is_ready, METH_NOARGS,
+     "_is_ready($self, /)\n--\n\nWhether a small read on the default stream would not have to "
+     "wait."},
     {"_repr_html_", glue_repr_html_method, METH_NOARGS, "_repr_html_($self, /)\n--\n\n"},
     {"__array__", METHOD(buffer_array), FASTCALL,
      "__array__($self, /, dtype=None, copy=None)\n--\n\n"},
@@ -258,5 +261,5 @@ int buffer_register(PyObject *module)
     BufferType.tp_members = members;
     BufferType.tp_getset = properties;
     BufferType.tp_methods = methods;
-    return PyModule_AddType(module, &BufferType);
+    return add_advising_type(module, &BufferType);
 }

@@ -3,6 +3,7 @@
 #include "python/arguments/convert.h"
 #include "python/arguments/entries.h"
 #include "python/arguments/stored_pointers.h"
+#include "python/frames.h"
 #include "python/glue.h"
 #include "python/interop/current_streams.h"
 #include "python/interop/foreign_import.h"
@@ -391,7 +392,7 @@ __attribute__((noinline)) static int check_writable(BufferObject *target)
     if (!target->unused)
         return 0;
     return PyErr_WarnFormat(
-        UnusedSymbolWarning, 1,
+        UnusedSymbolWarning, user_stack_level(),
         "no code in the module refers to symbol %R, so no kernel will see this write. If the "
         "compiler folded its reads: in Rust declare it `#[no_mangle] static mut`, in C++ without "
         "const",

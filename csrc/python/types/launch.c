@@ -51,7 +51,8 @@ int parse_launch_shape(const Plan *plan, PyObject *const *given, LaunchShape *sh
     if (has_threads ? is_given(given[GIVEN_GRID]) : !has_block)
         return raise_error(PyExc_TypeError,
                            has_threads
-                               ? "kernel %s: threads= takes the place of grid=; give one of them"
+                               ? "kernel %s: threads= takes the place of grid=; give one of them. "
+                                 "For the threads in each block, write block="
                                : "kernel %s needs a size: give threads=n, or block= and grid=, or "
                                  "kernel[grid, block]",
                            plan->facts->name);

@@ -324,6 +324,6 @@ int module_register(PyObject *module)
          "_load_program(program, /)\n--\n\nA Module on the current device."},
         {0},
     };
-    return PyModule_AddType(module, &ModuleType) < 0 ? -1
-                                                     : PyModule_AddFunctions(module, functions);
+    return add_advising_type(module, &ModuleType) < 0 ? -1
+                                                      : PyModule_AddFunctions(module, functions);
 }

@@ -202,8 +202,7 @@ void stream_advance(Stream *stream, uint64_t completed)
     }
 }
 
-/* Any use of the legacy stream breaks the capture of a blocking one, as CuPy's are. */
-static bool is_barred_by_capture(const Stream *stream)
+bool stream_is_barred_by_capture(const Stream *stream)
 {
     CUstreamCaptureStatus status;
     return stream->kind == STREAM_LEGACY &&
@@ -215,7 +214,7 @@ static bool is_barred_by_capture(const Stream *stream)
 static CUresult open_aside(Stream *stream, CUstream *handle)
 {
     *handle = stream->bare_handle;
-    if (stream->kind == STREAM_LEGACY && (is_sweeping || is_barred_by_capture(stream)))
+    if (stream->kind == STREAM_LEGACY && (is_sweeping || stream_is_barred_by_capture(stream)))
         return cu.cuStreamCreateWithPriority(handle, CU_STREAM_DEFAULT, 0);
     return stream_is_captured(stream) ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : CUDA_SUCCESS;
 }
@@ -334,7 +333,7 @@ void stream_poll(Stream *stream)
         device_enter_aside(stream->device, &aside) != CUDA_SUCCESS)
         return;
     TickEvent covering;
-    if (!is_sweeping && !is_barred_by_capture(stream))
+    if (!is_sweeping && !stream_is_barred_by_capture(stream))
         note_driver(stream->device, stream_cover(stream, stream->queued, &covering));
     while (stream->event_count) {
         CUresult code = cu.cuEventQuery(event_at(stream, 0)->event);

@@ -112,6 +112,9 @@ static inline bool stream_is_captured(Stream *stream)
            status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
+/* Any use of the legacy stream breaks the capture of a blocking one, as CuPy's are. */
+bool stream_is_barred_by_capture(const Stream *stream);
+
 /* The earliest event at or after `tick`, recorded now if there is none. Sets no error. */
 CUresult stream_cover(Stream *stream, uint64_t tick, TickEvent *covering);
 void stream_advance(Stream *stream, uint64_t completed);

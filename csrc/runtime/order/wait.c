@@ -3,6 +3,7 @@
 #include "base/backoff.h"
 #include "os/clock.h"
 #include "runtime/memory/aliases.h"
+#include "runtime/memory/holds.h"
 #include "runtime/output.h"
 
 /* Resuming beside a busy thread takes milliseconds, so short waits do not pause. */
@@ -288,6 +289,49 @@ int wait_for_all_devices(void)
             return -1;
     }
     return 0;
+}
+
+/* Whether all that is on the stream is complete, or is after a spin. */
+static bool is_drained(Stream *stream)
+{
+    Device *device = stream->device;
+    uint64_t tick = stream->queued;
+    CUresult code = CUDA_ERROR_NOT_READY;
+    Aside aside;
+    stream_retain(stream);
+    if (stream->kind == STREAM_BORROWED || (runtime.watch_modes & CX_WATCH_HAZARDS)) {
+        stream_poll(stream);
+        code = stream_has_done(stream, tick) ? CUDA_SUCCESS : code;
+    } else if (device_enter_aside(device, &aside) == CUDA_SUCCESS) {
+        if (!stream_is_captured(stream) && !stream_is_barred_by_capture(stream))
+            code = spin(NULL, stream_handle(stream));
+        if (code == CUDA_SUCCESS)
+            stream_advance(stream, tick);
+        note_driver(device, code);
+        device_leave_aside(device, &aside);
+    }
+    stream_release(stream);
+    return code == CUDA_SUCCESS;
+}
+
+bool needs_no_wait(Resource *resource, Memory memory)
+{
+    Device *device = resource->device;
+    if (device->output_pending || resource->sharing > SHARED_ON_DEFAULT_STREAM ||
+        holds_base(resource)->sharing > SHARED_ON_DEFAULT_STREAM)
+        return false;
+    /* A wrapper's bytes have other names, and any kernel may bar the host from managed memory. */
+    LinkedList *busy = &device->busy_streams;
+    if (resource->is_wrapper || memory == MEMORY_MANAGED)
+        for (size_t left = busy->count; left && busy->first; left--)
+            if (!is_drained(LIST_ITEM(busy->first, Stream, busy_link)))
+                return false;
+    const Use *pending;
+    for (int left = resource->use_count; left > 0 && (pending = pending_use(resource)); left--)
+        if (!is_drained(pending->stream))
+            return false;
+    return (!resource->producer || is_drained(resource->producer)) && is_drained(device->legacy) &&
+           !device->pending.code;
 }
 
 int event_is_done(CUevent event, Stream *stream, uint64_t tick)

@@ -27,6 +27,9 @@ static inline int wait_for_host_array(const Layout *host)
 int wait_for_device(Device *device);
 int wait_for_all_devices(void);
 
+/* As runtime_can_read_at_once, for a resource that the caller has retained. Sets no error. */
+bool needs_no_wait(Resource *resource, Memory memory);
+
 /* 1 if complete, 0 if not, -1 on error. `event` is NULL for all that is on the stream. */
 int event_is_done(CUevent event, Stream *stream, uint64_t tick);
 

@@ -15,7 +15,7 @@ import numpy as np
 import cuda_ext as cx
 from cuda_ext import _core, _image
 from cuda_ext._compile.request import items
-from cuda_ext._compile.toolchain import install_command
+from cuda_ext._interop import install
 from cuda_ext._interop.numba import parameters
 from cuda_ext._interop.numba.parameters import Parameter
 
@@ -23,7 +23,7 @@ _JIT_OPTIONS = ("fastmath", "lineinfo", "launch_bounds")
 
 
 def _install_command() -> str:
-    return install_command(_core._driver_version(), "numba-cuda")
+    return install.numba(_core._driver_version())
 
 
 @contextlib.contextmanager
