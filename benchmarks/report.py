@@ -85,6 +85,12 @@ def target_table(rows: Rows) -> str:
     return table(["Work", "Measured", "Target", "Result"], lines)
 
 
+def ratio_table(rows: Rows) -> str:
+    """The figures that no other table has."""
+    rest = {key: row for key, row in rows.items() if key not in WORK and key not in BATCH_WORK}
+    return table(["Work", "Measured"], [[v.work, v.measured] for v in verdicts(rest)])
+
+
 def sweep_table(rows: Rows, way: str) -> str:
     found = sweep_rows(rows, way)
     names = list(found[0]["values"]) if found else []
@@ -138,8 +144,8 @@ def plot(rows: Rows, path: Path) -> None:
 
 def update_docs(results: dict[str, Any]) -> None:
     page, rows = DOCS / "performance.md", results["rows"]
-    plot(rows, DOCS / "copy-rates.png")
+    plot(rows, DOCS / "pictures" / "copy-rates.png")
     replace_part(page, "machine", describe_machine(results))
     replace_part(page, "speeds", speed_table(rows))
     replace_part(page, "batches", batch_table(rows))
-    replace_part(page, "targets", target_table(rows))
+    replace_part(page, "ratios", ratio_table(rows))

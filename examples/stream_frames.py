@@ -56,9 +56,15 @@ async def process(gradient: cx.Kernel, frames: cx.Buffer, results: cx.Buffer, ta
     await asyncio.gather(*(work(waiting) for _ in range(tasks)))
 
 
-def main(path: Path) -> None:
+def moving_rings(count: int, height: int, width: int) -> np.ndarray:
+    y, x = np.ogrid[:height, :width]
+    rings = (np.hypot(x - width / 2, y - height / 2) // (height / 9) % 5 * 60).astype(np.uint8)
+    return np.stack([np.roll(rings, index * width // count, axis=1) for index in range(count)])
+
+
+def main(path: Path) -> tuple[np.ndarray, np.ndarray]:
     shape = (120, 2160, 3840) if cx.driver() == "cuda" else (12, 90, 160)
-    np.save(path, np.random.default_rng(0).integers(0, 256, shape, np.uint8))
+    np.save(path, moving_rings(*shape))
     frames, results = np.load(path, mmap_mode="r"), np.empty(shape, np.uint8)
     gradient = cx.compile(SOURCE).kernels["gradient"]
 
@@ -72,6 +78,7 @@ def main(path: Path) -> None:
     for frame, result in zip(frames[::11].astype(np.int16), results[::11], strict=True):
         steps = [abs(np.roll(frame, -1, axis) - frame) for axis in (0, 1)]
         np.testing.assert_array_equal(result, np.maximum(*steps))
+    return frames, results
 
 
 if __name__ == "__main__":
