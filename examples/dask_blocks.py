@@ -1,9 +1,6 @@
 """One kernel over the blocks of a Dask array, on a local cluster.
 
-The kernel is compiled once, here, and reaches the workers in a pickle. Give each GPU one worker:
-processes that share a GPU take turns on it, and each pays for a context of its own. A worker uses
-device 0, so on a machine with several GPUs start each worker with its own CUDA_VISIBLE_DEVICES,
-as dask-cuda's LocalCUDACluster does.
+The kernel is compiled once, here, and reaches the workers in a pickle.
 """
 
 # needs: dask.array, distributed
