@@ -10,6 +10,7 @@ import io
 import os
 import runpy
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -52,6 +53,12 @@ def run_notebook(name: str) -> dict[str, Any]:
     nbclient.execute(notebook, record_timing=False)
     nbformat.write(notebook, EXAMPLES / name)
     return {cell.id: cell.get("outputs") for cell in notebook.cells}
+
+
+def demo(scratch: Path) -> None:
+    path = scratch / "demo.png"
+    subprocess.run([sys.executable, "-m", "cuda_ext", "demo", "--picture", path], check=True)
+    Image.open(path).quantize(16).save(PICTURES / "demo.png", optimize=True)  # noise packs badly
 
 
 def julia() -> None:
@@ -121,6 +128,7 @@ def collatz() -> None:
 if __name__ == "__main__":
     os.environ["CUDA_EXT_DRIVER"] = "cpu"
     with tempfile.TemporaryDirectory() as folder:
+        demo(Path(folder))
         julia()
         heat_map(Path(folder))
         textures()
