@@ -90,11 +90,7 @@ def _values(buffer: Buffer) -> str:
         if not buffer._is_ready():
             return "<p>Its values are not shown, since reading them might have to wait.</p>"
         values = _first_values(buffer)
-    except (
-        ValueError,
-        TypeError,
-        ImportError,
-    ):  # a graph is being recorded, or NumPy lacks the type
+    except (ValueError, TypeError):  # a graph is being recorded, or NumPy lacks the type
         return ""
     is_whole = len(values) == buffer.size
     shown = values if _has_members(buffer.dtype) else [", ".join(values + ["…"] * (not is_whole))]
@@ -135,13 +131,8 @@ def _buffer(buffer: Buffer) -> str:
         facts |= {"strides": str(buffer.strides), "memory": buffer.memory}
     facts |= {"device": str(buffer.device.ordinal), "address": hex(buffer._address)}
     table = _table(list(facts), [list(facts.values())])
-    return (
-        title
-        + (", read-only" if buffer.readonly else "")
-        + table
-        + _fields(buffer.dtype)
-        + _values(buffer)
-    )
+    title += ", read-only" if buffer.readonly else ""
+    return title + table + _fields(buffer.dtype) + _values(buffer)
 
 
 def repr_html(obj: Module | Kernel | Buffer) -> str:

@@ -210,8 +210,7 @@ def test_a_buffer_in_use_shows_no_values_until_its_work_is_over(on_side_stream):
     try:
         assert "not shown" in texts(out)[-1]
         assert "not shown" in texts(alias)[-1]
-        if not on_side_stream or cx.driver() == "cuda":  # the CPU device runs one kernel at a time
-            assert (texts(other)[-1] == "7") == on_side_stream
+        assert (texts(other)[-1] == "7") == on_side_stream
     finally:
         switch[0] = 1
     deadline = time.monotonic() + 30
