@@ -111,3 +111,11 @@ def load_ipython_extension(ipython: _typing.Any) -> None:
     from cuda_ext._interop.ipython.magic import load
 
     load(ipython)
+
+
+if not _typing.TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name: str) -> _typing.NoReturn:
+        from cuda_ext._glue.guesses import missing_from_package
+
+        raise missing_from_package(name)

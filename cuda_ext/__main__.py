@@ -9,8 +9,7 @@ import warnings
 from collections.abc import Sequence
 
 import cuda_ext as cx
-from cuda_ext import _inspect
-from cuda_ext._cli import demo, info
+from cuda_ext._cli import demo, info, inspect
 from cuda_ext._compile import cache
 
 __all__: list[str] = []
@@ -23,18 +22,18 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"cuda_ext {cx.__version__}")
     add = parser.add_subparsers(dest="command", title="commands").add_parser
     add("info", help="show the driver, devices, compiler and cache, and how to get what is missing")
-    inspect = add(
+    lister = add(
         "inspect",
         help="list the kernels and symbols in a file; needs no GPU",
         epilog="For source, the compiler's options may follow, such as -I include -DN=4.",
         allow_abbrev=False,
     )
-    inspect.add_argument(
+    lister.add_argument(
         "file",
         metavar="FILE",
         help="CUDA C++, PTX, a cubin, a fatbin, an object, a library or an executable",
     )
-    inspect.add_argument("--ptx", action="store_true", help="print its PTX instead")
+    lister.add_argument("--ptx", action="store_true", help="print its PTX instead")
     add(
         "demo", help="blur an image with taps in constant memory, and compare with NumPy"
     ).add_argument(
@@ -56,11 +55,12 @@ def _run(argv: Sequence[str] | None) -> int:
     if arguments.command == "info":
         print(info.report())
     elif arguments.command == "cache":
+        summary = info.cache_summary()
         if arguments.clear:
             cache.clear()
-        print(info.cache_summary())
+        print(f"Cleared {summary}" if arguments.clear else summary)
     elif arguments.command == "inspect":
-        print(_inspect.report(arguments.file, options, arguments.ptx))
+        print(inspect.report(arguments.file, options, arguments.ptx))
     else:
         parser.print_help()
     return 0

@@ -5,26 +5,24 @@ They never wait for the GPU, so they leave out the values of a buffer that is in
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterable, Sequence
 from html import escape
 from itertools import islice
 
 import numpy as np
 
-from cuda_ext._core import Buffer, CudaError, Kernel, Module, Symbol, _declaration
+from cuda_ext._core import Buffer, CudaError, Kernel, Module, Symbol, driver
 from cuda_ext._spelling import declaration
+from cuda_ext._values._display import has_members, type_name, value_text
 from cuda_ext._values._dtypes import (
     DType,
-    describe,
-    form_of,
-    handle_kind,
-    is_struct,
     members_of,
-    split_shape,
 )
 
 _MAX_ROWS = 30
 _MAX_VALUES = 10
+_CPU_GRACE_SECONDS = 0.05
 _MAX_ITEMSIZE = 4096  # of values that are shown
 _MAX_CHARACTERS = 300  # in one cell
 _LEFT = 'style="text-align: left"'
@@ -49,26 +47,14 @@ def _table(titles: Sequence[str], rows: Iterable[Sequence[object]], count: int =
     return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
 
 
-def _has_members(dtype: DType) -> bool:
-    return is_struct(dtype) or form_of(dtype) in ("bit-fields", "union")
-
-
-def _type_name(dtype: DType) -> str:
-    element, shape = split_shape(dtype)
-    declaration = _declaration(element)
-    unnamed = "struct" if is_struct(element) else describe(element)
-    name = (declaration and declaration.name) or handle_kind(element) or unnamed
-    return name + (str(list(shape)) if shape else "")
-
-
 def _type_of(buffer: Buffer) -> str:
-    return _type_name(buffer.dtype) + (str(list(buffer.shape)) if buffer.ndim else "")
+    return type_name(buffer.dtype) + (str(list(buffer.shape)) if buffer.ndim else "")
 
 
 def _fields(dtype: DType) -> str:
-    members = members_of(dtype) if _has_members(dtype) else ()
+    members = members_of(dtype) if has_members(dtype) else ()
     rows = (
-        (each.name, _type_name(each.dtype) + f" : {each.bits}" * bool(each.bits), each.offset)
+        (each.name, type_name(each.dtype) + f" : {each.bits}" * bool(each.bits), each.offset)
         for each in members
     )
     return _table(("field", "type", "offset"), rows, len(members))
@@ -76,24 +62,33 @@ def _fields(dtype: DType) -> str:
 
 def _first_values(buffer: Buffer) -> list[str]:
     """One by one, since a strided read would have to launch a kernel."""
-    values = []
+    values, data = [], bytearray(buffer.itemsize)
     for position in range(min(buffer.size, _MAX_VALUES)):
         element = buffer[(*map(int, np.unravel_index(position, buffer.shape)), ...)]
-        values.append(str(element.to_numpy(stream=0)[()]))
+        element.copy_to(data, stream=0)
+        values.append(value_text(bytes(data), buffer.dtype))
     return values
+
+
+def _is_ready(buffer: Buffer) -> bool:
+    """The CPU device starts work only when asked, so it gets a moment for what a GPU had done."""
+    deadline = time.monotonic() + _CPU_GRACE_SECONDS * (driver() == "cpu")
+    while not (is_ready := buffer._is_ready()) and time.monotonic() < deadline:
+        time.sleep(0.001)
+    return is_ready
 
 
 def _values(buffer: Buffer) -> str:
     if not buffer.size or buffer.itemsize > _MAX_ITEMSIZE:
         return ""
     try:
-        if not buffer._is_ready():
-            return "<p>Its values are not shown, since reading them might have to wait.</p>"
+        if not _is_ready(buffer):
+            return "<p>Values are not shown while it may be in use; to_numpy() waits for them.</p>"
         values = _first_values(buffer)
-    except (ValueError, TypeError):  # a graph is being recorded, or NumPy lacks the type
+    except ValueError:  # a graph is being recorded
         return ""
     is_whole = len(values) == buffer.size
-    shown = values if _has_members(buffer.dtype) else [", ".join(values + ["…"] * (not is_whole))]
+    shown = values if has_members(buffer.dtype) else [", ".join(values + ["…"] * (not is_whole))]
     return _table(["values" if is_whole else "first values"], zip(shown))
 
 

@@ -72,7 +72,7 @@ class Declaration(NamedTuple):
     form: Form
     identity: str = ""  # dtypes whose identities differ are not equal, whatever NumPy says
     detail: Any = None
-    name: str = ""  # of a struct or a union, for display
+    name: str = ""  # of a struct, a union or an enum, for display
 
 
 class Member(NamedTuple):

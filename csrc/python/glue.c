@@ -7,8 +7,7 @@ enum { GLUE_TABLE(AS_INDEX) ENTRY_COUNT };
 
 /* A tuple in the table's order. It is set once and never freed, so reading it takes no lock. */
 static _Atomic(PyObject *) functions;
-/* CudaError, which is never a bug of the Python side, so that its frames would tell nothing. */
-static PyObject *own_errors;
+static PyObject *CudaError;
 
 PyObject *glue_expect(PyObject *result, PyTypeObject *type)
 {
@@ -29,7 +28,8 @@ static PyObject *call(int entry, PyTypeObject *result_type, PyObject *arguments)
     else if (arguments)
         result = PyObject_Call(PyTuple_GET_ITEM(table, entry), arguments, NULL);
     Py_XDECREF(arguments);
-    if (!result && PyErr_ExceptionMatches(own_errors))
+    /* These are about the user's input, and no bug of the Python side. */
+    if (!result && (PyErr_ExceptionMatches(CudaError) || PyErr_ExceptionMatches(PyExc_OSError)))
         hide_own_frames();
     return glue_expect(result, result_type);
 }
@@ -106,6 +106,6 @@ int glue_register(PyObject *module)
         {"_set_glue", set_glue, METH_O, "_set_glue(entries, /)\n--\n\n"},
         {0},
     };
-    own_errors = PyObject_GetAttrString(module, "CudaError");
-    return own_errors ? PyModule_AddFunctions(module, methods) : -1;
+    CudaError = PyObject_GetAttrString(module, "CudaError");
+    return CudaError ? PyModule_AddFunctions(module, methods) : -1;
 }

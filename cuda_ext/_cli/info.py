@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import os
 import platform
+import re
 import shlex
 import shutil
 import warnings
@@ -74,7 +75,8 @@ def _driver() -> Iterator[_Row]:
             driver = cx.driver()
     except (cx.CudaError, ValueError) as error:
         yield "driver", f"unusable: {str(error).partition('. `')[0]}"
-        yield _driver_advice() if isinstance(error, cx.CudaError) else _fix("unset CUDA_EXT_DRIVER")
+        setting = re.search(r"\bCUDA_EXT_\w+", str(error).partition(". `")[0])
+        yield _fix(f"unset {setting[0]}") if setting else _driver_advice()
         return
     if driver == "cuda":
         yield (

@@ -14,13 +14,18 @@ _HEAD = re.compile(r"\b__device__\b([^;{}=]*)")
 _DECLARATOR = re.compile(r"\b(\w+)\s*\(")
 
 
+def code_of(units: Iterable[Unit]) -> list[str]:
+    """Their sources and the user's headers, with no comments."""
+    recipes: list[Recipe] = [json.loads(unit.recipe) for unit in units if unit.recipe]
+    texts = (text for recipe in recipes for text in (recipe["source"], *recipe["headers"].values()))
+    return [_COMMENT.sub(" ", text) for text in texts]
+
+
 def names_in(units: Iterable[Unit]) -> set[str]:
     """Good enough for advice: it expands no macros."""
-    recipes: list[Recipe] = [json.loads(unit.recipe) for unit in units if unit.recipe]
     return {
         name
-        for recipe in recipes
-        for code in (recipe["source"], *recipe["headers"].values())
-        for head in _HEAD.findall(_COMMENT.sub(" ", code))
+        for code in code_of(units)
+        for head in _HEAD.findall(code)
         for name in _DECLARATOR.findall(head)
     }

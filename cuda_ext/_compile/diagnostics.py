@@ -19,6 +19,7 @@ NOT_A_KERNEL = (
 # By the start of a header's name, the part of NVIDIA's `cuda-toolkit` package that has it.
 _LIBRARY_HEADER = re.compile(
     r'(?:open source file "|fatal error: )'
+    r"(?!\w+dx\b|cusparseLt)"  # MathDx and cuSPARSELt are not in it
     r"(?:(cublas|cufft|cusparse|cusolver|npp|nvjpeg|nvml|nvtx)|cuda_(profiler))"
 )
 _TEXTURE_REFERENCE = (

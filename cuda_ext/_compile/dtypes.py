@@ -146,7 +146,9 @@ class DtypeGraph(TypeGraph):
         scope = node["name"].rpartition("::")[2]
         values = {each["name"]: each["value"] for each in node["enumerators"]}
         values |= {f"{scope}::{name}": value for name, value in values.items() if scope}
-        return _declare(np.dtype(integer.str), Declaration("enum", detail=values))
+        return _declare(
+            np.dtype(integer.str), Declaration("enum", detail=values, name=node["name"])
+        )
 
     def _struct_dtype(self, index: int, handles: bool) -> DType:
         node = self.resolve(index)

@@ -156,7 +156,8 @@ class Program:
             "namespace scope; a template must be named in instantiate=."
         )
         if all(unit.recipe for unit in self.units):
-            return reason
+            has_templates = any("template" in each for each in device_functions.code_of(self.units))
+            return reason if has_templates or not kernel else "A kernel is declared __global__."
         return f"{reason} {_RUST_KERNEL if kernel else _RUST_SYMBOL}"
 
     def _find(self, name: str, kernel: bool) -> int | None:

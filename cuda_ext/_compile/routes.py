@@ -109,7 +109,8 @@ def _check_is_source(request: Request) -> None:
     source = request.source.strip()
     is_one_line = len(source) < _LONGEST_PATH and not re.search(r"[\n;{}#]|//|/\*", source)
     if is_one_line and (source.lower().endswith(_SUFFIXES) or os.path.isfile(source)):
-        problem = f"{source!r} is the name of a file: use Module.from_file({source!r})"
+        path = os.path.expanduser(source)
+        problem = f"{source!r} is the name of a file: use Module.from_file({path!r})"
     elif images.recognise(text.encode(source[:_LONGEST_PATH]))[0] == "ptx":
         problem = "this is PTX: use Module(text)"
     else:

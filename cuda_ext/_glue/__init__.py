@@ -152,7 +152,7 @@ class Table:
         _pickling.duplicate(buffer, memo)
     )
     repr_html: Fn[[Module | Kernel | Buffer], str] = lambda obj: _html.repr_html(obj)
-    attribute_advice: Fn[[Module | Buffer, str], str] = lambda obj, name: _guesses.attribute_advice(
+    attribute_advice: Fn[[object, str], str] = lambda obj, name: _guesses.attribute_advice(
         obj, name
     )
     share: Fn[[Buffer], object] = lambda buffer: _pickling.share(buffer)

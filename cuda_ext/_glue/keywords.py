@@ -18,6 +18,7 @@ _OTHER_NAMES = {
         r"(n|num)?blocks(pergrid)?|grid(dim|size)s?"
     ),
     "block= is the number of threads in each block": r"(n|num)?threadsperblock|block(dim|size)s?",
+    "the kernel's arguments come first, as in kernel(*args, grid=, block=)": r"args",
     "shared= is the bytes of dynamic shared memory": r"(dynamic)?(s|sh|shared)mem\w*",
 }
 
@@ -76,6 +77,11 @@ def call_problem(names: Sequence[str], count: int, keywords: Sequence[str], boun
         if keyword in seen or known.get(keyword, count) < count:
             return f"it got two values for {keyword!r}"
         seen.add(keyword)
+    if count == 3 != len(names) and not keywords and not bound:
+        return (
+            f"it takes {len(names)} argument{'s' * (len(names) != 1)}, and got 3. For a launch of "
+            "the form kernel(grid, block, args), write kernel[grid, block](*args)"
+        )
     named = seen & known.keys()
     missing = [name for name in names[count:] if name not in named]
     if count <= len(names) and not missing:

@@ -196,6 +196,31 @@ def test_a_struct_shows_its_name_and_field_types():
     assert {"Point", "Edge"} <= set(texts(module))
 
 
+def test_values_show_as_cpp_means_them():
+    module = cx.compile("""
+        #include <cuda_bf16.h>
+        #include <cuda_fp8.h>
+        enum class Mode { A, B };
+        struct Bits { int low : 3; unsigned high : 9; };
+        union Word { int i; float f; };
+        struct All {
+            __nv_bfloat16 b; __nv_fp8_e4m3 e; Mode modes[2]; Bits bits; Word word; int *p;
+            short grid[2][11];
+        };
+        __device__ All whole;
+        __device__ __nv_fp8_e5m2 tiny;
+        """)
+    value = {"b": 1.5, "e": -1.5, "modes": [1, 7], "bits": (-2, 300), "word": {"i": 258}, "p": None}
+    module.symbols["whole"].copy_from({**value, "grid": np.ones((2, 11), "i2")})
+    module.symbols["tiny"].copy_from(0.5)
+    row = "[" + "1, " * 10 + "…]"
+    *table, values = shown(module.symbols["whole"])
+    assert values == f"(1.5, -1.5, [B, 7], (-2, 300), 0x00000102, 0x0, [{row}, {row}])"
+    assert {"Mode[2]", "bfloat16", "Bits"} <= set(table)
+    assert shown(module.symbols["tiny"])[-1] == "0.5"
+    assert shown(cx.to_device([2.5], "bfloat16"))[-1] == "2.5"
+
+
 SPIN = """__global__ void spin(volatile int *go, int *out) { while (!*go) {} *out = 42; }"""
 
 

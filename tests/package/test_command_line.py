@@ -64,7 +64,7 @@ def test_demo_writes_a_picture(command, monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("blur", "suffix"), ("blur.txt", "suffix"), ("no/blur.png", "No such file")]
+    ("name", "cause"), [("blur", "suffix"), ("blur.txt", "suffix"), ("no/blur.png", "no folder")]
 )
 def test_demo_refuses_a_picture_that_it_cannot_write(command, monkeypatch, tmp_path, name, cause):
     pytest.importorskip("PIL")
@@ -88,12 +88,12 @@ def test_version(command, capsys):
 def test_cache_is_shown_and_cleared_and_other_files_stay(command, monkeypatch, tmp_path):
     folder = tmp_path / "cache"
     monkeypatch.setenv("CUDA_EXT_CACHE_DIR", str(folder))
-    assert command("cache", "--clear")[:2] == (0, f"{folder}: 0 entries, 0.0 of 2048 MiB\n")
+    assert command("cache", "--clear")[:2] == (0, f"Cleared {folder}: 0 entries, 0.0 of 2048 MiB\n")
     assert not folder.exists()
     cx.compile("__global__ void shown() {}")
     (folder / "notes.entry").write_text("mine")
     assert command("cache")[1].startswith(f"{folder}: 1 entry, ")
-    assert command("cache", "--clear")[1].startswith(f"{folder}: 0 entries, ")
+    assert command("cache", "--clear")[1].startswith(f"Cleared {folder}: 1 entry, ")
     assert [each.name for each in folder.iterdir()] == ["notes.entry"]
     cx.compile("__global__ void shown_again() {}")
     assert ": 1 entry, " in command("cache")[1]
@@ -168,6 +168,14 @@ def test_info_with_nothing_installed(python, breakage, driver, driver_fix, compi
     assert f"fix: {compiler_fix}" in found["NVRTC"]
     assert f"fix: {compiler_fix}" in found["nvJitLink"]
     assert not done.stderr
+
+
+def test_info_names_the_setting_that_is_wrong(python):
+    settings = {"CUDA_EXT_DRIVER": "cpu", "CUDA_EXT_CPU_MEMORY": "1G"}
+    done = python(
+        "import runpy; runpy.run_module('cuda_ext', run_name='__main__')", "info", env=settings
+    )
+    assert rows(done.stdout)["driver"].endswith("fix: unset CUDA_EXT_CPU_MEMORY")
 
 
 def test_inspect_lists_source_and_ptx(command):

@@ -100,6 +100,8 @@ def test_attributes_of_a_module(module, name, advice):
         *[(each, "to_numpy()") for each in ("get", "numpy", "cpu", "copy_to_host")],
         ("set", "copy_from()"),
         ("data_ptr", "`ptr`"),
+        ("sort", "copy_from()"),
+        ("ravel", "reshape()"),
         ("tolist", "to_numpy().tolist"),
     ],
 )
@@ -121,6 +123,32 @@ def test_other_attributes_are_plainly_missing(module, name):
         assert ";" not in str(raised.value)
 
 
+@pytest.mark.parametrize(
+    ("guess", "advice"),
+    [
+        (lambda k: cx.asarray, "to_device(array)"),
+        (lambda k: cx.RawKernel, "compile(source)"),
+        (lambda k: cx.Event(), "current_stream().record()"),
+        (lambda k: cx.Stream().record().elapsed_time, "elapsed_ms"),
+        (lambda k: cx.Stream().wait_event, "wait()"),
+        (lambda k: cx.Graph().replay, "launch()"),
+        (lambda k: cx.Device(0).use, "`with device:`"),
+        (lambda k: k.forall, "threads=n"),
+        (lambda k: k((1,), (8,), (None, 8)), "kernel[grid, block](*args)"),
+        (lambda k: k(grid=1, block=8, args=(None, 8)), "kernel(*args, grid=, block=)"),
+    ],
+)
+def test_other_guesses(module, guess, advice):
+    with pytest.raises((AttributeError, TypeError)) as raised:
+        guess(module.kernels["add"])
+    assert advice in str(raised.value)
+
+
+def test_a_source_with_no_templates_gets_no_advice_on_them():
+    with pytest.raises(cx.NotFoundError, match="Did you mean add.*declared __global__.$"):
+        cx.compile("__global__ void add() {}").get_function("addd")
+
+
 def test_a_picture_from_a_buffer():
     image = pytest.importorskip("PIL.Image")
     with pytest.raises(AttributeError, match=r"Image.fromarray, pass its to_numpy\(\)"):
@@ -140,13 +168,14 @@ def from_file(path):
         lambda module, path: cx.link(BROKEN.encode()),
         lambda module, path: from_file(path),
         lambda module, path: module.instantiate("missing", "float"),
+        lambda module, path: cx.Module.from_file(path / "missing.cu"),
         lambda module, path: cx.Module(b"not an image"),
         lambda module, path: module.get_function("missing"),
         lambda module, path: module.kernels["add"](block=1),
     ],
 )
 def test_an_error_follows_the_users_frames(module, tmp_path, mistake):
-    with pytest.raises((cx.CudaError, TypeError)) as raised:
+    with pytest.raises((cx.CudaError, TypeError, OSError)) as raised:
         mistake(module, tmp_path)
     report = "".join(traceback.format_exception(raised.value))
     assert report.count(f'File "{Path(cx.__file__).parent}') <= 1, report

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import cuda_ext as cx
-from cuda_ext._inspect import report
+from cuda_ext._cli.inspect import report
 
 SOURCE = r"""
 namespace phys { const __constant__ double G[2][3] = {}; }
@@ -60,7 +60,7 @@ def test_ptx_of_source_with_options_and_of_an_object(tmp_path, nvcc, python):
 
 def test_a_cubin_for_any_device_is_listed_without_a_driver(tmp_path, python):
     (tmp_path / "old").write_bytes(build.cubin(arch=35).replace(b"\0table", b"\0t\x1b[2J"))
-    script = "from cuda_ext._inspect import report; print(report('old'))"
+    script = "from cuda_ext._cli.inspect import report; print(report('old'))"
     listing = python(script, env={"CUDA_EXT_DRIVER": "no such driver"}, check=True).stdout
     assert listing.splitlines()[:5] == [
         "old: a cubin for sm_35",

@@ -264,7 +264,7 @@ int device_register(PyObject *module)
                                          2};
     MemoryInfoType = PyStructSequence_NewType(&info);
     if (!MemoryInfoType || PyModule_AddType(module, MemoryInfoType) < 0 ||
-        PyModule_AddType(module, &DeviceType) < 0)
+        add_advising_type(module, &DeviceType) < 0)
         return -1;
     for (int ordinal = 0; ordinal < MAX_DEVICES; ordinal++) {
         objects[ordinal] = (DeviceObject *)DeviceType.tp_alloc(&DeviceType, 0);

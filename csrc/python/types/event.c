@@ -100,6 +100,13 @@ static PyMethodDef methods[] = {
     {0},
 };
 
+static PyObject *refuse_new(PyTypeObject *Py_UNUSED(type), PyObject *Py_UNUSED(args),
+                            PyObject *Py_UNUSED(kwargs))
+{
+    return PyErr_Format(PyExc_TypeError, "an Event comes from current_stream().record(), or from "
+                                         "the record() of another stream");
+}
+
 static PyTypeObject EventType = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "cuda_ext.Event",
@@ -108,6 +115,7 @@ static PyTypeObject EventType = {
     .tp_as_async = &(PyAsyncMethods){.am_await = await_event},
     .tp_basicsize = sizeof(EventObject),
     .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = refuse_new,
     .tp_dealloc = event_dealloc,
     .tp_getset = properties,
     .tp_methods = methods,
@@ -115,5 +123,5 @@ static PyTypeObject EventType = {
 
 int event_register(PyObject *module)
 {
-    return PyModule_AddType(module, &EventType);
+    return add_advising_type(module, &EventType);
 }

@@ -147,5 +147,5 @@ static PyTypeObject GraphType = {
 
 int graph_register(PyObject *module)
 {
-    return PyModule_AddType(module, &GraphType);
+    return add_advising_type(module, &GraphType);
 }

@@ -398,5 +398,5 @@ int kernel_register(PyObject *module)
 {
     if (keywords_intern(&launch_keywords) < 0 || PyModule_AddType(module, &BoundLaunchType) < 0)
         return -1;
-    return PyModule_AddType(module, &KernelType);
+    return add_advising_type(module, &KernelType);
 }

@@ -288,6 +288,6 @@ int stream_register(PyObject *module)
          "stream."},
         {0},
     };
-    return PyModule_AddType(module, &StreamType) < 0 ? -1
-                                                     : PyModule_AddFunctions(module, functions);
+    return add_advising_type(module, &StreamType) < 0 ? -1
+                                                      : PyModule_AddFunctions(module, functions);
 }
