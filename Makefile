@@ -27,7 +27,7 @@ C_SOURCES = $(shell find $(wildcard csrc tests fuzz benchmarks) -name '*.c')
 C_HEADERS = $(shell find $(wildcard csrc tests fuzz benchmarks) -name '*.h')
 
 .PHONY: demo test test-torch test-free-threaded build lint lint-architecture lint-python lint-c
-.PHONY: docs sanitize sanitize-threads run-tsan clean
+.PHONY: lint-sdist docs wheels sanitize sanitize-threads run-tsan install-test-wheels clean
 
 demo: build
 	$(BIN)/python -m cuda_ext demo
@@ -56,7 +56,11 @@ build: $(VENV)/installed
 docs: $(VENV)/extra-docs
 	$(BIN)/mkdocs build --strict
 
-lint: lint-architecture lint-python lint-c
+# The sdist and the manylinux wheels, in dist. TARGETS picks some, such as aarch64 or cp312-x86_64.
+wheels:
+	.ci/wheels $(TARGETS)
+
+lint: lint-architecture lint-python lint-c lint-sdist
 
 lint-architecture: build
 	$(BIN)/python .ci/architecture.py
@@ -71,6 +75,12 @@ lint-python: build $(VENV)/extra-dev
 lint-c: build
 	clang-format --dry-run -Werror $(C_SOURCES) $(C_HEADERS)
 	printf '%s\n' $(C_SOURCES) | xargs -P $(JOBS) -n 4 clang-tidy --quiet -p build
+
+# Names the tracked files that MANIFEST.in leaves out.
+lint-sdist: $(VENV)/installed
+	rm -rf build/sdist && mkdir -p build/sdist
+	$(BIN)/python setup.py -q egg_info --egg-base build/sdist
+	git ls-files | grep -vxFf build/sdist/cuda_ext.egg-info/SOURCES.txt; test $$? = 1
 
 # The interpreter is not instrumented, so the sanitizer's runtime is preloaded. The C++ library
 # comes with it, since NVRTC throws exceptions. Leaks have tests of their own. Its allocator can
@@ -124,9 +134,12 @@ TEST_NEEDS := import tomllib; project = tomllib.load(open('pyproject.toml', 'rb'
 	print(*project['optional-dependencies']['test'], sep='\n')
 
 # As much of the test extra as has wheels for this Python. The tests of the rest skip themselves.
-$(VENV)/test-wheels: $(VENV)/installed
+install-test-wheels:
 	$(BIN)/python -c "$(TEST_NEEDS)" | while read -r need; do \
 		$(BIN)/pip install -q --only-binary :all: "$$need" 2> /dev/null || echo "without $$need"; \
 	done
 	$(BIN)/pytest --version
+
+$(VENV)/test-wheels: $(VENV)/installed
+	$(MAKE) install-test-wheels
 	touch $@

@@ -25,6 +25,7 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError
 
 FLAGS = ["-std=c11", "-O2", "-Wall", "-Wextra", "-fvisibility=hidden", "-pthread", "-D_GNU_SOURCE"]
+FLAGS += ["-fsigned-char"]  # as on x86-64, where the tests and the fuzzers run
 SANITIZE = os.environ.get("CUDA_EXT_SANITIZE", "")
 SANITIZER_FLAGS = [
     f"-fsanitize={SANITIZE}",
@@ -139,21 +140,21 @@ class BuildObjects(build_ext):
         # conda's Python hands down its own flags for link-time optimisation, which double the work.
         command = [word for word in self.compiler.compiler_so if not re.match(r"-f.*lto", word)]
         command += [*ext.extra_compile_args, "-Icsrc"]
-        for folder in (*self.compiler.include_dirs, np.get_include()):
-            command += ["-isystem", str(folder)]
         command += ["-isystem" if headers != Path("/usr/include") else "-I", str(headers)]
         command += SANITIZER_FLAGS if SANITIZE else ["-g" if self.for_development else "-g0"]
         command += ext.extra_link_args
-        objects = folder_for(command)
-        return {
-            objects / Path(source).with_suffix(".o"): [
-                *command,
-                *["-fno-lto"] * (source in EMBEDS_FILES),
-                "-c",
-                source,
-            ]
-            for source in ext.sources
-        }
+        with_python = command.copy()
+        for folder in (*self.compiler.include_dirs, np.get_include()):
+            with_python += ["-isystem", str(folder)]
+        commands = {}
+        for source in ext.sources:
+            # The other objects serve the wheels of every Python. In development all have its
+            # headers, since clang-tidy borrows their commands for the files that are not built.
+            needs_python = self.for_development or source.startswith(("csrc/python/", TSAN_HOOKS))
+            chosen = with_python if needs_python else command
+            target = folder_for(chosen) / Path(source).with_suffix(".o")
+            commands[target] = [*chosen, *["-fno-lto"] * (source in EMBEDS_FILES), "-c", source]
+        return commands
 
     def can_link_with(self, flags: list[str]) -> bool:
         with tempfile.TemporaryDirectory() as folder:
