@@ -15,7 +15,7 @@ TypeOrigin = Literal["dwarf", "mangled", "none"]
 TypeKind = Literal[
     "void",
     "bool",
-    "int",  # signed; plain `char` is an "int" of size 1 named "char"
+    "int",  # signed; plain `char` is an "int" of size 1 named "char", or on aarch64 a "uint"
     "uint",
     "float",
     "enum",  # `target` is an "int" or "uint" of the same size

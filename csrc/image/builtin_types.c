@@ -11,7 +11,7 @@ static const struct scalar {
 } SCALARS[] = {
     {"void", IMAGE_TYPE_VOID, 0, NULL, "c_void"},
     {"bool", IMAGE_TYPE_BOOL, 1, NULL, "_Bool"},
-    {"char", IMAGE_TYPE_INT, 1, NULL, ""},
+    {"char", PLAIN_CHAR_KIND, 1, NULL, ""},
     {"signed char", IMAGE_TYPE_INT, 1, "char", "int8_t int_least8_t i8"},
     {"unsigned char", IMAGE_TYPE_UINT, 1, "uchar", "uint8_t uint_least8_t uchar u8"},
     {"short", IMAGE_TYPE_INT, 2, "short", "int16_t int_least16_t i16"},

@@ -143,8 +143,9 @@ static enum image_type_kind scalar_kind(const struct dwarf_entry *entry)
     case DW_ATE_float:
         return IMAGE_TYPE_FLOAT;
     case DW_ATE_signed:
-    case DW_ATE_signed_char:
         return IMAGE_TYPE_INT;
+    case DW_ATE_signed_char:
+        return entry->name && strcmp(entry->name, "char") == 0 ? PLAIN_CHAR_KIND : IMAGE_TYPE_INT;
     case DW_ATE_unsigned:
     case DW_ATE_unsigned_char:
     case DW_ATE_UTF:

@@ -5,6 +5,13 @@
 
 #include "image/image.h"
 
+/* Device code follows the machine that compiled it, but its DWARF always says signed. */
+#ifdef __aarch64__
+#define PLAIN_CHAR_KIND IMAGE_TYPE_UINT
+#else
+#define PLAIN_CHAR_KIND IMAGE_TYPE_INT
+#endif
+
 /* The pointer goes stale when a type is added. */
 static inline struct image_type *image_type(const struct image *image, image_type_id id)
 {
