@@ -55,12 +55,13 @@ need_python() {
     touch "$prefix/installed"
 }
 
-# python_for TARGET ARGUMENT... runs its Python: for aarch64 under qemu, on the oldest glibc.
-python_for() {
-    local python=$toolchains/$1/bin/python qemu=$tools/bin/qemu-execve-aarch64
+# run_on TARGET PROGRAM ARGUMENT... For aarch64 that is under qemu, on the oldest glibc.
+run_on() {
+    local qemu=$tools/bin/qemu-execve-aarch64
     if [[ $1 == *-aarch64 ]]; then
-        QEMU_LD_PREFIX=$tools/aarch64-conda-linux-gnu/sysroot "$qemu" "$python" "${@:2}"
+        # QEMU_EXECVE has it emulate the program's children too.
+        QEMU_LD_PREFIX=$tools/aarch64-conda-linux-gnu/sysroot QEMU_EXECVE=$qemu "$qemu" "${@:2}"
     else
-        "$python" "${@:2}"
+        "${@:2}"
     fi
 }
