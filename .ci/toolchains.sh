@@ -4,7 +4,9 @@
 
 toolchains=$(realpath -m "$(dirname "${BASH_SOURCE[0]}")/../build/wheels")
 tools=$toolchains/tools
+qemu=$tools/bin/qemu-execve-aarch64
 GLIBC=2.28
+# shellcheck disable=SC2034 # the scripts that source this use it
 PYTHONS=(cp310 cp311 cp312 cp313 cp314 cp314t)
 
 # Every interpreter that starts should find its modules compiled.
@@ -57,10 +59,8 @@ need_python() {
 
 # run_on TARGET PROGRAM ARGUMENT... For aarch64 that is under qemu, on the oldest glibc.
 run_on() {
-    local qemu=$tools/bin/qemu-execve-aarch64
     if [[ $1 == *-aarch64 ]]; then
-        # QEMU_EXECVE has it emulate the program's children too.
-        QEMU_LD_PREFIX=$tools/aarch64-conda-linux-gnu/sysroot QEMU_EXECVE=$qemu "$qemu" "${@:2}"
+        QEMU_LD_PREFIX=$tools/aarch64-conda-linux-gnu/sysroot "$qemu" "${@:2}"
     else
         "${@:2}"
     fi
