@@ -41,6 +41,7 @@ class DerivedLight(Switch):
 
 
 class PackedLight(ctypes.Structure):
+    _layout_ = "ms"  # which _pack_ implies, and Python 3.14 wants said
     _pack_ = 1
     _fields_ = Light._fields_
 

@@ -205,11 +205,13 @@ with pytest.raises(cx.KernelFault, match="crash"):
 def test_a_fault_is_raised_at_the_await_even_if_another_task_meets_it_first(python):
     script = """
 import time
+from cuda_ext._glue.awaiting import _watcher
 async def main():
     waiting = asyncio.ensure_future(stream)
     await asyncio.sleep(0.01)
     view.fill(1)
-    time.sleep(0.2)
+    while _watcher._waits:  # the CPU device tells of a fault once, so the watcher must see it first
+        time.sleep(0.01)
     with pytest.raises(cx.KernelFault, match="crash"):
         cx.synchronize()
     with pytest.raises(cx.KernelFault):
