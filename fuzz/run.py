@@ -32,8 +32,15 @@ def nvcc(*options: str, source: str = "") -> bytes:
     return output.read_bytes()
 
 
+def texture_seeds() -> Iterator[bytes]:
+    source = (HERE / "textures.cu").read_text()
+    yield nvcc("-ptx", "-lineinfo", "-arch=sm_90", source=source)
+    yield nvcc("-ptx", "-rdc=true", "-arch=sm_90", source=source)
+
+
 def ptx_seeds() -> Iterator[bytes]:
     yield nvcc("-ptx", "-G")
+    yield from texture_seeds()
     yield nvcc("-ptx", "-rdc=true", "-lineinfo", "-arch=sm_90a")
     yield b""".version 8.0 .target sm_90, debug .address_size 64 /* comment */
         # 1 "a.ptx" 2
@@ -56,12 +63,17 @@ def ptx_seeds() -> Iterator[bytes]:
 def elf_seeds() -> Iterator[bytes]:
     yield nvcc("-cubin", "-arch=sm_80")
     yield nvcc("-cubin", "-arch=sm_90a", "-G", "-rdc=true")
+    yield nvcc("-c", "-arch=compute_90")
     host_object = nvcc("-dc")
     yield host_object
     yield b"!<arch>\n" + f"{'seed.o/':48}{len(host_object):<10}`\n".encode() + host_object
 
 
 def fatbin_seeds() -> Iterator[bytes]:
+    sys.path.insert(0, str(HERE.parent / "tests"))
+    from image_builders import PTX_HEADER, concatenated
+
+    yield concatenated(*(f"{PTX_HEADER}.global .u32 {name};".encode() for name in "xy"))
     yield nvcc("-fatbin", "-arch=sm_90", "--no-compress")
     yield nvcc("-fatbin", "-arch=compute_90", "--no-compress")
     yield nvcc("-fatbin", "-arch=compute_90", "--compress-mode=speed")
@@ -92,12 +104,15 @@ def signature_seeds() -> Iterator[bytes]:
     yield b"template <class T, int N = 3> __global__ void k<T>(double4_32a m[][0x3], half2) { x"
     yield b"void f(int (*g)(int) noexcept, float (*rows)[3], cuda::std::complex<double> z);"
     yield b'[[maybe_unused]] struct P p = P<1, 2>{"a,"}, __int128 i __attribute__((unused))'
+    yield b"const __grid_constant__ CUtensorMap m, long double *x, __nv_fp8_e4m3 f, const char *s"
+    yield b"cuda::std::span<const float, 4> s, cudaTextureObject_t t, cudaSurfaceObject_t u"
 
 
 def name_seeds() -> Iterator[bytes]:
     yield from set(re.findall(rb"(?:_Z|__nv_static_)\w+", nvcc("-ptx", "-G", "-rdc=true")))
     yield b"_ZN4core3fmt5write17h0123456789abcdefE"
     yield b"_Z1kIJifPcEEvDpT_"
+    yield b"_Z1k14CUtensorMap_stN4cuda3std3__44spanIKfLm18446744073709551615EEEPe"
     yield b"_Z1kIZ1fIiEvT_EUliE_EvS1_"
     yield b"_Z1kIiENSt9enable_ifIXsr3std11is_integralIT_EE5valueEvE4typeEPS1_"
     yield b"_Z1f1AIiiE" + b"".join(b"S_IS%d_S%d_E" % (i, i) for i in range(9))
@@ -121,6 +136,7 @@ def cpu_ptx_seeds() -> Iterator[bytes]:
             "-arch=sm_80",
             source=hazards.read_text().split("\n// ----")[0] + kernel,
         )
+    yield from texture_seeds()
     language = (tests / "differential" / "language.ptx").read_bytes()
     yield language
     yield language + b"\f" + nvcc("-ptx", "-rdc=true", "-lineinfo", "-arch=sm_80")

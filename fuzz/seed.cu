@@ -1,4 +1,6 @@
 // A little of everything that the readers know, kept small so that mutations land on it.
+#include <assert.h>
+
 struct Base { int id; };
 enum class Mode : unsigned char { off, on = 200 };
 enum Sign { minus = -1, plus = 1 };
@@ -18,6 +20,10 @@ struct Node : Base {
     void (*visit)(int);
 };
 
+struct Wide { char tag; long double values[2]; union { long double real; int whole; } either; };
+struct Table { long double first; const Wide *wide; struct alignas(64) { long opaque[16]; } map; };
+__device__ Table table;
+
 static __constant__ short grid[2][3];
 const __device__ int fixed[2] = {7, 8};
 __managed__ int total;
@@ -32,4 +38,8 @@ __device__ int elsewhere(int);
 template <class T> __global__ void scale(phys::Vec<T, 3> v, float (*rows)[3], float4, Node) {}
 template __global__ void scale<float>(phys::Vec<float, 3>, float (*)[3], float4, Node);
 
-extern "C" __global__ void plain(const int *__restrict__ x) { total = elsewhere(grid[1][*x]); }
+extern "C" __global__ void plain(const int *__restrict__ x)
+{
+    total = elsewhere(grid[1][*x]);
+    assert(total);
+}

@@ -54,6 +54,19 @@ def fatbin(*entries):
     return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, sum(map(len, entries))) + b"".join(entries)
 
 
+def concatenated(*texts, count=None, shift=0):
+    """As `nvcc --concat` stores PTX for sm_75, sm_76 and so on."""
+    stream, table = b"", b""
+    for arch, text in enumerate(texts, 75):
+        fields = (FATBIN_PTX, 0x101, len(stream) + shift, len(text), 0, 0, 0, 9, arch)
+        table += struct.pack("<HHIQIIHHI32x", *fields)
+        stream += text
+    table = struct.pack("<II", count or len(texts), len(table) + 8) + table
+    packed = struct.pack("<IBBHB", 0xFD2FB528, 32, len(stream), len(stream) << 3 | 1, 0) + stream
+    fields = (0x100, 0x101, 64 + len(table), len(packed), len(packed), 64, ZSTD, len(stream))
+    return fatbin(struct.pack("<HHIQII16xQ8xQ", *fields) + table + packed)
+
+
 def archive(*members):
     return b"!<arch>\n" + b"".join(
         f"{'member.o/':48}{len(member):<10}`\n".encode() + member + b"\n" * (len(member) % 2)

@@ -398,31 +398,18 @@ def test_compressed_entries(library):
             _image.describe(holding(size))
 
 
-def concatenated(*texts, count=None, shift=0):
-    """As `nvcc --concat` stores PTX for sm_75, sm_76 and so on."""
-    stream, table = b"", b""
-    for arch, text in enumerate(texts, 75):
-        fields = (build.FATBIN_PTX, 0x101, len(stream) + shift, len(text), 0, 0, 0, 9, arch)
-        table += struct.pack("<HHIQIIHHI32x", *fields)
-        stream += text
-    table = struct.pack("<II", count or len(texts), len(table) + 8) + table
-    packed = struct.pack("<IBBHB", 0xFD2FB528, 32, len(stream), len(stream) << 3 | 1, 0) + stream
-    fields = (0x100, 0x101, 64 + len(table), len(packed), len(packed), 64, build.ZSTD, len(stream))
-    return build.fatbin(struct.pack("<HHIQII16xQ8xQ", *fields) + table + packed)
-
-
 def test_concatenated_entries():
     if not ctypes.util.find_library("zstd"):
         pytest.skip("needs libzstd")
     texts = [f"{build.PTX_HEADER}.global .u32 {name};".encode() for name in "xy"]
-    data = concatenated(*texts)
+    data = build.concatenated(*texts)
     assert [(each["kind"], each["arch"]) for each in _image.entries(data)] == [
         ("ptx", 75),
         ("ptx", 76),
     ]
     assert [_image.extract(data, index) for index in (0, 1)] == texts
     assert _image.describe(data, 80)["variables"][0]["name"] == "y"
-    for damaged in (concatenated(*texts, count=3), concatenated(*texts, shift=1)):
+    for damaged in (build.concatenated(*texts, count=3), build.concatenated(*texts, shift=1)):
         with pytest.raises(ValueError, match="concatenated"):
             _image.entries(damaged)
 
