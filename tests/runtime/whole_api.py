@@ -3,17 +3,24 @@
 test_fault_injection.py imports this in new processes, which have two CPU devices.
 """
 
+import asyncio
+import copy
 import gc
 import itertools
 import pickle
 import sys
+import tempfile
+import threading
 
 import cpu_driver
+import image_builders as build
 import numpy as np
 
 import cuda_ext as cx
 
 SOURCE = r"""
+#include <cuda.h>
+#include <cuda/std/span>
 struct Job { const int *from; int *to; };
 __constant__ int step;
 __constant__ Job job;
@@ -29,7 +36,23 @@ __global__ void stretch(cudaTextureObject_t t, cudaSurfaceObject_t s) {
 __global__ void fetch(cudaTextureObject_t t, float *out) {
     out[threadIdx.x] = tex1Dfetch<float>(t, threadIdx.x);
 }
+__global__ void layer(cudaTextureObject_t t, float *out) { *out = tex1DLayered<float>(t, 0, 1); }
 __global__ void talk() { printf(" "); }
+enum class Sign { plus = 1, minus = -1 };
+struct Mode { Sign sign; unsigned shift : 2; union { int whole; float part; }; };
+struct Rows { const int *const *rows; const char *digits; cuda::std::span<int> out; };
+__global__ void gather(const int *const *rows, const char *digits, cuda::std::span<int> out, Mode m)
+{
+    int i = threadIdx.x;
+    out[i] = int(m.sign) * (rows[i][digits[i] - '0'] << m.shift) + m.whole;
+}
+__global__ void gather_rows(Rows r)
+{ r.out[threadIdx.x] = r.rows[threadIdx.x][r.digits[threadIdx.x] - '0']; }
+__global__ void follow(const __grid_constant__ CUtensorMap map) { ++*(int *)map.opaque[0]; }
+"""
+TEMPLATE = """
+__constant__ int step;
+template <class T> __global__ void put(T *x) { *x = step; }
 """
 HEADER = ".version 8.0\n.target sm_80\n.address_size 64\n"
 CALLEE = HEADER + ".visible .func nothing() { ret; }"
@@ -86,6 +109,27 @@ def linking_and_pickling(module):
 
 
 @scenario
+def instances(module):
+    with cx.compile(TEMPLATE) as own:
+        own.symbols["step"].copy_from(3)
+        out = cx.empty(1, "f4")
+        own.instantiate("put", out.dtype)(out, block=1)
+        check(out, [3])
+
+
+@scenario
+def built_files(module):
+    """A program of two source files."""
+    sources = [f"{HEADER}.visible .global .u32 {name} = 5;".encode() for name in "ab"]
+    fatbins = [build.fatbin(build.fatbin_entry(build.FATBIN_PTX, 80, each)) for each in sources]
+    with tempfile.NamedTemporaryFile(buffering=0) as file:
+        file.write(build.elf([(".nv_fatbin", build.PROGBITS, b"".join(fatbins), 0, 0)], 62))
+        program = cx.Module.from_file(file.name)
+    check(program.get_global("b", "u4"), [5])
+    assert ".u32 a" in program.ptx
+
+
+@scenario
 def kinds_of_memory(module):
     for memory in ("device", "pinned", "managed"):
         with cx.zeros(4, "i4", memory=memory) as buffer:
@@ -121,6 +165,14 @@ def converting_copies(module):
 
 
 @scenario
+def column_major(module):
+    values = LARGE[:40, :40]
+    buffer = cx.to_device(values, order="F")
+    check(cx.zeros_like(buffer, order="F"), 0 * values)
+    check(copy.copy(buffer).copy(), values)
+
+
+@scenario
 def launches(module):
     module.get_global("step").copy_from(1)
     add, buffer, host = module.get_function("add"), cx.to_device(FOUR), FOUR.copy()
@@ -137,6 +189,22 @@ def many_arguments(module):
     buffers = [cx.to_device(FOUR[1:2]) for _ in range(10)]
     module.get_function("many")(*buffers, block=1)
     check(buffers[0], [9])
+
+
+@scenario
+def cpp_types(module):
+    rows, out = [cx.to_device(FOUR), FOUR[::-1]], np.zeros(2, "i4")
+    mode = {"sign": "minus", "shift": 1, "whole": 10}
+    module.kernels["gather"](rows, b"21", m=mode, out=out, block=2)
+    check(out, [6, 6])
+
+
+@scenario
+def tables_in_structs(module):
+    out = cx.empty(1, "i4")
+    given = {"rows": [cx.to_device(FOUR)], "digits": b"3", "out": out}
+    module.kernels["gather_rows"](given, block=1)
+    check(out, [3])
 
 
 @scenario
@@ -158,6 +226,13 @@ def pointers_that_are_read(module):
     job.copy_from(record)
     check(cx.asbuffer(result.ptr, shape=4, dtype="i4"), FOUR)
     job.copy_from({"from": None, "to": None})
+
+
+@scenario
+def tables_that_are_rewritten(module):
+    table = cx.to_device([cx.to_device(FOUR[:1]), cx.to_device(FOUR[1:])], np.uintp)
+    table[0], table[1] = table[1], table[0]
+    check(cx.asbuffer(copy.copy(table)[0], shape=3, dtype="i4"), FOUR[1:])
 
 
 @scenario
@@ -233,6 +308,16 @@ def textures(module):
 
 
 @scenario
+def kinds_of_texture(module):
+    out = cx.zeros(1, "f4")
+    layers = cx.Texture(np.uint8([[0], [255]]), kind="layered", as_float=True)
+    module.kernels["layer"](layers, out, block=1)
+    fetched = cx.empty(1, "f4")
+    module.kernels["fetch"](cx.Texture(out, kind="buffer"), fetched, block=1)
+    check(fetched, [1])
+
+
+@scenario
 def exchange(module):
     buffer = cx.zeros(4, "i4")
     module.get_function("set")(Exporter(buffer), 2, block=4)
@@ -284,14 +369,25 @@ def pinning(module):
 
 @scenario
 def awaiting(module):
-    stream = cx.Stream()
-    assert list(stream.__await__()) == [None]  # it is idle, so this needs no loop
+    async def work():
+        with cx.Stream() as stream:
+            buffer.fill(1)
+            await stream
+            buffer[1:].fill(2)
+            await stream.record()
+
+    buffer = cx.empty(2, "i4")
+    asyncio.run(work())
+    check(buffer, [1, 2])
 
 
 @scenario
 def tensor_maps(module):
     table = cx.to_device([cx.TensorMap(cx.to_device(FOUR), 4)], "V128")
     check(cx.asbuffer(table.view("u8")[0], shape=4, dtype="i4"), FOUR)
+    buffer = cx.zeros(4, "i4")
+    module.kernels["follow"](cx.TensorMap(buffer, 4), block=1)
+    check(buffer, [1, 0, 0, 0])
 
 
 class DriverFailures:
@@ -318,6 +414,8 @@ class AllocationFailures:
 
 def settle(module):
     """Lets go of everything that is only waiting to be released, and counts the rest."""
+    for thread in set(threading.enumerate()) - {threading.current_thread()}:
+        thread.join()  # that of a slow `await`, which may still hold its event
     cpu_driver.call("cuCtxSetCurrent", 0)
     module.get_global("job").copy_from({"from": None, "to": None})
     gc.collect()
