@@ -72,6 +72,24 @@ def test_every_step_of_the_first_use_fails_in_turn(run):
     assert int(steps) > 5 and misuse == "''\n"
 
 
+def test_the_steps_of_the_first_use_that_may_fail_unseen(run):
+    """A use that succeeds is the last first one, so each failure gets a process of its own."""
+    output = run("""
+        import os
+        cpu_driver.library.cxCpuConnectPeers()
+        for nth in itertools.count(1):
+            if not os.fork():
+                failed = fail_once(two_devices, None, DriverFailures(999), nth)
+                two_devices(None)
+                assert not cpu_driver.take_misuse() or failed == "cuCtxSetCurrent", failed
+                print(failed, flush=True)
+                os._exit(0 if failed else 3)
+            if os.wait()[1]:
+                break""")
+    assert {"cuMemPoolCreate", "cuMemPoolSetAccess", "cuDeviceCanAccessPeer"} < set(output.split())
+    assert output.split()[-1] == "None"
+
+
 def test_a_driver_for_cuda_12_0(run):
     output = run("""
         cpu_driver.library.cxCpuSetVersion(12000)

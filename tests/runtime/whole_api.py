@@ -336,6 +336,12 @@ def two_devices(module):
 
 
 @scenario
+def sharing(module):
+    buffer = cx.to_device(FOUR, memory="ipc")
+    check(pickle.loads(pickle.dumps(buffer.share())).open(), FOUR)
+
+
+@scenario
 def dependent_launches(module):
     buffer, add = cx.zeros(4, "i4"), module.get_function("add")
     module.get_global("step").copy_from(1)
