@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import os
 import re
+
+from cuda_ext._compile.text import unescaped_path
 
 Lines = dict[str, set[int]]  # by path
 
-_FILE = re.compile(rb'^\t\.file\s+(\d+)\s+"((?:[^"\\\n]|\\.)*)"', re.M)
+_FILE = re.compile(rb'^\t\.file\s+(\d{1,10})\s+"((?:[^"\\\n]|\\.)*)"', re.M)
 # Column 0 marks the head of a function. Labels may come between a `.loc` and its instruction.
-_LOC = re.compile(rb"^\t\.loc\s+(\d+) ([1-9]\d*) [1-9].*\n(?=(?:[\w$]+:\n|\n)*\t(?!\.loc))", re.M)
-_LOC_OR_BLOCK = re.compile(rb"^\t\.loc\s+(\d+)( \d+ \d+)|^\$L__BB\w+:$", re.M)
+_LOC = re.compile(
+    rb"^\t\.loc\s+(\d{1,10}) ([1-9]\d{0,9}) [1-9].*\n(?=(?:[\w$]+:\n|\n)*\t(?!\.loc))", re.M
+)
+_LOC_OR_BLOCK = re.compile(rb"^\t\.loc\s+(\d{1,10})( \d+ \d+)|^\$L__BB\w+:$", re.M)
 
 
 def with_code(ptx: bytes) -> Lines:
-    paths = {
-        number: os.fsdecode(quoted.decode("unicode_escape").encode("latin-1"))
-        for number, quoted in _FILE.findall(ptx)
-    }
+    paths = {number: unescaped_path(quoted) for number, quoted in _FILE.findall(ptx)}
     lines: Lines = {path: set() for path in paths.values()}
     for file, number in _LOC.findall(ptx):
         if file in paths:  # inline assembly may hold any `.loc`

@@ -11,8 +11,9 @@ import re
 from collections.abc import Iterator
 
 _COMMENT_OR_LITERAL = re.compile(
-    r"""//(?:\\\n|[^\n])*|/\*.*?\*/|R"([^\s()\\]{0,16})\(.*?\)\1"|"(?:\\.|[^"\\\n])*"
-    |(?<![0-9A-Fa-f])'(?:\\.|[^'\\\n])+'""",
+    r"""//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)
+    |\b(?:u8|[uUL])?R"([^\s()\\]{0,16})\(.*?(?:\)\1"|\Z)
+    |"(?:\\.|[^"\\\n])*"?|(?<![0-9A-Fa-f])'(?:\\.|[^'\\\n]){1,16}'""",
     re.DOTALL | re.VERBOSE,
 )
 _PRAGMA = re.compile(r"/[/*].*\bpragma[:\s]\s*no\s*cover", re.IGNORECASE)
@@ -21,13 +22,14 @@ _GUARD = re.compile(r"\s*#\s*if(?:ndef\s+|\s*!\s*defined[\s(]*)(\w+)[\s)]*#\s*de
 _DEVICE_MACRO = re.compile(r"#[ \t]*define[ \t]+(\w+)[ \t][\w \t]*__(?:device|global)__")
 _PUNCTUATION = re.compile(r"[(){};]")
 _MORE_INITIALIZERS = re.compile(r"\s*[,{]")
-_LABEL = r"(?:case\b(?:[^;:]|::)*|\w+\s*)(?<!:):(?!:)"
+_LABEL = r"(?:case\b(?:[^;:]|::)*|(?!case\b)\w+\s*)(?<!:):(?!:)"
 # A label has the code that falls through to it, and none that jumps to it.
 _ONLY_STRUCTURE = re.compile(rf"(?:[\s{{}}();]|else\b|{_LABEL})*")
 _BEFORE_STATEMENT = re.compile(rf"(?:\s|else\b|do\b|{_LABEL})*")
 _CONTROL = re.compile(r"(?:if|for|while|switch)\b[^(]*\(")
 _ACTION = re.compile(r"[(=]|\+\+|--|\b(?:return|break|continue|goto)\b")
 _DECLARATION = re.compile(r"(?:using|typedef|static_assert|static|constexpr|extern|__shared__)\b")
+_MOST_UNBALANCED = 16  # each of them is read to the end of the file
 
 
 def _blank(text: str) -> str:
@@ -61,15 +63,29 @@ def _unconditional(code: str) -> str:
     return "".join([*pieces, code[done:]])
 
 
-def _body(code: str, start: int) -> tuple[int, int] | None:
-    """The offsets of the braces of the function that is declared at `start`, if it is defined."""
-    opening = start
+def _last_braces(code: str, start: int) -> tuple[int, int] | None:
+    """Of the declaration at `start`. With no braces, its end twice; with no end, None."""
+    opening = None
     for at, mark, depth in _ends(code, start):
         if mark == "{" and depth == 1:
             opening = at
         elif depth <= 0 and not (mark == "}" and _MORE_INITIALIZERS.match(code, at + 1)):
-            return (opening, at) if "(" in code[start:opening] else None
+            return opening or at, at
     return None
+
+
+def _definitions(code: str, markers: list[str]) -> Iterator[tuple[int, int, int]]:
+    """For each function with a marker and a body, the offsets of the marker and of the braces."""
+    done = unbalanced = 0
+    for marker in re.finditer(rf"\b(?:{'|'.join(markers)})\b", code):
+        if marker.start() < done:
+            continue
+        if braces := _last_braces(code, marker.start()):
+            done, closing = braces
+            if done < closing and "(" in code[marker.start() : done]:
+                yield marker.start(), done, closing
+        elif (unbalanced := unbalanced + 1) > _MOST_UNBALANCED:
+            return
 
 
 def _after_parentheses(code: str, start: int) -> int:
@@ -82,9 +98,10 @@ def _after_parentheses(code: str, start: int) -> int:
     return len(code)
 
 
-def _statements(code: str, start: int) -> Iterator[int]:
+def _statements(code: str) -> Iterator[int]:
     """The offsets of those that do something."""
-    for end, _, _ in _ends(code, start):
+    start = 0
+    for end, _, _ in _ends(code, 0):
         while (skipped := _BEFORE_STATEMENT.match(code, start, end)) and (
             control := _CONTROL.match(code, skipped.end(), end)
         ):
@@ -115,16 +132,14 @@ class Statements:
 
     def _of_dropped_functions(self, with_code: set[int]) -> Iterator[int]:
         code = _unconditional(self._code)
-        markers = ["__device__", "__global__", *_DEVICE_MACRO.findall(self._code)]
-        for marker in re.finditer(rf"\b(?:{'|'.join(markers)})\b", code):
-            if body := _body(code, marker.start()):
-                head = code[
-                    max(code.rfind(each, 0, marker.start()) for each in ";{}") + 1 : body[0]
-                ]
-                span = range(self._line_at(marker.start()), self._line_at(body[1]) + 1)
-                # A constexpr function may have done its work in the compiler.
-                if with_code.isdisjoint(span) and not re.search(r"\bconst(expr|eval)\b", head):
-                    yield from map(self._line_at, _statements(code[: body[1]], body[0] + 1))
+        markers = sorted({"__device__", "__global__", *_DEVICE_MACRO.findall(self._code)})
+        for marker, opening, closing in _definitions(code, markers):
+            head = code[max(code.rfind(each, 0, marker) for each in ";{}") + 1 : opening]
+            span = range(self._line_at(marker), self._line_at(closing) + 1)
+            # A constexpr function may have done its work in the compiler.
+            if with_code.isdisjoint(span) and not re.search(r"\bconst(expr|eval)\b", head):
+                body = code[opening + 1 : closing]
+                yield from (self._line_at(opening + 1 + at) for at in _statements(body))
 
     def excluded(self) -> set[int]:
         """Each line with `// pragma: no cover`, and the rest of the statement that it begins."""

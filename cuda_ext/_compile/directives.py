@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 _COMMENT = r"/\*(?:[^*]|\*(?!/)){0,500}\*/"
 _GAP = rf"(?:[ \t\f\v]|{_COMMENT})*"
-_NAME = r'"[^"\n]+"|<[^>\n]+>'
+_NAME = r'"[^"\n]+"|<[^>\n]{1,4096}>'  # no path is longer
 # A logical line. A comment that ends before the `#` counts as a space.
 _LINE = re.compile(rf"(?:^|(?<=\*/))[ \t\f\v]*(?:\#|%:){_GAP}(?:[^\n\\]+|\\[ \t]*\n|\\)*", re.M)
 _SPLICE = re.compile(r"\\[ \t]*\n")

@@ -51,6 +51,8 @@ class DtypeGraph(TypeGraph):
         super().__init__(types)
         self._home = home
         self._dtypes: dict[tuple[int, bool], DType | None] = {}
+        # Hashes, since the text could double with each function that takes the one before.
+        self._signatures: dict[int, str] = {}
 
     def dtype(self, index: int, handles: bool = True) -> DType | None:
         """None where the layout is unknown. With `handles`, pointers carry their metadata."""
@@ -121,7 +123,10 @@ class DtypeGraph(TypeGraph):
         """The same for types that a call cannot tell apart. Typedefs and namespaces may differ."""
         node = self.resolve(index)
         if node["kind"] == "function":
-            return f"({','.join(self._identity(each['type']) for each in node['members'])})"
+            if id(node) not in self._signatures:
+                parts = tuple(self._identity(each["type"]) for each in node["members"])
+                self._signatures[id(node)] = f"({hash(parts)})"
+            return self._signatures[id(node)]
         if node["kind"] in ("pointer", "reference", "array"):
             return f"{self._identity(self.target(index))}*"
         return f"{node['kind']}{node['size']}" if node["kind"] not in RECORDS else "struct"

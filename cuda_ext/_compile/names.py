@@ -12,6 +12,7 @@ from cuda_ext._core import NotFoundError
 from cuda_ext._spelling import readable
 
 _LISTED = 20
+_MOST_SCOPES = 32  # of a name that is not whole
 # What CUDA's own headers define in every source that includes them.
 _LIBRARY_NAME = re.compile(
     r"(cuda::(std|ptx|mr|device|experimental|execution|_\w+)|nv::(target|detail)|"
@@ -46,17 +47,18 @@ def canonical(name: str) -> str:
     name = re.sub(r"\s*([^\w\s])\s*", r"\1", " ".join(name.split()))
     name = re.sub(r"\b(\d+)[uUlL]+\b", r"\1", name)
     name = re.sub(r"\b(unsigned|long|short) int\b", r"\1", name)
-    return re.sub(r"\bconst ([\w: ]+)(?=[*&])", r"\1 const", name)
+    return re.sub(r"\bconst ([\w: ]{1,200})(?=[*&])", r"\1 const", name)
 
 
 def unqualified(name: str) -> Iterator[str]:
     """For a::b::c<d::e>: b::c<d::e>, then c<d::e>."""
-    depth = 0
+    depth, starts = 0, []
     for token in re.finditer(r"[<(>)]|::", name):
         if token[0] != "::":
             depth += 1 if token[0] in "<(" else -1
         elif depth == 0:
-            yield name[token.end() :]
+            starts.append(token.end())
+    return (name[start:] for start in starts[-_MOST_SCOPES:])
 
 
 def parameter_list(demangled: str) -> str:

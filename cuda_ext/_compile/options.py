@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
+from collections import deque
 from collections.abc import Iterable, Iterator
 
 
@@ -105,13 +106,16 @@ def _of_host_compiler(value: str) -> Iterator[tuple[str, str]]:
 
 def classify(options: Iterable[str]) -> Iterator[tuple[str, str]]:
     """(kind, value) for each option that matters. For "device" and "nvcc", the whole option."""
-    remaining = (word for option in options for word in _words(option))
-    for option in remaining:
+    remaining = deque(word for option in options for word in _words(option))
+    while remaining:
+        option = remaining.popleft()
         kind, flag, value = _parse(option)
         if option in ("-Werror", "--Werror"):  # nvcc's takes a kind of warning, and gcc's does not
-            rest = list(remaining)
-            yield from classify(rest[bool(rest) and not rest[0].startswith("-") :])
-        elif value == "" and flag != "-O" and not (value := next(remaining, "")):
+            if remaining and not remaining[0].startswith("-"):
+                remaining.popleft()
+        elif (
+            value == "" and flag != "-O" and not (value := remaining.popleft() if remaining else "")
+        ):
             raise ValueError(f"the option {flag} needs a value")
         elif kind == "host":
             yield from _of_host_compiler(value or flag)
@@ -125,7 +129,8 @@ def _normalised(kind: str, flag: str, value: str | None) -> Iterator[tuple[str, 
     if value is None:
         yield kind, "-dlto" if flag in ("-lto", "--lto") else flag
     elif kind == "ptxas":
-        yield from (("device", f"-Xptxas={each}") for each in re.split(r"[, ]+(?=-)", value))
+        for each in re.split(r"(?<![, ])[, ]+(?=-)", value):
+            yield "device", f"-Xptxas={each}"
     elif kind == "std":
         yield "device", f"-std={value.replace('gnu', 'c').replace('1z', '17').replace('2a', '20')}"
     elif kind == "gencode":

@@ -25,10 +25,9 @@ _LINE = re.compile(
     rb'\n#(?: \d+ "(?P<file>(?:[^"\\\n]|\\.)*)" (?P<flags>[12].*)'
     rb'|(?:include(?P<later>_next)?|import) (?P<name>"[^"\n]*"|<[^>\n]*>).*)'
 )
-_RAW_STRING = re.compile(rb'R"(?<![A-KM-TV-Za-tv-z0-79_]R")([^\s()\\"]{0,16})\(.*?\)\1"', re.DOTALL)
+_RAW_OPENING = re.compile(rb'R"(?<![A-KM-TV-Za-tv-z0-79_]R")([^\s()\\"]{0,16})\(')
 # ptxas cannot read such a name in the line information.
 _MARKER_WITH_QUOTE = re.compile(rb'\n# \d+ "[^"\n]*\\"[^\n]*(?=")')
-_ESCAPE = re.compile(rb"\\([0-7]{1,3}|.)")
 
 
 class Preprocessed(NamedTuple):
@@ -39,18 +38,24 @@ class Preprocessed(NamedTuple):
     started_ns: int  # by the file system's clock
 
 
-def _unescaped(name: bytes) -> str:
-    def plain(match: re.Match[bytes]) -> bytes:
-        return (
-            bytes([int(match[1], 8) & 255]) if match[1].isdigit() else match[1].replace(b"n", b"\n")
-        )
-
-    return os.fsdecode(_ESCAPE.sub(plain, name))
+def _raw_edges(output: bytes) -> list[int]:
+    """Where raw strings start and end. What has no end only looks like one, as `"R";f(` does."""
+    edges: list[int] = []
+    absent = set()
+    for opening in _RAW_OPENING.finditer(output):
+        closing = b')%s"' % opening[1]
+        if closing in absent or (edges and opening.start() < edges[-1]):
+            continue
+        if (at := output.find(closing, opening.end())) < 0:
+            absent.add(closing)
+        else:
+            edges += opening.start(), at + len(closing)
+    return edges
 
 
 def _read(output: bytes, log: str, started_ns: int) -> Preprocessed:
     """With -dI the output shows each `#include` that took effect, which must then be cut."""
-    raw_edges = [edge for match in _RAW_STRING.finditer(output) for edge in match.span()]
+    raw_edges = _raw_edges(output)
     files, includes, open_files, pieces, done = {}, set(), [""], [], 0
     for match in _LINE.finditer(output):
         if bisect.bisect(raw_edges, match.start()) % 2:
@@ -60,7 +65,7 @@ def _read(output: bytes, log: str, started_ns: int) -> Preprocessed:
             pieces.append(output[done : match.start() + 1])
             done = match.end()
         elif match["flags"].startswith(b"1"):
-            open_files.append(_unescaped(match["file"]))
+            open_files.append(text.unescaped_path(match["file"]))
             files[open_files[-1]] = b"3" in match["flags"]
         elif len(open_files) > 1:
             open_files.pop()
@@ -135,7 +140,7 @@ def _response(words: Sequence[str]) -> str:
 
 
 def _tidy_log(log: str) -> str:
-    ours = r"(?m)^(In file included|\s+) from (<command-line>|(\./)?ours/[\w.]+)[:\d]*[,:]\n"
+    ours = r"(?m)^(In file included| +) from (<command-line>|(\./)?ours/[\w.]+)[:\d]*[,:]\n"
     return re.sub(ours, "", log).replace(f"{_COPIES}{NOWHERE}/", "")
 
 

@@ -54,8 +54,8 @@ __device__ typename __cx_nth<__cx_n, __cx_Ts...>::__cx_type &__cx_param(void (*)
 _PROBE_PREFIX = "__cx_probe_"
 _NAMER_PREFIX = "__cx_name_"  # its mangled name spells the type with no aliases
 _DEFINED_STRUCT = re.compile(
-    r"(>\s*|\benum\s+)?\b(?:struct|class|union)\s+(?:\w+\s*\([^{};]*\)\s*)?(\w+)\s*(?:final\s*)?"
-    r"(?:\{|:(?!:))|\btypedef\s+struct\b[^{};]*\{[^{}]*\}\s*(\w+)\s*;"
+    r"(>\s*|\benum\s+)?\b(?:struct|class|union)\s+(?:\w+\s*\([^{};]{0,200}\)\s*)?(\w+)\s*"
+    r"(?:final\s*)?(?:\{|:(?!:))|\btypedef\s+struct\b[^{};]{0,200}\{[^{}]*\}\s*(\w+)\s*;"
 )
 _POINTED_TO = re.compile(r"\b(\w+)\s*(?:const\s*)?[*&]")
 _POINTER_NAME = re.compile(r"\*\s*(\w+)\s*[;=]")  # a variable hides the struct of its name

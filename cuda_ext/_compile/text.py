@@ -7,6 +7,9 @@ import json
 import os
 import re
 
+_ESCAPE = re.compile(rb"\\(?:([0-7]{1,3})|(.))")
+_CONTROLS = bytes.maketrans(b"abfnrtv", b"\a\b\f\n\r\t\v")
+
 
 def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
     assert isinstance(error, UnicodeDecodeError)
@@ -49,6 +52,15 @@ def is_plain(data: bytes, text: str) -> bool:
 
 def one_line(path: str) -> str:
     return " ".join(path.splitlines())
+
+
+def unescaped_path(quoted: bytes) -> str:
+    """From between the quotes of a compiler's line marker or `.file`."""
+
+    def plain(match: re.Match[bytes]) -> bytes:
+        return bytes([int(match[1], 8) & 255]) if match[1] else match[2].translate(_CONTROLS)
+
+    return os.fsdecode(_ESCAPE.sub(plain, quoted))
 
 
 def plain_file_name(name: str) -> str:
