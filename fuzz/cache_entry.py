@@ -1,6 +1,4 @@
-"""Fuzzes the reader of cache entries with atheris (`pip install atheris`).
-
-    python fuzz/cache_entry.py -max_total_time=600 [CORPUS]
+"""Fuzzes the reader of cache entries with atheris.
 
 Each input is tried as a whole entry, as changes to a good one, and as the parts of an entry whose
 checksum is right. The reader must give back exactly what was stored, or nothing.

@@ -1,8 +1,9 @@
-"""Fuzz the image readers and the CPU device's executor under ASan and UBSan. Needs clang and nvcc.
+"""Fuzz the parsers: those in C under ASan and UBSan, and those in Python with atheris.
 
-python fuzz/run.py [--seconds 600] [ptx elf fatbin dwarf signature names cpu_ptx]
+python fuzz/run.py [--seconds 600] [TARGET ...]
 
-A finding stops the run and is saved in build/fuzz/; pass it to the harness there to replay it.
+It needs clang, nvcc and `pip install atheris`. A finding stops the run and is saved in build/fuzz/.
+To replay it, put it in place of the corpus in the command at the top of the target's log.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from __future__ import annotations
 import argparse
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -89,13 +91,37 @@ def section_bytes(ptx: str, name: str) -> bytes:
     )
 
 
+def dwarf_seed(*options: str, source: str = "") -> bytes:
+    ptx = nvcc("-ptx", "-G", *options, source=source).decode()
+    sections = [section_bytes(ptx, f"debug_{name}") for name in ("abbrev", "str", "info")]
+    declarations = re.sub(r"//.*", "", ptx[: ptx.index(".file")])
+    declarations = re.sub(r"(?ms)^{$.*?^}$", "{}", declarations)
+    return DWARF_DIVIDER.join([*sections, declarations.encode()])
+
+
 def dwarf_seeds() -> Iterator[bytes]:
     for arch in ("sm_80", "sm_100"):
-        ptx = nvcc("-ptx", "-G", f"-arch={arch}").decode()
-        sections = [section_bytes(ptx, f"debug_{name}") for name in ("abbrev", "str", "info")]
-        declarations = re.sub(r"//.*", "", ptx[: ptx.index(".file")])
-        declarations = re.sub(r"(?ms)^{$.*?^}$", "{}", declarations)
-        yield DWARF_DIVIDER.join([*sections, declarations.encode()])
+        yield dwarf_seed(f"-arch={arch}")
+
+
+def description_seeds() -> Iterator[bytes]:
+    yield dwarf_seed("-rdc=true")
+    for which in range(5):
+        yield dwarf_seed(f"-DWHICH={which}", source=(HERE / "containers.cu").read_text())
+    yield from texture_seeds()
+    yield from fatbin_seeds()
+    yield nvcc("-dc", "-arch=sm_80")
+    yield b""".version 8.0 .target sm_80 .address_size 64 .const .b64 a, b = a;
+        .extern .func (.param .b32 r) f(.param .b64 p);
+        .entry k() { ld.const.u64 %x, [a+8]; mov.u64 %f, f;
+          P: .callprototype (.param .b32 _) _ (.param .b32 _); call (r), %f, (p), P; }"""
+
+
+def text_seeds(group: str) -> Iterator[bytes]:
+    from text_readers import GROUPS
+
+    yield from map(str.encode, GROUPS[group].seeds())
+    yield GROUPS[group].seeds()[0].encode("utf-16")
 
 
 def signature_seeds() -> Iterator[bytes]:
@@ -150,6 +176,16 @@ SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "signature": signature_seeds,
     "names": name_seeds,
     "cpu_ptx": cpu_ptx_seeds,
+    "source": lambda: text_seeds("source"),
+    "tools": lambda: text_seeds("tools"),
+    "descriptions": description_seeds,
+    "cache": lambda: iter([b""]),
+}
+IN_PYTHON: dict[str, list[str | Path]] = {
+    "source": [sys.executable, HERE / "texts.py", "source"],
+    "tools": [sys.executable, HERE / "texts.py", "tools"],
+    "descriptions": [sys.executable, HERE / "descriptions.py"],
+    "cache": [sys.executable, HERE / "cache_entry.py"],
 }
 
 
@@ -177,15 +213,18 @@ def build_harness(target: str) -> Path:
 
 
 def fuzz(target: str, seconds: int) -> str:
-    harness, corpus = build_harness(target), BUILD / f"corpus_{target}"
-    corpus.mkdir(exist_ok=True)
+    corpus = BUILD / f"corpus_{target}"
+    corpus.mkdir(parents=True, exist_ok=True)
+    command = [*(IN_PYTHON.get(target) or [build_harness(target)]), corpus]
     for number, seed in enumerate(SEEDS[target]()):
         (corpus / f"seed{number}").write_bytes(seed)
     log = BUILD / f"{target}.log"
-    with log.open("wb") as output:
+    log.write_text(shlex.join(map(str, command)) + "\n")
+    with log.open("ab") as output:
         status = subprocess.call(
-            [harness, corpus, f"-max_total_time={seconds}", "-timeout=20", "-print_final_stats=1"],
+            [*command, f"-max_total_time={seconds}", "-timeout=20", "-print_final_stats=1"],
             cwd=BUILD,
+            stdout=output,
             stderr=output,
             env={**os.environ, "UBSAN_OPTIONS": "print_stacktrace=1"},
         )
