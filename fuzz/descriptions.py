@@ -74,6 +74,7 @@ def read_built_file(data: bytes) -> None:
             for each in units:
                 images.unwrapped(target, each)
             listings.ptx(target, [unit])
+            listings.cubin(target, [unit], [Part(b"", unit.description)], None)
 
 
 def one_input(data: bytes) -> None:

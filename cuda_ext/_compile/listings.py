@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 
 from cuda_ext import _image
 from cuda_ext._compile import binaries, jitlink, link_options
 from cuda_ext._compile.architectures import device_arch
 from cuda_ext._compile.unit import CONTAINERS, Part, Unit
+from cuda_ext._core import ImageError
 from cuda_ext._schema import Fetch
 from cuda_ext._specs import Target
 
 _FETCH_OPCODES = (b"tex.", b"tld4.", b"suld.", b"sust.", b"sured.")
+
+
+@contextlib.contextmanager
+def _reading(unit: Unit) -> Iterator[None]:
+    """Loading has read only the entries that the device needs, so the others may be damaged."""
+    try:
+        yield
+    except ValueError as error:
+        raise ImageError(f"{unit.name} cannot be read: {error}") from None
 
 
 def _from_fatbin(data: bytes, arch: int, kind: str) -> bytes | None:
@@ -48,7 +59,10 @@ def fetches(target: Target, units: Sequence[Unit], entry: str) -> list[Fetch]:
 
 def ptx(target: Target, units: Sequence[Unit]) -> str | None:
     """That of several source files comes one after the other."""
-    codes = [code for unit in units for code in _codes(target, unit, "ptx")]
+    codes = []
+    for unit in units:
+        with _reading(unit):
+            codes += _codes(target, unit, "ptx")
     return b"\n".join(codes).decode("utf-8", "replace") if codes else None
 
 
@@ -60,14 +74,9 @@ def cubin(
     if _image.kind(parts[0].image) == "cubin":
         return parts[0].image
     if options is None and not units[0].recipe:
-        return next(
-            (
-                each
-                for each in _codes(target, units[0], "cubin")
-                if not _image.describe(each)["relocatable"]
-            ),
-            None,
-        )
+        with _reading(units[0]):
+            cubins = _codes(target, units[0], "cubin")
+            return next((each for each in cubins if not _image.describe(each)["relocatable"]), None)
     # The device took PTX, so the machine code is made only now.
     arch = max(
         device_arch(target), *(each.description["arch"] for each in units if each.description), 0

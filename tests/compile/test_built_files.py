@@ -1,8 +1,10 @@
 """The kernels in objects, libraries and executables."""
 
+import ctypes.util
 import pickle
 import sys
 
+import image_builders as build
 import numpy as np
 import pytest
 
@@ -128,3 +130,15 @@ def test_the_code_that_an_image_has(nvcc):
     assert (cx.Module(ptx).ptx, cx.Module(ptx).cubin) == (ptx, None)
     module = cx.Module.from_file(nvcc(SECOND, "k.o", "-c"))
     assert apply(cx.Module(module.ptx), "times") == 10 and b".text._Z5times" in module.cubin
+
+
+@pytest.mark.cpu_device
+@pytest.mark.parametrize("listing", ["ptx", "cubin"])
+def test_damage_in_an_entry_that_the_device_does_not_need(listing):
+    if not ctypes.util.find_library("zstd"):
+        pytest.skip("needs libzstd")
+    ptx = build.fatbin_entry(build.FATBIN_PTX, 75, f"{build.PTX_HEADER}.global .u32 x;".encode())
+    damaged = build.fatbin_entry(build.FATBIN_CUBIN, 52, b"not zstd", build.ZSTD, 64)
+    module = cx.Module(build.fatbin(ptx, damaged))
+    with pytest.raises(cx.ImageError, match="does not decompress"):
+        getattr(module, listing)
