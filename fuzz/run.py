@@ -1,8 +1,9 @@
-"""Fuzz the image readers and the CPU device's executor under ASan and UBSan. Needs clang and nvcc.
+"""Fuzz the parsers: those in C under ASan and UBSan, and those in Python with atheris.
 
-python fuzz/run.py [--seconds 600] [ptx elf fatbin dwarf signature names cpu_ptx]
+python fuzz/run.py [--seconds 600] [TARGET ...]
 
-A finding stops the run and is saved in build/fuzz/; pass it to the harness there to replay it.
+It needs clang, nvcc and `pip install atheris`. A finding stops the run and is saved in build/fuzz/.
+To replay it, put it in place of the corpus in the command at the top of the target's log.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from __future__ import annotations
 import argparse
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -32,8 +34,15 @@ def nvcc(*options: str, source: str = "") -> bytes:
     return output.read_bytes()
 
 
+def texture_seeds() -> Iterator[bytes]:
+    source = (HERE / "textures.cu").read_text()
+    yield nvcc("-ptx", "-lineinfo", "-arch=sm_90", source=source)
+    yield nvcc("-ptx", "-rdc=true", "-arch=sm_90", source=source)
+
+
 def ptx_seeds() -> Iterator[bytes]:
     yield nvcc("-ptx", "-G")
+    yield from texture_seeds()
     yield nvcc("-ptx", "-rdc=true", "-lineinfo", "-arch=sm_90a")
     yield b""".version 8.0 .target sm_90, debug .address_size 64 /* comment */
         # 1 "a.ptx" 2
@@ -56,12 +65,17 @@ def ptx_seeds() -> Iterator[bytes]:
 def elf_seeds() -> Iterator[bytes]:
     yield nvcc("-cubin", "-arch=sm_80")
     yield nvcc("-cubin", "-arch=sm_90a", "-G", "-rdc=true")
+    yield nvcc("-c", "-arch=compute_90")
     host_object = nvcc("-dc")
     yield host_object
     yield b"!<arch>\n" + f"{'seed.o/':48}{len(host_object):<10}`\n".encode() + host_object
 
 
 def fatbin_seeds() -> Iterator[bytes]:
+    sys.path.insert(0, str(HERE.parent / "tests"))
+    from image_builders import PTX_HEADER, concatenated
+
+    yield concatenated(*(f"{PTX_HEADER}.global .u32 {name};".encode() for name in "xy"))
     yield nvcc("-fatbin", "-arch=sm_90", "--no-compress")
     yield nvcc("-fatbin", "-arch=compute_90", "--no-compress")
     yield nvcc("-fatbin", "-arch=compute_90", "--compress-mode=speed")
@@ -77,13 +91,37 @@ def section_bytes(ptx: str, name: str) -> bytes:
     )
 
 
+def dwarf_seed(*options: str, source: str = "") -> bytes:
+    ptx = nvcc("-ptx", "-G", *options, source=source).decode()
+    sections = [section_bytes(ptx, f"debug_{name}") for name in ("abbrev", "str", "info")]
+    declarations = re.sub(r"//.*", "", ptx[: ptx.index(".file")])
+    declarations = re.sub(r"(?ms)^{$.*?^}$", "{}", declarations)
+    return DWARF_DIVIDER.join([*sections, declarations.encode()])
+
+
 def dwarf_seeds() -> Iterator[bytes]:
     for arch in ("sm_80", "sm_100"):
-        ptx = nvcc("-ptx", "-G", f"-arch={arch}").decode()
-        sections = [section_bytes(ptx, f"debug_{name}") for name in ("abbrev", "str", "info")]
-        declarations = re.sub(r"//.*", "", ptx[: ptx.index(".file")])
-        declarations = re.sub(r"(?ms)^{$.*?^}$", "{}", declarations)
-        yield DWARF_DIVIDER.join([*sections, declarations.encode()])
+        yield dwarf_seed(f"-arch={arch}")
+
+
+def description_seeds() -> Iterator[bytes]:
+    yield dwarf_seed("-rdc=true")
+    for which in range(5):
+        yield dwarf_seed(f"-DWHICH={which}", source=(HERE / "containers.cu").read_text())
+    yield from texture_seeds()
+    yield from fatbin_seeds()
+    yield nvcc("-dc", "-arch=sm_80")
+    yield b""".version 8.0 .target sm_80 .address_size 64 .const .b64 a, b = a;
+        .extern .func (.param .b32 r) f(.param .b64 p);
+        .entry k() { ld.const.u64 %x, [a+8]; mov.u64 %f, f;
+          P: .callprototype (.param .b32 _) _ (.param .b32 _); call (r), %f, (p), P; }"""
+
+
+def text_seeds(group: str) -> Iterator[bytes]:
+    from text_readers import GROUPS
+
+    yield from map(str.encode, GROUPS[group].seeds())
+    yield GROUPS[group].seeds()[0].encode("utf-16")
 
 
 def signature_seeds() -> Iterator[bytes]:
@@ -92,12 +130,15 @@ def signature_seeds() -> Iterator[bytes]:
     yield b"template <class T, int N = 3> __global__ void k<T>(double4_32a m[][0x3], half2) { x"
     yield b"void f(int (*g)(int) noexcept, float (*rows)[3], cuda::std::complex<double> z);"
     yield b'[[maybe_unused]] struct P p = P<1, 2>{"a,"}, __int128 i __attribute__((unused))'
+    yield b"const __grid_constant__ CUtensorMap m, long double *x, __nv_fp8_e4m3 f, const char *s"
+    yield b"cuda::std::span<const float, 4> s, cudaTextureObject_t t, cudaSurfaceObject_t u"
 
 
 def name_seeds() -> Iterator[bytes]:
     yield from set(re.findall(rb"(?:_Z|__nv_static_)\w+", nvcc("-ptx", "-G", "-rdc=true")))
     yield b"_ZN4core3fmt5write17h0123456789abcdefE"
     yield b"_Z1kIJifPcEEvDpT_"
+    yield b"_Z1k14CUtensorMap_stN4cuda3std3__44spanIKfLm18446744073709551615EEEPe"
     yield b"_Z1kIZ1fIiEvT_EUliE_EvS1_"
     yield b"_Z1kIiENSt9enable_ifIXsr3std11is_integralIT_EE5valueEvE4typeEPS1_"
     yield b"_Z1f1AIiiE" + b"".join(b"S_IS%d_S%d_E" % (i, i) for i in range(9))
@@ -121,6 +162,7 @@ def cpu_ptx_seeds() -> Iterator[bytes]:
             "-arch=sm_80",
             source=hazards.read_text().split("\n// ----")[0] + kernel,
         )
+    yield from texture_seeds()
     language = (tests / "differential" / "language.ptx").read_bytes()
     yield language
     yield language + b"\f" + nvcc("-ptx", "-rdc=true", "-lineinfo", "-arch=sm_80")
@@ -134,6 +176,16 @@ SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "signature": signature_seeds,
     "names": name_seeds,
     "cpu_ptx": cpu_ptx_seeds,
+    "source": lambda: text_seeds("source"),
+    "tools": lambda: text_seeds("tools"),
+    "descriptions": description_seeds,
+    "cache": lambda: iter([b""]),
+}
+IN_PYTHON: dict[str, list[str | Path]] = {
+    "source": [sys.executable, HERE / "texts.py", "source"],
+    "tools": [sys.executable, HERE / "texts.py", "tools"],
+    "descriptions": [sys.executable, HERE / "descriptions.py"],
+    "cache": [sys.executable, HERE / "cache_entry.py"],
 }
 
 
@@ -161,15 +213,18 @@ def build_harness(target: str) -> Path:
 
 
 def fuzz(target: str, seconds: int) -> str:
-    harness, corpus = build_harness(target), BUILD / f"corpus_{target}"
-    corpus.mkdir(exist_ok=True)
+    corpus = BUILD / f"corpus_{target}"
+    corpus.mkdir(parents=True, exist_ok=True)
+    command = [*(IN_PYTHON.get(target) or [build_harness(target)]), corpus]
     for number, seed in enumerate(SEEDS[target]()):
         (corpus / f"seed{number}").write_bytes(seed)
     log = BUILD / f"{target}.log"
-    with log.open("wb") as output:
+    log.write_text(shlex.join(map(str, command)) + "\n")
+    with log.open("ab") as output:
         status = subprocess.call(
-            [harness, corpus, f"-max_total_time={seconds}", "-timeout=20", "-print_final_stats=1"],
+            [*command, f"-max_total_time={seconds}", "-timeout=20", "-print_final_stats=1"],
             cwd=BUILD,
+            stdout=output,
             stderr=output,
             env={**os.environ, "UBSAN_OPTIONS": "print_stacktrace=1"},
         )
