@@ -64,7 +64,7 @@ def test_volta_gets_the_compiler_of_cuda_12_or_the_command_for_it():
     try:
         toolchain.find_library("nvrtc", 12090)
     except cx.NotSupportedError:
-        with pytest.raises(cx.NotSupportedError, match=r"cuda_ext\[cu12\]"):
+        with pytest.raises(cx.NotSupportedError, match=r"pip install .*nvrtc\]==12"):
             compile_program(volta, SOURCE, compiler="nvrtc")
     else:
         cx.compile(SOURCE)  # the newest NVRTC is open too

@@ -284,5 +284,5 @@ def test_an_unknown_version_is_refused(monkeypatch, version):
 
 def test_without_kernel_tuner_it_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "kernel_tuner", None)
-    with pytest.raises(ImportError, match=r"cuda_ext\[kernel-tuner\]"):
+    with pytest.raises(ImportError, match=r"pip install .kernel-tuner>="):
         install()
