@@ -75,7 +75,8 @@ def test_every_step_of_the_first_use_fails_in_turn(run):
 def test_the_steps_of_the_first_use_that_may_fail_unseen(run):
     """A use that succeeds is the last first one, so each failure gets a process of its own."""
     output = run("""
-        import os
+        import os, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)  # of a fork beside NumPy's threads
         cpu_driver.library.cxCpuConnectPeers()
         for nth in itertools.count(1):
             if not os.fork():
