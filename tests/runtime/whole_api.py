@@ -424,7 +424,6 @@ def settle(module):
         thread.join()  # that of a slow `await`, which may still hold its event
     cpu_driver.call("cuCtxSetCurrent", 0)
     module.get_global("job").copy_from({"from": None, "to": None})
-    gc.collect()
     for device in cx.devices():
         device.trim()
     return {
@@ -464,8 +463,10 @@ def sweep(failures):
     for use in [*SCENARIOS.values()] * 8:  # each stream makes its few events on first need
         use(module)
         settle(module)
+    gc.collect()
     gc.freeze()
     for name, use in SCENARIOS.items():
+        gc.collect()
         before = settle(module)
         for nth in itertools.count(1):
             what = fail_once(use, module, failures, nth)
@@ -474,7 +475,9 @@ def sweep(failures):
             failed.append(what)
             assert not cpu_driver.make("cuCtxGetCurrent"), f"{what} left a context current"
             use(module)
-            assert not (leaks := differences(before, settle(module))), (name, nth, what, leaks)
+            if settle(module) != before:
+                gc.collect()  # only now, since it takes most of the time where there is no GIL
+                assert not (leaks := differences(before, settle(module))), (name, nth, what, leaks)
             misuse = cpu_driver.take_misuse()
             assert not misuse or what == "cuCtxSetCurrent", (name, nth, what, misuse)
     return failed
