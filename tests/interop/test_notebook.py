@@ -221,6 +221,15 @@ def test_values_show_as_cpp_means_them():
     assert shown(cx.to_device([2.5], "bfloat16"))[-1] == "2.5"
 
 
+def comes_to_show(buffer, values):
+    """With no wait. Other processes may hold the GPU for a while."""
+    deadline = time.monotonic() + 30
+    while texts(buffer)[-1] != values:
+        if time.monotonic() > deadline:
+            return False
+    return True
+
+
 SPIN = """__global__ void spin(volatile int *go, int *out) { while (!*go) {} *out = 42; }"""
 
 
@@ -230,17 +239,16 @@ def test_a_buffer_in_use_shows_no_values_until_its_work_is_over(on_side_stream):
     go, out, other = cx.zeros(1, "i4", memory="pinned"), cx.zeros(1, "i4"), cx.to_device([7])
     switch, stream = np.asarray(go), cx.Stream() if on_side_stream else cx.current_stream()
     alias = cx.asbuffer(out.ptr, shape=1, dtype="i4")
+    gc.collect()  # unloading a dead module would wait for the kernel
     assert shown(other)[-1] == "7"
     spin(go, out, block=1, stream=stream)
     try:
         assert "not shown" in texts(out)[-1]
         assert "not shown" in texts(alias)[-1]
-        assert (texts(other)[-1] == "7") == on_side_stream
+        assert comes_to_show(other, "7") if on_side_stream else "not shown" in texts(other)[-1]
     finally:
         switch[0] = 1
-    deadline = time.monotonic() + 30
-    while texts(out)[-1] != "42":  # with no wait in between
-        assert time.monotonic() < deadline
+    assert comes_to_show(out, "42")
 
 
 def test_showing_during_a_capture_records_nothing():
