@@ -288,6 +288,7 @@ def test_fork_during_a_compile(python):
 def test_ctrl_c_ends_a_compile(python):
     done = python("""
         import os, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         cx.compile("__global__ void warm_up() {}")
         threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
