@@ -219,11 +219,13 @@ class Workload:
     def awaits(self) -> None:
         async def task() -> None:
             with cx.Stream() as stream:
-                self.launch()
+                stream.wait(self.stream)  # whose graphs write `step`
+                own = cx.zeros(SIZE, "i4")
+                self.add(own, block=SIZE)
                 await stream
-                self.launch()
+                self.add(own, block=SIZE)
                 await (event := stream.record())
-                assert event.done
+                assert event.done and own[0] == 2
 
         async def both() -> None:
             await asyncio.gather(task(), task())
@@ -406,6 +408,11 @@ def main() -> int:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, closing(asyncio.new_event_loop()) as loop:
         workload = Workload(build_files(Path(folder)), loop)
+        if cx.driver() == "cpu":
+            # A race in the workload itself would give wrong values only on a GPU.
+            with cx.check():
+                for operation in workload.mix(1000):
+                    operation()
         return soak(workload, arguments.operations, arguments.shared_gpu)
 
 
