@@ -28,6 +28,7 @@ C_HEADERS = $(shell find $(wildcard csrc tests fuzz benchmarks) -name '*.h')
 
 .PHONY: demo test test-torch test-free-threaded build lint lint-architecture lint-python lint-c
 .PHONY: lint-sdist docs wheels sanitize sanitize-threads run-tsan install-test-wheels clean
+.PHONY: prepare-free-threaded
 
 demo: build
 	$(BIN)/python -m cuda_ext demo
@@ -48,6 +49,9 @@ FREE_THREADED = PYTHON_GIL=0 $(MAKE) PYTHON=$(FREE_THREADED_PYTHON) VENV=$(FREE_
 
 test-free-threaded:
 	+$(FREE_THREADED) test
+
+prepare-free-threaded:
+	+$(FREE_THREADED) build $(FREE_THREADED_VENV)/test-wheels
 
 build: $(VENV)/installed
 	$(BIN)/python setup.py -q build_ext --inplace
