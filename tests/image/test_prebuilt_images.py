@@ -5,6 +5,7 @@ import os
 import image_builders as build
 import numpy as np
 import pytest
+from host_abi import PLAIN_CHAR
 from numpy.testing import assert_array_equal as equal
 
 import cuda_ext as cx
@@ -82,7 +83,7 @@ def test_a_debug_build_has_every_type(nvcc, flags):
     module = load(nvcc, *flags)
     taps = module.get_global("geo::taps")
     assert (taps.dtype, taps.shape) == ("f4", (2, 2)) and module.get_global("fixed").readonly
-    layout = np.dtype([("tag", "i1"), ("by", "f8"), ("lanes", "i2", 3)], align=True)
+    layout = np.dtype([("tag", PLAIN_CHAR), ("by", "f8"), ("lanes", "i2", 3)], align=True)
     assert module.dtype("Shift") == layout
 
     shift, out = module.get_function("shift"), np.zeros(1)

@@ -7,6 +7,7 @@ import struct
 
 import numpy as np
 import pytest
+from host_abi import PLAIN_CHAR
 from numpy.testing import assert_array_equal as equal
 
 import cuda_ext as cx
@@ -254,11 +255,11 @@ class TestPointers:
 
     def test_structs_need_the_compilers_layout(self, echo, module):
         light, kernel = module.dtype("Light"), echo("Light *")
-        by_hand = np.dtype([("on", "i1"), ("power", "f8"), ("ids", "i4", 3)], align=True)
+        by_hand = np.dtype([("on", PLAIN_CHAR), ("power", "f8"), ("ids", "i4", 3)], align=True)
         for dtype in (light, by_hand):
             buffer = cx.zeros(2, dtype)
             assert kernel.address(buffer) == buffer.ptr
-        kernel.refuses(cx.zeros(2, [("on", "i1"), ("power", "f8"), ("ids", "i4", 3)]))
+        kernel.refuses(cx.zeros(2, [("on", PLAIN_CHAR), ("power", "f8"), ("ids", "i4", 3)]))
 
     def test_the_message_says_what_came_and_what_to_do(self, echo):
         with pytest.raises(TypeError) as caught:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from host_abi import PLAIN_CHAR
 
 import cuda_ext as cx
 
@@ -23,7 +24,7 @@ typedef unsigned short Word;
 """
 SCALARS = {
     "bool": "?",
-    "char": "i1",
+    "char": PLAIN_CHAR,
     "unsigned char": "u1",
     "short": "i2",
     "Word": "u2",

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from host_abi import PLAIN_CHAR
 
 import cuda_ext as cx
 
@@ -74,7 +75,7 @@ def over_array(name, reads, expected, view=lambda buffer: buffer):
 
 
 LEAVES = [
-    number("char", -128, 127),
+    number("char", np.iinfo(PLAIN_CHAR).min, np.iinfo(PLAIN_CHAR).max),
     number("unsigned short", 0, 65535),
     number("size_t", 0, 2**52),
     number("float", -999, 999),
