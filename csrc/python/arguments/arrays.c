@@ -319,6 +319,15 @@ static PyArrayObject *reshaped(PyArrayObject *column, PyArrayObject *like, int k
     return (PyArrayObject *)PyArray_Newshape(column, &(PyArray_Dims){shape, ndim}, NPY_CORDER);
 }
 
+/* Whether several of its elements make one value of the field, which no cast can do. */
+static bool needs_gathering(const Field *field, const CType *element, PyArrayObject *column,
+                            int outer)
+{
+    return holds_elements(element, column) ||
+           (element->is_vector && !dtype_is_struct(PyArray_DESCR(column))) ||
+           (element->kind == CTYPE_OPAQUE && PyArray_NDIM(column) > outer + field->type.ndim);
+}
+
 /* Takes `column` over; passes NULL on. Its first axes are those of `records`. */
 static int store_field(const Field *field, PyArrayObject *records, PyObject *column, bool checks,
                        const Place *place)
@@ -327,7 +336,7 @@ static int store_field(const Field *field, PyArrayObject *records, PyObject *col
     PyArrayObject *given = (PyArrayObject *)glue_expect(column, &PyArray_Type);
     PyArrayObject *to = NULL, *from = NULL;
     int outer = PyArray_NDIM(records);
-    checks |= given && holds_elements(element, given);
+    checks |= given && needs_gathering(field, element, given, outer);
     int ndim = !given ? -1 : checks ? array_value_axes(element, given, place) : PyArray_NDIM(given);
     if (ndim >= 0 && ndim < outer) /* the lanes would lie across the records */
         ndim = refuse_kind(element, given, place);
