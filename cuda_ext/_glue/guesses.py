@@ -12,6 +12,11 @@ _OF_PACKAGE = {
     "asbuffer(array) takes another library's GPU array": "from_dlpack as_cuda_array",
     "a buffer's to_numpy() reads it": "asnumpy to_host to_numpy",
     "empty(shape, dtype) makes a buffer, and fill() sets it": "ones full device_array mem_alloc",
+    "empty_like(array) makes a buffer": "device_array_like",
+    "empty(shape, dtype, memory='pinned') makes pinned memory": "pinned_array pagelocked_empty",
+    "a buffer's copy_from() and copy_to() copy": "memcpy_htod memcpy_dtoh memcpy_dtod",
+    "pass the NumPy array itself, which is copied back unless it is const": "In Out InOut",
+    "Stream() makes one": "stream",
     "use compile(source).get_function(name)": "RawKernel RawModule SourceModule Program jit",
     "driver() is 'cuda' on a GPU, and devices() lists them": "is_available device_count",
 }
@@ -83,6 +88,8 @@ def attribute_advice(obj: object, name: str) -> str:
     listed = next(_look_up(table, name) for cls, table in _OF_TYPES.items() if isinstance(obj, cls))
     if isinstance(obj, Module):
         return _for_member(obj, name) or listed
+    if isinstance(obj, Buffer) and name in (obj.dtype.names or ()):
+        return f"that is a field: index with [{name!r}]"
     if isinstance(obj, Buffer) and not listed and hasattr(np.ndarray, name):
         return f"a buffer only holds data, so use to_numpy().{name}"
     return listed

@@ -96,7 +96,9 @@ def _pointer_advice(value: object) -> str:
         return "a pointer to characters takes text.encode()"
     if isinstance(value, (bytes, bytearray)):
         return "to read it as other elements, pass np.frombuffer(data, dtype)"
-    if isinstance(value, (list, tuple, range, float)) or host_array(value) is not None:
+    if isinstance(value, (float, np.floating)):
+        return "for C's &x[i] pass x[i:], or upload it with to_device(value, dtype)"
+    if isinstance(value, (list, tuple, range)) or host_array(value) is not None:
         return "upload it with to_device(value, dtype)"
     return "to_device() makes a GPU array"
 

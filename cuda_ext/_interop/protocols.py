@@ -58,7 +58,10 @@ def stream_handle(obj: Any) -> tuple[int, bool, int]:
         return handle, lasting, _device_of_default_stream(obj)
     # No stream lives in the first pages of memory: such a number is a size in the wrong place.
     if not 1 << 16 <= handle < 1 << 64:
-        raise ValueError(f"{handle} is not the handle of a stream")
+        raise ValueError(
+            f"{handle} is not the handle of a stream; in a launch's brackets the order is "
+            "[grid, block, stream, shared]"
+        )
     return handle, lasting, -1
 
 

@@ -111,4 +111,6 @@ def refuse(place: str, spec: tuple[Any, ...], came: str, given: DType, are_lanes
     elif expected == got:
         got += ", with other offsets or C++ types"
     advice = _advice(pointee, wanted.base, given, "NumPy" in came)
+    if advice.startswith("convert it") and not pointee.const:
+        advice += ". If the kernel writes to it, keep the copy for the results"
     raise TypeError(f"{place}: expected elements of {expected}, and got {came} of {got}; {advice}")

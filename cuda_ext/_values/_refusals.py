@@ -150,7 +150,7 @@ def fields(place: str, dtype: DType, missing: list[str], unknown: list[str]) -> 
     problems += [f"has the unknown {', '.join(unknown)}"] if unknown else []
     raise TypeError(
         f"{place} holds {describe(dtype)}, but the value {' and '.join(problems)}; "
-        "give exactly those fields"
+        "give each of its fields, and no other"
     )
 
 

@@ -135,11 +135,16 @@ def test_other_attributes_are_plainly_missing(module, name):
         (lambda k: cx.Device(0).use, "`with device:`"),
         (lambda k: k.forall, "threads=n"),
         (lambda k: k((1,), (8,), (None, 8)), "kernel[grid, block](*args)"),
+        (lambda k: k((1,), (8,)), "kernel[grid, block](*args)"),
+        (lambda k: k[1, 8, 32](None, 8), "[grid, block, stream, shared]"),
+        (lambda k: k(cx.zeros(2, "f4")[1], 8, block=1), "x[i:]"),
+        (lambda k: cx.memcpy_htod, "copy_from()"),
+        (lambda k: cx.zeros(1, [("dt", "f4")]).dt, "['dt']"),
         (lambda k: k(grid=1, block=8, args=(None, 8)), "kernel(*args, grid=, block=)"),
     ],
 )
 def test_other_guesses(module, guess, advice):
-    with pytest.raises((AttributeError, TypeError)) as raised:
+    with pytest.raises((AttributeError, TypeError, ValueError)) as raised:
         guess(module.kernels["add"])
     assert advice in str(raised.value)
 

@@ -41,10 +41,10 @@ static int refuse_near(const Request *request, const Mapping *mapping, const cha
         snprintf(reason, sizeof reason, "is misaligned: offset %lld in %s", offset, object);
         return refuse_access(request, EXEC_MISALIGNED_ADDRESS, reason);
     }
-    snprintf(reason, sizeof reason, "is out of bounds: %soffset %lld from the start of %s",
-             request->address < 4096 && request->access.space < SPACE_SHARED ? "a null pointer, at "
-                                                                             : "",
-             offset, object);
+    if (request->address < 4096 && request->access.space < SPACE_SHARED)
+        return refuse_access(request, EXEC_ILLEGAL_ADDRESS, "is out of bounds: a null pointer");
+    snprintf(reason, sizeof reason, "is out of bounds: offset %lld from the start of %s", offset,
+             object);
     return refuse_access(request, EXEC_ILLEGAL_ADDRESS, reason);
 }
 

@@ -84,6 +84,11 @@ typedef struct {
     bool fits_layout, readonly, untyped;
 } Pointed;
 
+const char *caveat_for_copy(const Pointee *pointee)
+{
+    return pointee->is_const ? "" : ". If the kernel writes to it, keep the copy for the results";
+}
+
 __attribute__((always_inline)) static inline int
 check_pointed(const CType *type, Pointed array, const Device *device, const Place *place)
 {
@@ -95,13 +100,15 @@ check_pointed(const CType *type, Pointed array, const Device *device, const Plac
         return raise_about(place_text(place), PyExc_ValueError,
                            "expected a C-contiguous array, and got other strides; pass a copy from "
                            "to_device(array), or "
-                           "asbuffer(array).pointer() if the kernel knows them");
+                           "asbuffer(array).pointer() if the kernel knows them%s",
+                           caveat_for_copy(pointee));
     if (array.span.address & (pointee->alignment - 1) && array.span.nbytes)
         return raise_about(
             place_text(place), PyExc_ValueError,
             "%U needs an address aligned to %zu bytes, and the view is misaligned by %zu; start it "
-            "elsewhere, or pass to_device(array)",
-            pointee->name, pointee->alignment, array.span.address % pointee->alignment);
+            "elsewhere, or pass to_device(array)%s",
+            pointee->name, pointee->alignment, array.span.address % pointee->alignment,
+            caveat_for_copy(pointee));
     if (!is_within_reach(array.device, array.memory, device))
         return raise_about(
             place_text(place), PyExc_ValueError,

@@ -30,6 +30,9 @@ int texture_take(Targets *targets, size_t offset, const CType *type, PyObject *v
 int tensor_map_take(Targets *targets, size_t offset, const CType *type, PyObject *value,
                     const Place *place, void *packed);
 
+/* Ends a message that advises a copy: a temporary one would lose what the kernel writes. */
+const char *caveat_for_copy(const Pointee *pointee);
+
 /* After `value` became the last of the targets for an integer, which may have been meant to get
  * its value. */
 int warn_of_address(const Targets *targets, const CType *type, PyObject *value, const Place *place);

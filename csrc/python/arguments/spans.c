@@ -82,8 +82,8 @@ static int refuse_strides(const SpanType *span, const Layout *array, const Place
     if (span->layout == SPAN_LEFT && array->ndim > span->rank)
         return refuse_at(place, PyExc_ValueError,
                          "takes a column-major array of whole vectors, but got other strides; pass "
-                         "to_device(to_device(array).view(module.dtype(%R))[..., 0], order='F')",
-                         span->pointer->pointee.name);
+                         "to_device(to_device(array).view(module.dtype(%R))[..., 0], order='F')%s",
+                         span->pointer->pointee.name, caveat_for_copy(&span->pointer->pointee));
     static const char *const WANTED[] = {
         [SPAN_FLAT] = "a C-contiguous array, but got a strided view; pass to_device(array)",
         [SPAN_RIGHT] = "a C-contiguous array, but got a strided view; pass to_device(array), or "
@@ -93,7 +93,8 @@ static int refuse_strides(const SpanType *span, const Layout *array, const Place
         [SPAN_STRIDE] = "strides of whole elements that are not negative, but got others; pass "
                         "to_device(array)",
     };
-    return refuse_at(place, PyExc_ValueError, "takes %s", WANTED[span->layout]);
+    return refuse_at(place, PyExc_ValueError, "takes %s%s", WANTED[span->layout],
+                     caveat_for_copy(&span->pointer->pointee));
 }
 
 /* The kernel works out offsets in the index type, where they would wrap. */

@@ -54,7 +54,7 @@ int parse_launch_shape(const Plan *plan, PyObject *const *given, LaunchShape *sh
                                ? "kernel %s: threads= takes the place of grid=; give one of them. "
                                  "For the threads in each block, write block="
                                : "kernel %s needs a size: give threads=n, or block= and grid=, or "
-                                 "kernel[grid, block]",
+                                 "write kernel[grid, block](*args)",
                            plan->facts->name);
     if ((has_block && parse_nonempty_size(plan, given[GIVEN_BLOCK], "block", shape->block) < 0) ||
         (is_given(given[GIVEN_GRID]) && parse_size(given[GIVEN_GRID], "grid", shape->grid) < 0) ||

@@ -19,6 +19,8 @@ namespace s = cuda::std;
 namespace geometry { struct Point { float x, y; }; }
 struct Mixed { char c; float y; };
 struct Flags { int x : 4, y : 4; };
+union Charge { int whole; float part; };
+struct Body { float3 at; float2 turns[2]; Charge charge; };
 struct Sized { size_t n; };
 struct Whole { int y; };
 struct Byte { __nv_fp8_e4m3 y[2]; };
@@ -39,6 +41,8 @@ K(flags, const Flags *v, v->y)
 K(table, const float *const *v, v[0][1])
 K(text, const char *v, v[1] - '0')
 K(written, float *v, v[1] += 1)
+K(written_span, s::span<float> v, v[1] += 1)
+K(bodies, const Body *v, v->at.y * v->turns[1].y * v->charge.whole)
 K(integer, int v, v)
 K(real, float v, v)
 K(sized, Sized v, v.n)
@@ -53,6 +57,12 @@ K(stride, Matrix<s::layout_stride> v, v(0, 1))
 """
 GRID = np.float32([[1, 2], [3, 4]])
 RECORDS = np.array([(2, 1)], [("y", "f8"), ("x", "f8")])
+
+
+def bodies(turns_dtype, turns):
+    """As people mirror a Body: its vectors and its union as arrays."""
+    dtype = [("at", "f8", 3), ("turns", *turns_dtype), ("charge", "u1", 4)]
+    return np.array([([0, 0.5, 0], turns, [1, 0, 0, 0])], dtype)
 
 
 @pytest.fixture(scope="module")
@@ -100,6 +110,8 @@ VIEW = r"(array|asbuffer\(array\))\.view\(.*\)"
         ("raw", GRID, r"its (view\(.*\))", r"array.\1"),
         ("points", RECORDS, CONVERT, None),
         ("vectors", RECORDS, CONVERT, None),
+        ("bodies", bodies(("f4", (2, 2)), [[0, 0], [0, 4]]), CONVERT, None),
+        ("bodies", bodies(("c16", 2), [0, 4j]), CONVERT, None),
         ("flags", RECORDS.astype([("y", "i4"), ("x", "i4")]), CONVERT, None),
         ("mixed", GRID, r"to_device\(values, (.*)\),", r"to_device([{'c': 1, 'y': 2}], \1)"),
         ("flags", GRID, r"to_device\(values, (.*)\),", r"to_device([{'x': 1, 'y': 2}], \1)"),
@@ -173,6 +185,14 @@ def test_pairs_of_the_other_8_bit_format(module, place):
 def test_8_bit_floats_for_other_numbers(module, place, kernel):
     array = place(cx.to_device([1, 2], module.dtype("__nv_fp8_e4m3")))
     assert follow(module, kernel, array, r"to_device\(.*'\)") == 2
+
+
+@pytest.mark.parametrize("kernel", ["floats", "written", "written_span"])
+@pytest.mark.parametrize("make", [lambda: np.ones(2), lambda: cx.zeros(4, "f4")[::2]])
+def test_a_copy_of_an_output_must_be_kept(module, kernel, make):
+    with pytest.raises((TypeError, ValueError)) as caught:
+        run(module, kernel, make())
+    assert ("keep the copy" in str(caught.value)) == (kernel != "floats")
 
 
 def test_a_column_major_buffer_as_its_pointer(module):
