@@ -93,7 +93,7 @@ def draw_struct(draw, number, earlier):
             for path, dtype in member.leaves
         ]
         if len(leaves) + len(inside) > MOST_LEAVES:
-            member, shape, inside = SCALAR_TYPES[1], (), [((field,), "i1")]
+            member, shape, inside = SCALAR_TYPES[1], (), [((field,), PLAIN_CHAR)]
         leaves += inside
         has_long_double |= member.has_long_double
         specifier = f"alignas({align}) alignas({member.name}) " if align else ""
