@@ -137,9 +137,10 @@ $(VENV)/extra-%: $(VENV)/installed
 TEST_NEEDS := import tomllib; project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
 	print(*project['optional-dependencies']['test'], sep='\n')
 
-# As much of the test extra as has wheels for this Python. The tests of the rest skip themselves.
+# As much of the test extra as has wheels for this Python, and matches the pattern TEST_WHEELS if
+# that is set. The tests of the rest skip themselves.
 install-test-wheels:
-	$(BIN)/python -c "$(TEST_NEEDS)" | while read -r need; do \
+	$(BIN)/python -c "$(TEST_NEEDS)" | grep -E '$(TEST_WHEELS)' | while read -r need; do \
 		$(BIN)/pip install -q --only-binary :all: "$$need" 2> /dev/null || echo "without $$need"; \
 	done
 	$(BIN)/pytest --version
