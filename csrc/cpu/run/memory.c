@@ -41,8 +41,6 @@ static int refuse_near(const Request *request, const Mapping *mapping, const cha
         snprintf(reason, sizeof reason, "is misaligned: offset %lld in %s", offset, object);
         return refuse_access(request, EXEC_MISALIGNED_ADDRESS, reason);
     }
-    if (request->address < 4096 && request->access.space < SPACE_SHARED)
-        return refuse_access(request, EXEC_ILLEGAL_ADDRESS, "is out of bounds: a null pointer");
     snprintf(reason, sizeof reason, "is out of bounds: offset %lld from the start of %s", offset,
              object);
     return refuse_access(request, EXEC_ILLEGAL_ADDRESS, reason);
@@ -115,6 +113,8 @@ static bool owns_variable(const ExecProgram *program, uint64_t address)
 
 static int look_up_global(const Request *request, CachedAllocation *cached, Mapping *mapping)
 {
+    if (request->address < 4096)
+        return refuse_access(request, EXEC_ILLEGAL_ADDRESS, "is out of bounds: a null pointer");
     Grid *grid = request->warp->worker->grid;
     const ExecHost *host = &grid->program->host;
     bool writes = request->access.kind != ACCESS_READ;
@@ -122,9 +122,7 @@ static int look_up_global(const Request *request, CachedAllocation *cached, Mapp
     if (!holds(found.base, found.size, request) &&
         host->find_allocation(host->context, request->address, writes, &found) < 0)
         return refuse_access(request, EXEC_ILLEGAL_ADDRESS,
-                             request->address < 4096
-                                 ? "is out of bounds: a null pointer"
-                                 : "is out of bounds: the device has no buffer at all");
+                             "is out of bounds: the device has no buffer at all");
     char *bytes = found.stand_in ? found.stand_in : (char *)(uintptr_t)found.base;
     *mapping = (Mapping){found.base, found.size, bytes, 0, false};
     /* To another module's kernel, which cannot have it cached, a constant is ordinary memory. */
