@@ -144,14 +144,15 @@ def not_found(name):
     raise pathfinder.DynamicLibNotFoundError(name)
 pathfinder.load_nvidia_dynamic_lib = not_found
 """
+GET_NVRTC = 'pip install "cuda-toolkit[cccl,crt,cudart,curand,nvjitlink,nvrtc]==13.*"'
 NO_PATHFINDER = "sys.modules['cuda'] = None"
 
 
 @pytest.mark.parametrize(
     ("breakage", "driver", "driver_fix", "compiler_fix"),
     [
-        (NO_NVRTC, "auto", "nvidia-smi", 'pip install "cuda-toolkit['),
-        (NO_NVRTC, "cuda", "unset CUDA_VISIBLE_DEVICES", 'pip install "cuda-toolkit['),
+        (NO_NVRTC, "auto", "nvidia-smi", GET_NVRTC),
+        (NO_NVRTC, "cuda", "unset CUDA_VISIBLE_DEVICES", GET_NVRTC),
         (NO_PATHFINDER, "gpu", "unset CUDA_EXT_DRIVER", "pip install cuda-pathfinder"),
     ],
     ids=["no GPU", "GPU required", "no pathfinder"],
