@@ -15,10 +15,7 @@ import numpy as np
 from cuda_ext._core import Buffer, CudaError, Kernel, Module, Symbol, driver
 from cuda_ext._spelling import declaration
 from cuda_ext._values._display import has_members, type_name, value_text
-from cuda_ext._values._dtypes import (
-    DType,
-    members_of,
-)
+from cuda_ext._values._dtypes import DType, members_of
 
 _MAX_ROWS = 30
 _MAX_VALUES = 10

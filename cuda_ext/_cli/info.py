@@ -74,8 +74,9 @@ def _driver() -> Iterator[_Row]:
             warnings.simplefilter("always", cx.NoGpuWarning)
             driver = cx.driver()
     except (cx.CudaError, ValueError) as error:
-        yield "driver", f"unusable: {str(error).partition('. `')[0]}"
-        setting = re.search(r"\bCUDA_EXT_\w+", str(error).partition(". `")[0])
+        problem = str(error).partition(". `")[0]
+        yield "driver", f"unusable: {problem}"
+        setting = re.search(r"\bCUDA_EXT_\w+", problem)
         yield _fix(f"unset {setting[0]}") if setting else _driver_advice()
         return
     if driver == "cuda":

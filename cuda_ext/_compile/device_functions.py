@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterable
 
-from cuda_ext._compile.unit import Recipe, Unit
+from cuda_ext._compile.unit import Unit, recipes_of
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 # From `__device__` to a body, an initialiser or the end of the declaration.
@@ -16,7 +15,7 @@ _DECLARATOR = re.compile(r"\b(\w+)\s*\(")
 
 def code_of(units: Iterable[Unit]) -> list[str]:
     """Their sources and the user's headers, with no comments."""
-    recipes: list[Recipe] = [json.loads(unit.recipe) for unit in units if unit.recipe]
+    recipes = recipes_of(units)
     texts = (text for recipe in recipes for text in (recipe["source"], *recipe["headers"].values()))
     return [_COMMENT.sub(" ", text) for text in texts]
 

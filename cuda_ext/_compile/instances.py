@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Callable, Sequence
 
@@ -10,7 +9,7 @@ from cuda_ext import _image
 from cuda_ext._compile import cached, debug_builds, loading, merging, rebinding
 from cuda_ext._compile.names import is_from_library, parameter_list
 from cuda_ext._compile.program import Program
-from cuda_ext._compile.unit import Recipe, Unit
+from cuda_ext._compile.unit import Recipe, Unit, recipes_of
 from cuda_ext._core import CompileError, NotSupportedError
 from cuda_ext._schema import Description, Kernel, Variable
 
@@ -39,7 +38,7 @@ def _recipe_for(recipe: Recipe, expression: str) -> Recipe:
 
 def build(program: Program, expression: str) -> Unit:
     """From the source and headers as they were when the module was compiled."""
-    recipes: list[Recipe] = [json.loads(unit.recipe) for unit in program.units if unit.recipe]
+    recipes = recipes_of(program.units)
     if not recipes:
         raise _refusal(expression, f"{program.name} came with no source")
     errors = []

@@ -16,7 +16,7 @@ from cuda_ext import _image
 from cuda_ext._compile import cached, device_functions, diagnostics, merging, names, params
 from cuda_ext._compile.dtypes import DType, DtypeGraph
 from cuda_ext._compile.state import State, dump
-from cuda_ext._compile.unit import Part, Unit, originals
+from cuda_ext._compile.unit import Part, Unit, originals, recipes_of
 from cuda_ext._core import NotFoundError, NotSupportedError
 from cuda_ext._schema import Fetch
 from cuda_ext._specs import KernelSpec, Target, VariableSpec
@@ -315,7 +315,7 @@ class Program:
         reason = "Give the whole name of a complete type, as in 'ns::Pair<int>'."
         if not any(unit.recipe for unit in self.units):
             reason = "An image has types only if it was built with -G, and only those that it uses."
-        elif not all(json.loads(unit.recipe)["complete"] for unit in self.units if unit.recipe):
+        elif not all(recipe["complete"] for recipe in recipes_of(self.units)):
             reason = "Where a macro computes an #include, only the types in use can be found."
         raise NotFoundError(
             f"{self.name} has no type {name!r}.{names.suggestion(name, known)} {reason}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, TypedDict
 
 from cuda_ext._schema import Description, ImageKind
@@ -77,3 +77,8 @@ def originals(units: Sequence[Unit]) -> list[Unit]:
 
 def image_unit(name: str, kind: ImageKind, data: bytes, description: Description | None) -> Unit:
     return Unit(name, kind, description, {}, "", "", None, data, b"", b"")
+
+
+def recipes_of(units: Iterable[Unit]) -> list[Recipe]:
+    """Of those that were compiled from source."""
+    return [json.loads(unit.recipe) for unit in units if unit.recipe]
